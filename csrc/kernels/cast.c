@@ -1,0 +1,89 @@
+/* Block conversions between dtypes. runtime/convert.h defines the values. */
+#include "kernels/block.h"
+#include "runtime/convert.h"
+#include "simd/vec.h"
+
+enum {
+    STAGE_ELEMENTS = 512,
+    LONG_ROW = 32, /* rows this long are converted where they lie */
+};
+
+typedef struct {
+    char *to;
+    const char *from;
+    int64_t count;
+    int to_dtype;
+} cast_run;
+
+SD_INLINE void cast(char *restrict to, int to_dtype, const char *restrict from, int from_dtype,
+                    int64_t count) {
+    int64_t i = 0;
+    if (to_dtype == from_dtype) return; /* a copy, which never comes here */
+    if (from_dtype == SD_float16 && to_dtype == SD_float32)
+        for (; i + LANES32 <= count; i += LANES32)
+            store_bits(to + 4 * i, (vbits)load_float16(from + 2 * i));
+    if (from_dtype == SD_float32 && to_dtype == SD_float16)
+        for (; i + LANES32 <= count; i += LANES32)
+            store_float16(to + 2 * i, (vfloat32)load_bits(from + 4 * i));
+    for (; i < count; i++)
+        sd_convert(to + i * sd_item_size(to_dtype), to_dtype, from + i * sd_item_size(from_dtype),
+                   from_dtype);
+}
+
+SD_INLINE void cast_from(cast_run run, int dtype) {
+    switch (run.to_dtype) {
+#define X(name, bytes) case SD_##name: cast(run.to, SD_##name, run.from, dtype, run.count); break;
+        SD_DTYPES(X)
+#undef X
+    }
+}
+
+#define X(name, bytes) static void from_##name(const cast_run *run) { cast_from(*run, SD_##name); }
+SD_DTYPES(X)
+#undef X
+
+static void cast_contiguous(char *to, int to_dtype, const char *from, int from_dtype,
+                            int64_t count) {
+#define X(name, bytes) [SD_##name] = from_##name,
+    static void (*const loops[])(const cast_run *) = {SD_DTYPES(X)};
+#undef X
+    loops[from_dtype](&(cast_run){to, from, count, to_dtype});
+}
+
+/* At most STAGE_ELEMENTS, through dense copies of whichever sides are not dense. */
+SD_NOINLINE void convert_staged(sd_block to, int to_dtype, sd_block from, int from_dtype,
+                                int64_t rows, int64_t cols) {
+    _Alignas(SD_CACHE_LINE) char before[STAGE_ELEMENTS * SD_MAX_ITEM],
+        after[STAGE_ELEMENTS * SD_MAX_ITEM];
+    int to_item = sd_item_size(to_dtype), from_item = sd_item_size(from_dtype);
+    if (!sd_block_is_dense(from, rows, cols, from_item)) {
+        sd_copy_block(sd_dense_block(before, cols, from_item), from, rows, cols, from_item);
+        from.data = before;
+    }
+    bool direct = sd_block_is_dense(to, rows, cols, to_item);
+    cast_contiguous(direct ? to.data : after, to_dtype, from.data, from_dtype, rows * cols);
+    if (!direct) sd_copy_block(to, sd_dense_block(after, cols, to_item), rows, cols, to_item);
+}
+
+void sd_convert_block(sd_block to, int to_dtype, sd_block from, int from_dtype, int64_t rows,
+                      int64_t cols) {
+    int to_item = sd_item_size(to_dtype), from_item = sd_item_size(from_dtype);
+    if (to_dtype == from_dtype) {
+        sd_copy_block(to, from, rows, cols, to_item);
+    } else if (sd_block_is_dense(to, rows, cols, to_item) &&
+               sd_block_is_dense(from, rows, cols, from_item)) {
+        cast_contiguous(to.data, to_dtype, from.data, from_dtype, rows * cols);
+    } else if (cols >= LONG_ROW && to.col_stride == to_item && from.col_stride == from_item) {
+        for (int64_t r = 0; r < rows; r++)
+            cast_contiguous(to.data + r * to.row_stride, to_dtype, from.data + r * from.row_stride,
+                            from_dtype, cols);
+    } else if (rows > 0 && cols > 0) {
+        /* Sixteen rows at a time let the copies transpose in registers. */
+        int64_t wide = sd_min(cols, STAGE_ELEMENTS / sd_min(rows, 16)),
+                tall = STAGE_ELEMENTS / wide;
+        for (int64_t r = 0; r < rows; r += tall)
+            for (int64_t c = 0; c < cols; c += wide)
+                convert_staged(sd_block_at(to, r, c), to_dtype, sd_block_at(from, r, c), from_dtype,
+                               sd_min(tall, rows - r), sd_min(wide, cols - c));
+    }
+}

@@ -1,0 +1,26 @@
+/* Hands this folder's functions to Python. strida/_native.pyi describes each. */
+#include "python/python.h"
+
+#define FASTCALL(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL
+
+static PyMethodDef functions[] = {
+    {"allocate", sd_py_allocate, METH_O, NULL},
+    {"foreign_storage", sd_py_foreign_storage, METH_VARARGS, NULL},
+    {"buffer_storage", sd_py_buffer_storage, METH_VARARGS, NULL},
+    {"store_scalar", FASTCALL(sd_py_store_scalar), NULL},
+    {"survey_lists", sd_py_survey_lists, METH_O, NULL},
+    {"store_lists", sd_py_store_lists, METH_VARARGS, NULL},
+    {"load_lists", FASTCALL(sd_py_load_lists), NULL},
+    {"literal_key", sd_py_literal_key, METH_O, NULL},
+    {0},
+};
+
+/* cffi calls this one, and has let go of the GIL. */
+int sd_export_to_python(uintptr_t address) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *module = (PyObject *)address;
+    bool failed = PyModule_AddFunctions(module, functions) < 0 || sd_add_storage(module) < 0;
+    PyErr_Clear();
+    PyGILState_Release(gil);
+    return failed ? SD_NO_MEMORY : SD_OK;
+}

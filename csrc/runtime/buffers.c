@@ -1,0 +1,188 @@
+/* The buffer pool. Fresh pages cost more than most kernels do, so released blocks are kept by size
+ * class for the next result; beyond CACHE_LIMIT the longest unused go back to the system. */
+#include "runtime/buffers.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#if defined(__SANITIZE_ADDRESS__) || defined(SD_NO_BUFFER_POOL)
+#define POOLING false /* a sanitizer must see each block's true size and lifetime */
+#else
+#define POOLING true
+#endif
+
+#define CACHE_LIMIT ((size_t)1 << 30)
+#define HUGE_PAGE ((size_t)2 << 20)
+#define LARGEST_BLOCK ((size_t)1 << 62)
+
+enum { STEP_BITS = 3, CLASS_COUNT = 64 << STEP_BITS }; /* eight classes per doubling */
+
+typedef struct ring {
+    struct ring *previous, *next;
+} ring;
+
+/* Written over the start of a cached block. */
+typedef struct {
+    ring by_size, by_age;
+    size_t capacity;
+} idle_block;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static ring classes[CLASS_COUNT], ages;
+static sd_memory_stats stats;
+static pthread_key_t scratch_key;
+
+static void ring_push(ring *head, ring *link) {
+    *link = (ring){head, head->next};
+    head->next->previous = link;
+    head->next = link;
+}
+
+static void ring_remove(ring *link) {
+    link->previous->next = link->next;
+    link->next->previous = link->previous;
+}
+
+static int top_bit(size_t value) { return 63 - __builtin_clzll(value); }
+
+static size_t capacity_for(size_t bytes) {
+    if (!POOLING) return bytes + (bytes == 0);
+    if (bytes <= SD_CACHE_LINE) return SD_CACHE_LINE;
+    size_t step = (size_t)sd_max(SD_CACHE_LINE, INT64_C(1) << (top_bit(bytes) - STEP_BITS));
+    return (bytes + step - 1) & ~(step - 1);
+}
+
+static ring *class_of(size_t capacity) {
+    int top = top_bit(capacity);
+    return &classes[((top - 1) << STEP_BITS) + (capacity >> (top - STEP_BITS))];
+}
+
+static bool is_mapped(size_t capacity) { return POOLING && capacity >= HUGE_PAGE; }
+
+static void *system_allocate(size_t capacity) {
+    if (!is_mapped(capacity)) {
+        void *block;
+        return posix_memalign(&block, SD_CACHE_LINE, capacity) == 0 ? block : NULL;
+    }
+    /* Huge pages need their own alignment: map one too many and trim both ends. */
+    char *mapping = mmap(NULL, capacity + HUGE_PAGE, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED) return NULL;
+    size_t lead = -(uintptr_t)mapping % HUGE_PAGE;
+    if (lead) munmap(mapping, lead);
+    munmap(mapping + lead + capacity, HUGE_PAGE - lead);
+#ifdef MADV_HUGEPAGE
+    madvise(mapping + lead, capacity, MADV_HUGEPAGE);
+#endif
+    return mapping + lead;
+}
+
+static void system_release(void *block, size_t capacity) {
+    if (is_mapped(capacity)) munmap(block, capacity);
+    else free(block);
+}
+
+static void withdraw(idle_block *block) {
+    ring_remove(&block->by_size);
+    ring_remove(&block->by_age);
+    stats.cached -= block->capacity;
+}
+
+static void shrink_cache(size_t limit) {
+    while (stats.cached > limit) {
+        idle_block *oldest = (idle_block *)((char *)ages.previous - offsetof(idle_block, by_age));
+        withdraw(oldest);
+        system_release(oldest, oldest->capacity);
+    }
+}
+
+static void *obtain(size_t capacity) {
+    if (POOLING) {
+        ring *class = class_of(capacity);
+        if (class->next != class) {
+            idle_block *block = (idle_block *)class->next;
+            withdraw(block);
+            return block;
+        }
+    }
+    void *block = system_allocate(capacity);
+    if (block) return block;
+    shrink_cache(0);
+    return system_allocate(capacity);
+}
+
+static void lock_pool(void) { pthread_mutex_lock(&lock); }
+static void unlock_pool(void) { pthread_mutex_unlock(&lock); }
+
+void *sd_allocate(size_t bytes) {
+    if (bytes > LARGEST_BLOCK) return NULL;
+    lock_pool();
+    void *block = obtain(capacity_for(bytes));
+    if (block && (stats.in_use += bytes) > stats.peak) stats.peak = stats.in_use;
+    unlock_pool();
+    return block;
+}
+
+void sd_release(void *block, size_t bytes) {
+    size_t capacity = capacity_for(bytes);
+    lock_pool();
+    stats.in_use -= bytes;
+    if (POOLING && capacity <= CACHE_LIMIT) {
+        shrink_cache(CACHE_LIMIT - capacity);
+        idle_block *idle = block;
+        idle->capacity = capacity;
+        ring_push(class_of(capacity), &idle->by_size);
+        ring_push(&ages, &idle->by_age);
+        stats.cached += capacity;
+    } else {
+        system_release(block, capacity);
+    }
+    unlock_pool();
+}
+
+/* A work area starts with one cache line that holds its capacity. */
+static void release_scratch(void *area) { system_release(area, *(size_t *)area); }
+
+void *sd_scratch(size_t bytes) {
+    char *area = pthread_getspecific(scratch_key);
+    if (area && bytes + SD_CACHE_LINE <= *(size_t *)area) return area + SD_CACHE_LINE;
+    size_t capacity = capacity_for(bytes + SD_CACHE_LINE);
+    lock_pool();
+    char *larger = obtain(capacity);
+    unlock_pool();
+    if (!larger) return NULL;
+    *(size_t *)larger = capacity;
+    if (pthread_setspecific(scratch_key, larger) != 0) {
+        release_scratch(larger);
+        return NULL;
+    }
+    if (area) release_scratch(area);
+    return larger + SD_CACHE_LINE;
+}
+
+sd_memory_stats sd_get_memory_stats(void) {
+    lock_pool();
+    sd_memory_stats copy = stats;
+    unlock_pool();
+    return copy;
+}
+
+void sd_reset_peak_memory(void) {
+    lock_pool();
+    stats.peak = stats.in_use;
+    unlock_pool();
+}
+
+void sd_empty_cache(void) {
+    lock_pool();
+    shrink_cache(0);
+    unlock_pool();
+}
+
+__attribute__((constructor)) static void start_pool(void) {
+    ages = (ring){&ages, &ages};
+    for (int i = 0; i < CLASS_COUNT; i++) classes[i] = (ring){&classes[i], &classes[i]};
+    pthread_key_create(&scratch_key, release_scratch);
+    pthread_atfork(lock_pool, unlock_pool, unlock_pool);
+}

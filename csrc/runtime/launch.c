@@ -1,0 +1,62 @@
+/* Prepares plans and launches them. */
+#include "runtime/plan.h"
+
+int sd_run_nothing(const sd_plan *plan, char *const *data) {
+    (void)plan, (void)data;
+    return SD_OK;
+}
+
+size_t sd_plan_size(uintptr_t kernel) {
+    return sizeof(sd_plan) + ((const sd_kernel *)kernel)->state_size;
+}
+
+static void measure_span(const sd_layout *layout, int64_t *low, int64_t *high) {
+    *low = *high = 0;
+    if (sd_layout_size(layout) == 0) return;
+    *high = sd_item_size(layout->dtype);
+    for (int d = 0; d < layout->ndim; d++) {
+        int64_t reach = (layout->shape[d] - 1) * layout->strides[d];
+        *(reach < 0 ? low : high) += reach;
+    }
+}
+
+int sd_prepare(uintptr_t address, uintptr_t kernel, const char *packed) {
+    sd_plan *plan = (sd_plan *)address;
+    const sd_int64 *words = (const sd_int64 *)packed;
+    sd_request request;
+    plan->count = request.count = (int)*words++;
+    if (request.count > SD_MAX_OPERANDS) return SD_UNSUPPORTED;
+    for (int i = 0; i < request.count; i++) {
+        words = sd_read_layout(&request.operand[i], words);
+        measure_span(&request.operand[i], &plan->low[i], &plan->high[i]);
+    }
+    request.params = words;
+    return ((const sd_kernel *)kernel)->prepare(plan, &request);
+}
+
+/* Overlap goes by address: plans know no offsets, and two storages can wrap one buffer. */
+SD_INLINE int launch(const sd_plan *plan, char *const *data, int count) {
+    uintptr_t out = (uintptr_t)data[0];
+    for (int i = 1; i < count; i++) {
+        uintptr_t in = (uintptr_t)data[i];
+        bool meets =
+            in + plan->low[i] < out + plan->high[0] && out + plan->low[0] < in + plan->high[i];
+        if (SD_UNLIKELY(meets) && !(in == out && plan->may_be_output >> i & 1)) return SD_OVERLAP;
+    }
+    return plan->run(plan, data);
+}
+
+int sd_launch(uintptr_t address, const uintptr_t *addresses) {
+    const sd_plan *plan = (const sd_plan *)address;
+    char *data[SD_MAX_OPERANDS] = {0};
+    for (int i = 0; i < plan->count; i++) data[i] = (char *)addresses[i];
+    return launch(plan, data, plan->count);
+}
+
+int sd_launch1(uintptr_t plan, uintptr_t out, uintptr_t a) {
+    return launch((const sd_plan *)plan, (char *[]){(char *)out, (char *)a}, 2);
+}
+
+int sd_launch2(uintptr_t plan, uintptr_t out, uintptr_t a, uintptr_t b) {
+    return launch((const sd_plan *)plan, (char *[]){(char *)out, (char *)a, (char *)b}, 3);
+}

@@ -1,0 +1,15 @@
+/* The thread pool. */
+#pragma once
+
+#include "runtime/base.h"
+
+/* Does items [begin, end) and returns an sd_status. */
+typedef int (*sd_task)(void *context, int64_t begin, int64_t end);
+
+/* Covers items [0, count) with calls of `task`, each on at least `grain` items where there are so
+ * many, and returns SD_OK or the status of a call that failed.
+ *
+ * How items are grouped into calls depends on the thread count and on timing. To keep results the
+ * same, what an item computes must depend on its number alone. If the pool is busy, as it is in a
+ * nested call, the caller does all the work. */
+int sd_parallel_for(int64_t count, int64_t grain, sd_task task, void *context);

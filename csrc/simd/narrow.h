@@ -1,0 +1,59 @@
+/* Scalar conversions to and from the 16-bit floats, rounding to nearest even. They have no
+ * branches, so that loops over them vectorise, and give the same bits as the F16C instructions. */
+#pragma once
+
+#include "runtime/base.h"
+
+SD_INLINE uint32_t bits_of_float(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+SD_INLINE float float_of_bits(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+SD_INLINE float widen_bfloat16(uint16_t half) { return float_of_bits((uint32_t)half << 16); }
+
+SD_INLINE uint16_t narrow_to_bfloat16(float value) {
+    uint32_t bits = bits_of_float(value);
+    uint32_t rounded = bits + 0x7fff + (bits >> 16 & 1);
+    return (uint16_t)((value != value ? bits | 0x400000 : rounded) >> 16);
+}
+
+SD_INLINE float widen_float16(uint16_t half) {
+    int32_t magnitude = half & 0x7fff;
+    uint32_t normal = ((uint32_t)magnitude << 13) + ((127 - 15) << 23);
+    uint32_t subnormal = bits_of_float((float)magnitude * 0x1p-24f);
+    uint32_t special = normal | 0x7f800000 | (magnitude > 0x7c00 ? 0x400000 : 0);
+    uint32_t bits = magnitude < 0x400 ? subnormal : magnitude < 0x7c00 ? normal : special;
+    return float_of_bits(bits | (uint32_t)(half & 0x8000) << 16);
+}
+
+SD_INLINE uint16_t narrow_to_float16(float value) {
+    uint32_t bits = bits_of_float(value);
+    int32_t magnitude = bits & 0x7fffffff;
+    uint32_t normal =
+        ((uint32_t)magnitude - ((127 - 15) << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    /* The last place of 0.5 is float16's smallest subnormal, so the addition does the rounding. */
+    uint32_t subnormal = bits_of_float(float_of_bits(magnitude) + 0.5f) - bits_of_float(0.5f);
+    uint32_t special = magnitude > 0x7f800000 ? 0x7e00 | (magnitude >> 13 & 0x3ff) : 0x7c00;
+    uint32_t half = magnitude < 0x38800000 ? subnormal : magnitude < 0x47800000 ? normal : special;
+    return (uint16_t)(half | (bits >> 16 & 0x8000));
+}
+
+/* Rounds to odd: an inexact result keeps its last bit set. A second rounding to a narrower type
+ * then gives what a single one would have. */
+SD_INLINE float float_for_narrowing(double value) {
+    float nearest = (float)value;
+    double error = __builtin_fabs((double)nearest) - __builtin_fabs(value);
+    return float_of_bits((bits_of_float(nearest) - (error > 0)) | (error > 0) | (error < 0));
+}
+
+/* The same from 64 bits to 53. */
+SD_INLINE double double_for_narrowing(uint64_t value) {
+    return (double)(value >> 53 && value & 0x7ff ? (value & ~UINT64_C(0x7ff)) | 0x800 : value);
+}

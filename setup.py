@@ -1,0 +1,141 @@
+"""Builds `strida._native`: the cffi module, the runtime, and the kernels per instruction set.
+
+STRIDA_CFLAGS adds compiler flags. STRIDA_EMULATE_AVX512=1 builds the `avx512` kernels from portable
+64-byte vectors, so that a CPU with only AVX2 can test everything in them but simd/avx512.h.
+"""
+
+import os
+import platform
+import re
+import shlex
+import subprocess
+import sysconfig
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import cffi
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+SOURCES = Path("csrc")
+LIMITED_API = "0x030B0000"
+EMULATE_AVX512 = os.environ.get("STRIDA_EMULATE_AVX512") == "1"
+
+# No flag here may change a value: results must be the same bits in every build with FMA.
+FLAGS = [
+    *("-std=gnu11", "-O3", "-fPIC", "-pthread", "-fvisibility=hidden", "-Wall", "-Wextra"),
+    *("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"),
+    *("-fwrapv", "-fno-strict-aliasing", f"-I{SOURCES}"),
+    *(["-DSD_EMULATE_AVX512", "-Wno-psabi"] if EMULATE_AVX512 else []),
+]
+EXTRA_FLAGS = shlex.split(os.environ.get("STRIDA_CFLAGS", ""))
+
+AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-DISA_AVX512"]
+INSTRUCTION_SETS = {"generic": ["-DVEC_BYTES=16"]}
+if platform.machine().lower() in ("x86_64", "amd64"):
+    INSTRUCTION_SETS["avx2"] = ["-DVEC_BYTES=32", "-DISA_AVX2", *AVX2]
+    INSTRUCTION_SETS["avx512"] = ["-DVEC_BYTES=64", *(AVX2 if EMULATE_AVX512 else AVX512)]
+
+
+class Unit(NamedTuple):
+    """One object file: a source, and the variant of it that `flags` select."""
+
+    source: Path
+    variant: str
+    flags: list[str]
+
+
+def dtype_variants(source: Path) -> Iterator[tuple[str, list[str]]]:
+    """The builds that a kernel file asks for; see csrc/simd/element.h."""
+    request = re.search(r"Built once for each of:(.*?)\*/", source.read_text(), re.DOTALL)
+    if not request:
+        yield "any", []
+        return
+    for kind, bits in re.findall(r"([a-z]+)(\d*)", request[1]):
+        defines = [
+            f"ELEMENT={kind}{bits}",
+            f"ELEMENT_BITS={bits or 8}",
+            f"ELEMENT_IS_{kind.upper()}",
+        ]
+        yield kind + bits, [f"-D{define}" for define in defines]
+
+
+def units() -> Iterator[Unit]:
+    """Every object of the extension but cffi's own."""
+    for source in sorted(SOURCES.glob("kernels/**/*.c")):
+        for dtype, defines in dtype_variants(source):
+            for isa, flags in INSTRUCTION_SETS.items():
+                yield Unit(source, f"{dtype}.{isa}", [f"-DISA_NAME={isa}", *flags, *defines])
+    for source in sorted(SOURCES.glob("runtime/*.c")):
+        yield Unit(source, "baseline", [])
+    python = [f"-I{sysconfig.get_path('include')}", f"-DPy_LIMITED_API={LIMITED_API}"]
+    for source in sorted(SOURCES.glob("python/*.c")):
+        yield Unit(source, "baseline", python)
+
+
+def is_fresh(target: Path, command: list[str]) -> bool:
+    """Whether `command` made `target`, after the last change to anything that it read."""
+    try:
+        if target.with_suffix(".command").read_text() != shlex.join(command):
+            return False
+        rule = target.with_suffix(".d").read_text().replace("\\\n", " ")
+        built = target.stat().st_mtime_ns
+        return all(os.stat(path).st_mtime_ns < built for path in shlex.split(rule)[1:])
+    except FileNotFoundError:
+        return False
+
+
+class BuildNative(build_ext):
+    """Compiles the stale objects in parallel, and lets setuptools link them to cffi's module."""
+
+    def compile_unit(self, unit: Unit) -> str:
+        """Brings one object up to date and returns its path."""
+        name = ".".join(unit.source.relative_to(SOURCES).with_suffix("").parts)
+        target = self.objects / f"{name}.{unit.variant}.o"
+        compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
+        command = [*compiler, *FLAGS, *unit.flags, *EXTRA_FLAGS, "-MMD", "-c", str(unit.source)]
+        command += ["-o", str(target)]
+        if not is_fresh(target, command):
+            target.with_suffix(".command").unlink(missing_ok=True)
+            subprocess.run(command, check=True)
+            target.with_suffix(".command").write_text(shlex.join(command))
+        return str(target)
+
+    def build_extension(self, ext: Extension) -> None:
+        """Builds the one extension."""
+        # Not under build_temp: pip makes a new one for each editable install.
+        self.objects = Path(os.environ.get("STRIDA_BUILD_DIR", "build"), "objects")
+        self.objects.mkdir(parents=True, exist_ok=True)
+        ffi = cffi.FFI()
+        ffi.cdef((SOURCES / "strida.h").read_text())
+        ffi.set_source(ext.name, '#include "runtime/base.h"')
+        glue = self.objects / "_native.c"
+        ffi.emit_c_code(str(glue))
+        pool = ThreadPoolExecutor(os.cpu_count())
+        try:
+            ext.extra_objects = ext.depends = list(pool.map(self.compile_unit, units()))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        ext.sources = [str(glue)]
+        super().build_extension(ext)
+
+
+setup(
+    ext_modules=[
+        Extension(
+            "strida._native",
+            sources=[],
+            include_dirs=[str(SOURCES)],
+            define_macros=[("Py_LIMITED_API", LIMITED_API)],
+            libraries=["m"],
+            extra_compile_args=["-g0", *EXTRA_FLAGS],
+            extra_link_args=["-pthread", *EXTRA_FLAGS],
+            py_limited_api=True,
+        )
+    ],
+    cmdclass={"build_ext": BuildNative},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

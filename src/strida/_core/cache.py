@@ -1,0 +1,45 @@
+"""One budget for every cache of specs, plans and view layouts.
+
+The caches are plain dicts, since a lookup is on the path of every operation. When their entries
+together pass the budget all are emptied: a miss is cheap, and nothing depends on a hit.
+"""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TypeVar
+
+    Key = TypeVar("Key")
+    Value = TypeVar("Value")
+
+BUDGET = 8192  # a plan, the largest entry, takes about 5 KB
+
+_caches: list[dict[Any, Any]] = []
+_spent = 0
+
+
+def new_cache() -> dict[Any, Any]:
+    """An empty cache. Read it directly, and write it with `remember`."""
+    _caches.append(cache := {})
+    return cache
+
+
+def remember(cache: dict[Key, Value], key: Key, value: Value, weight: int = 1) -> Value:
+    """Stores and returns `value`, which counts as `weight` entries."""
+    global _spent
+    if weight > BUDGET // 2:
+        return value
+    if _spent + weight > BUDGET:
+        clear_caches()
+    _spent += weight
+    cache[key] = value
+    return value
+
+
+def clear_caches() -> None:
+    """Empties every cache, as a change to anything that plans depend on must."""
+    global _spent
+    _spent = 0
+    for cache in _caches:
+        cache.clear()

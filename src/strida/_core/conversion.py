@@ -1,0 +1,149 @@
+"""Turning what users pass into tensors."""
+
+from __future__ import annotations
+
+from strida._core.device import device_flags
+from strida._core.dtype import bool_, float64, int64, uint64
+from strida._core.foreign import from_array_interface, from_buffer
+from strida._core.primitive import assign
+from strida._core.promotion import default_for, promote_all
+from strida._core.spec import META, WEAK_SPECS, make_spec, spec_like
+from strida._core.tensor import Tensor, new_tensor, tensor_at
+from strida._native import store_lists, survey_lists
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from strida._core.dtype import DType
+    from strida._types import Operand, Shape
+
+# What nested lists hold; csrc/python/lists.c has the same bits.
+_BOOL, _INT, _UINT, _HUGE, _FLOAT, _COMPLEX, _OTHER = (1 << bit for bit in range(7))
+
+
+class UnconvertibleError(TypeError):
+    """The object is nothing that a tensor could be made from, so an operator leaves it to the object."""
+
+
+def _dtype_of_numbers(name: str, kinds: int) -> DType:
+    if kinds & _COMPLEX:
+        return default_for("c")
+    if kinds & _FLOAT or not kinds:
+        return default_for("f")
+    if kinds & _HUGE:
+        raise OverflowError(
+            f"{name}: a Python integer is too large for 64 bits; pass a float dtype"
+        )
+    if kinds & _UINT:
+        return float64 if kinds & _INT else uint64
+    return int64 if kinds & _INT else bool_
+
+
+def _from_numbers(name: str, nested: object, shape: Shape, dtype: DType) -> Tensor:
+    result = new_tensor(name, make_spec(name, dtype, shape))
+    try:
+        store_lists(result._address, result._spec.packed, nested)
+    except (OverflowError, TypeError) as error:
+        raise type(error)(f"{name}: {error}") from None
+    return result
+
+
+def _from_parts(name: str, items: Sequence[Any], dtype: DType | None, depth: int) -> Tensor:
+    """Stacks a sequence that holds more than numbers, or finds out how it is ragged."""
+    if depth > 32:
+        raise ValueError(f"{name}: sequences are nested more than 32 deep")
+    parts = []
+    for item in items:
+        parts.append(part := _wrap(name, item, dtype, depth + 1)[0])
+        if part.shape != parts[0].shape:
+            raise ValueError(
+                f"{name}: the sequence is ragged (inhomogeneous): item {len(parts) - 1} at depth "
+                f"{depth} has shape {part.shape}, but item 0 has {parts[0].shape}"
+            )
+    if not parts:
+        return _from_numbers(name, (), (0,), dtype or default_for("f"))
+    dtype = dtype or promote_all({part.dtype for part in parts})
+    flags = max(part._spec.flags & META for part in parts)
+    row = make_spec(name, dtype, parts[0].shape, None, flags)
+    result = new_tensor(name, make_spec(name, dtype, (len(parts), *row.shape), None, flags))
+    for number, part in enumerate(parts):
+        assign(tensor_at(row, result._storage, result._address + number * row.nbytes), part)
+    return result
+
+
+def _wrap(name: str, data: Any, dtype: DType | None, depth: int = 0) -> tuple[Tensor, bool]:
+    """A tensor for `data`, and whether it is new. Only new ones are sure to have `dtype`."""
+    if isinstance(data, Tensor):
+        return data, False
+    if isinstance(data, range):
+        data = list(data)
+    if type(data) not in WEAK_SPECS and not isinstance(data, (list, tuple)):
+        if (interface := getattr(data, "__array_interface__", None)) is not None:
+            return from_array_interface(name, data, interface)
+        if hasattr(data, "__array__") and hasattr(array := data.__array__(), "__array_interface__"):
+            return from_array_interface(name, array, array.__array_interface__)
+        if not isinstance(data, (int, float, complex)):
+            return _wrap_buffer_or_sequence(name, data, dtype, depth)
+    shape, kinds = survey_lists(data)
+    if kinds & _OTHER:
+        return _from_parts(name, data, dtype, depth), True
+    return _from_numbers(name, data, shape, dtype or _dtype_of_numbers(name, kinds)), True
+
+
+def _wrap_buffer_or_sequence(
+    name: str, data: Any, dtype: DType | None, depth: int
+) -> tuple[Tensor, bool]:
+    try:
+        view = memoryview(data)
+    except TypeError:
+        is_sequence = hasattr(data, "__len__") and hasattr(data, "__getitem__")
+        if not is_sequence or isinstance(data, (str, type)) or hasattr(data, "keys"):
+            raise UnconvertibleError(
+                f"{name}: cannot make a tensor of a {type(data).__name__}"
+            ) from None
+        return _wrap(name, list(data), dtype, depth)
+    return from_buffer(name, view)
+
+
+def convert(
+    name: str,
+    data: object,
+    dtype: DType | None = None,
+    device: str | None = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """`asarray`, with errors in the name of another operation."""
+    tensor, is_new = _wrap(name, data, dtype)
+    spec = tensor._spec
+    flags = device_flags(device, spec.flags)
+    differs = (dtype or spec.dtype) is not spec.dtype or flags != spec.flags & META
+    if copy is False and (is_new or differs):
+        raise ValueError(f"{name}: a copy cannot be avoided, but copy=False")
+    if not differs and (is_new or not copy):
+        return tensor
+    return assign(
+        new_tensor(name, spec_like(name, dtype or spec.dtype, spec.shape, [spec], flags)), tensor
+    )
+
+
+def as_tensor(name: str, data: object) -> Tensor:
+    """An argument as a tensor."""
+    return data if isinstance(data, Tensor) else _wrap(name, data, None)[0]
+
+
+def as_operands(name: str, *values: Any) -> list[Operand]:
+    """Arguments as a primitive takes them: Python scalars stay weak, and lists follow meta tensors."""
+    operands: list[Operand] = []
+    for value in values:
+        if not isinstance(value, Tensor) and type(value) not in WEAK_SPECS:
+            meta = any(isinstance(other, Tensor) and other._spec.flags & META for other in values)
+            value = convert(name, value, device="meta" if meta else None)
+        operands.append(value)
+    return operands
+
+
+def as_tensors(name: str, *values: Any) -> list[Tensor]:
+    """`as_operands`, for an operation that gives Python scalars their default dtypes."""
+    return [as_tensor(name, operand) for operand in as_operands(name, *values)]

@@ -1,0 +1,136 @@
+"""The table of dtypes."""
+
+from __future__ import annotations
+
+from strida._native import lib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from strida._core.tensor import Tensor
+    from strida._types import DTypeLike, TensorLike
+
+_by_name: dict[str, DType] = {}
+_by_python_type: dict[type, str] = {
+    bool: "bool",
+    int: "int64",
+    float: "float64",
+    complex: "complex128",
+}
+
+
+class DType:
+    """The type of a tensor's elements. `dtype(spec)` finds one; calling one converts a value.
+
+    `spec` is a dtype, a name such as "float32" or "f4", a Python number type, or a NumPy type.
+    """
+
+    __slots__ = ("_code", "_typestr", "c_type", "itemsize", "kind", "name")
+
+    name: str
+    kind: str  # NumPy's letter: b, i, u, f or c
+    itemsize: int
+    c_type: str
+    _code: int  # in C's enum sd_dtype
+    _typestr: str | None  # in the array interface, if it has one
+
+    def __new__(cls, spec: DTypeLike) -> DType:
+        """Finds the dtype that `spec` names."""
+        if type(spec) is DType:
+            return spec
+        found = _lookup(spec)
+        if found is None:
+            raise TypeError(f"dtype: {spec!r} is not one of {', '.join(d.name for d in ALL)}")
+        return found
+
+    def __call__(self, value: TensorLike = 0) -> Tensor:
+        """A new tensor of this dtype that holds `value`."""
+        from strida._core.conversion import convert  # which is built on this module
+
+        return convert(self.name, value, self, copy=True)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (type(other) is not DType and self is _lookup(other))
+
+    __hash__ = object.__hash__
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a dtype cannot be changed")
+
+    def __reduce__(self) -> tuple[type[DType], tuple[str]]:
+        return DType, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"strida.{self.name}"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+# Pickles name the class by its public spelling, which never moves.
+DType.__module__, DType.__name__, DType.__qualname__ = "strida", "dtype", "dtype"
+
+
+def _lookup(spec: object) -> DType | None:
+    if isinstance(spec, str):
+        return _by_name.get(spec)
+    if isinstance(spec, type):
+        from_numpy = spec.__module__ in ("numpy", "ml_dtypes")
+        return _by_name.get(spec.__name__ if from_numpy else _by_python_type.get(spec, ""))
+    if getattr(spec, "isnative", False):  # a NumPy dtype
+        return _by_name.get(getattr(spec, "name", ""))
+    return None
+
+
+def _define(
+    name: str, kind: str, itemsize: int, c_type: str, *aliases: str, standard: bool = True
+) -> DType:
+    """`standard` says that NumPy has the dtype, and so that its kind and size name it."""
+    dtype = object.__new__(DType)
+    short = f"{kind}{itemsize}"
+    fields = {
+        "name": name,
+        "kind": kind,
+        "itemsize": itemsize,
+        "c_type": c_type,
+        "_code": getattr(lib, "SD_boolean" if kind == "b" else f"SD_{name}"),
+        "_typestr": ("|" if itemsize == 1 else "<") + short if standard else None,
+    }
+    for field, value in fields.items():
+        object.__setattr__(dtype, field, value)
+    spellings = [order + short for order in ("", "<", "=", "|")] if standard else []
+    _by_name.update(dict.fromkeys((name, *aliases, *spellings), dtype))
+    return dtype
+
+
+bool_ = _define("bool", "b", 1, "bool", "?", "bool_")
+int8 = _define("int8", "i", 1, "int8_t", "b", "byte")
+int16 = _define("int16", "i", 2, "int16_t", "h", "short")
+int32 = _define("int32", "i", 4, "int32_t", "i", "intc")
+int64 = _define("int64", "i", 8, "int64_t", "l", "q", "n", "int", "intp", "long", "longlong")
+uint8 = _define("uint8", "u", 1, "uint8_t", "B", "ubyte")
+uint16 = _define("uint16", "u", 2, "uint16_t", "H", "ushort")
+uint32 = _define("uint32", "u", 4, "uint32_t", "I", "uintc")
+uint64 = _define("uint64", "u", 8, "uint64_t", "L", "Q", "N", "uint", "uintp", "ulong", "ulonglong")
+float16 = _define("float16", "f", 2, "_Float16", "e", "half")
+bfloat16 = _define("bfloat16", "f", 2, "__bf16", standard=False)
+float32 = _define("float32", "f", 4, "float", "f", "single")
+float64 = _define("float64", "f", 8, "double", "d", "float", "double")
+complex64 = _define("complex64", "c", 8, "float _Complex", "F", "csingle")
+complex128 = _define("complex128", "c", 16, "double _Complex", "D", "complex", "cdouble")
+
+ALL = tuple(dict.fromkeys(_by_name.values()))
+
+
+def sized(kind: str, itemsize: int) -> DType:
+    """NumPy's dtype of this kind and size."""
+    return _by_name[f"{kind}{itemsize}"]
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of a complex dtype's parts, and any other dtype itself."""
+    return sized("f", dtype.itemsize // 2) if dtype.kind == "c" else dtype
+
+
+def work_dtype(dtype: DType) -> DType:
+    """The dtype that kernels compute `dtype` in."""
+    return float32 if dtype is float16 or dtype is bfloat16 else dtype

@@ -1,0 +1,113 @@
+"""Plans: all the work of an operation that depends on specs alone, done once."""
+
+from __future__ import annotations
+
+from _struct import pack
+
+import strida._core.machine  # noqa: F401  (selects the instruction set that kernels come from)
+from strida._core.promotion import check_cast
+from strida._core.spec import READONLY, make_spec
+from strida._native import ffi, lib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from strida._core.dtype import DType
+    from strida._core.spec import Spec
+    from strida._core.tensor import Tensor
+    from strida._types import Shape
+
+    # Which of the operation's tensors a launch gets, each with an offset in bytes. Number 0 is the
+    # result, and number i is operand i - 1.
+    Bindings = tuple[tuple[int, int], ...]
+    Step = tuple["Launch", Bindings | None]
+
+_new, _cast = ffi.new, ffi.cast
+_WORDS, _ADDRESS = ffi.typeof("int64_t[]"), ffi.typeof("uintptr_t")
+_COUNTS = [pack("q", count) for count in range(lib.SD_MAX_OPERANDS + 1)]
+
+
+class Kernel:
+    """A C kernel of the selected instruction set, by its name in csrc/kernels/table.c."""
+
+    __slots__ = ("address", "name", "words")
+
+    def __init__(self, name: str):
+        self.name = name
+        self.address: int = lib.sd_find_kernel(name.encode())
+        if not self.address:
+            raise ImportError(f"strida: the extension module has no kernel {name!r}; rebuild it")
+        self.words: int = (lib.sd_plan_size(self.address) + 7) // 8
+
+
+class Launch:
+    """A kernel prepared for certain specs, output first, and integer parameters."""
+
+    __slots__ = ("handle", "memory")
+
+    def __init__(self, name: str, kernel: Kernel, specs: Sequence[Spec], *params: int):
+        request = _COUNTS[len(specs)]
+        for spec in specs:
+            request += spec.packed
+        self.memory = _new(_WORDS, kernel.words)
+        self.handle = int(_cast(_ADDRESS, self.memory))
+        if lib.sd_prepare(self.handle, kernel.address, request + pack("q" * len(params), *params)):
+            raise TypeError(f"{name}: not defined for {', '.join(s.dtype.name for s in specs[1:])}")
+
+
+class Plan:
+    """The spec of a result and the launches that fill it.
+
+    A step with no bindings gets the result and then every operand. `scalar_dtypes` gives, for each
+    operand, the dtype to store it in if it is a Python scalar. If a kernel refuses a value,
+    `explain` makes the error from the operands.
+    """
+
+    __slots__ = ("explain", "handle", "result", "scalar_dtypes", "steps")
+
+    def __init__(
+        self,
+        result: Spec,
+        steps: Launch | Sequence[Step],
+        scalar_dtypes: Sequence[DType] = (),
+        explain: Callable[[Sequence[Tensor]], Exception] | None = None,
+    ):
+        self.result = result
+        self.scalar_dtypes = scalar_dtypes
+        self.explain = explain
+        self.steps: Sequence[Step]
+        if isinstance(steps, Launch):
+            self.steps = ((steps, None),)
+            self.handle = 0 if explain else steps.handle  # set if a short dispatcher can run it
+        else:
+            self.steps = steps
+            self.handle = 0
+
+
+def check_writable(name: str, spec: Spec) -> None:
+    """Raises unless a tensor with this spec can be written."""
+    if spec.flags & READONLY:
+        raise ValueError(f"{name}: the destination is read-only; write to a copy()")
+
+
+def result_spec(name: str, out: Spec | None, dtype: DType, shape: Shape) -> Spec:
+    """`out` if a kernel can write the result straight into it, or else a new C-contiguous spec.
+
+    In the second case the dispatcher casts the result into `out` afterwards.
+    """
+    if out is not None:
+        if out.shape != shape:
+            raise ValueError(f"{name}: out has shape {out.shape}, but the result has {shape}")
+        check_cast(name, dtype, out.dtype)
+        if out.dtype is dtype:
+            return out
+    return make_spec(name, dtype, shape)
+
+
+MAP = Kernel("map")
+
+
+def copy_launch(name: str, target: Spec, source: Spec) -> Launch:
+    """Copies, casts and broadcasts `source` into `target`."""
+    return Launch(name, MAP, (target, source), 0)

@@ -1,0 +1,55 @@
+"""Handing tensors to NumPy without a copy. The other direction is in `_core/foreign.py`."""
+
+from __future__ import annotations
+
+from strida._core.dtype import sized
+from strida._core.spec import META, PADDED, READONLY
+from strida._ops.reinterpret import view
+from strida._ops.values import readable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from strida._core.tensor import Tensor
+
+
+def array_interface(self: Tensor, /) -> dict[str, Any]:
+    """NumPy's array interface, version 3."""
+    if self.dtype._typestr is None or self._spec.flags & META:
+        # NumPy then turns to __array__, which can do more and can say what is wrong.
+        raise AttributeError(f"a {self.dtype} tensor on {self.device} has no __array_interface__")
+    x = readable("__array_interface__", self)
+    spec = x._spec
+    # Consumers keep `self` alive, but not a temporary copy: that goes as a buffer, which they hold.
+    data = x._storage if self._spec.flags & PADDED else (x._address, bool(spec.flags & READONLY))
+    strides = None if spec.is_c else spec.strides
+    return {
+        "version": 3,
+        "shape": spec.shape,
+        "typestr": spec.dtype._typestr,
+        "strides": strides,
+        "data": data,
+    }
+
+
+def numpy(self: Tensor, /) -> Any:
+    """A NumPy array that shares this tensor's memory. bfloat16 needs the ml_dtypes package."""
+    import numpy
+
+    x = readable("numpy", self)
+    if x.dtype._typestr is not None:
+        return numpy.asarray(x)
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise TypeError(
+            f"numpy: NumPy has no {x.dtype}; install ml_dtypes, or use astype(float32)"
+        ) from None
+    return numpy.asarray(view(x, sized("u", x.itemsize))).view(getattr(ml_dtypes, x.dtype.name))
+
+
+def to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
+    """NumPy's `__array__` protocol."""
+    array = numpy(self)
+    return array.__array__(dtype, copy=copy) if dtype is not None or copy else array

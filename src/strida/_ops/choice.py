@@ -1,0 +1,101 @@
+"""Choosing among elements: `where`, `clip`, and functions built on them."""
+
+from __future__ import annotations
+
+from strida._core.conversion import as_operands, as_tensor, convert
+from strida._core.primitive import deliver
+from strida._core.promotion import common_dtype
+from strida._core.tensor import Tensor
+from strida._ops.arithmetic import abs, add, maximum, minimum, multiply, subtract
+from strida._ops.dtypes import finfo, iinfo
+from strida._ops.elementwise import Elementwise, choose
+from strida._ops.logic import equal, isfinite, isnan, less_equal, logical_and, logical_or
+from strida._ops.reinterpret import imag, real
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from strida._types import TensorLike
+
+_clip = Elementwise("clip", common_dtype)
+_INFINITY = float("inf")
+
+
+def where(
+    condition: TensorLike, x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None
+) -> Tensor:
+    """Elements of `x1` where `condition` is true, and of `x2` elsewhere."""
+    return choose(as_operands("where", condition, x1, x2), (), out)
+
+
+def clip(
+    x: TensorLike,
+    /,
+    min: TensorLike | None = None,
+    max: TensorLike | None = None,
+    out: Tensor | None = None,
+    *,
+    a_min: TensorLike | None = None,
+    a_max: TensorLike | None = None,
+) -> Tensor:
+    """Each element, kept between `min` and `max` (or `a_min` and `a_max`); None leaves a side open."""
+    if (min is not None and a_min is not None) or (max is not None and a_max is not None):
+        raise ValueError("clip: pass min and max, or a_min and a_max, but not both")
+    x = as_tensor("clip", x)
+    low, high = a_min if min is None else min, a_max if max is None else max
+    if x.dtype.kind in "iu":  # a Python integer beyond the dtype clips nothing
+        limits = iinfo(x.dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
+    if low is None:
+        return (
+            deliver("clip", convert("clip", x, copy=True), out)
+            if high is None
+            else minimum(x, high, out)
+        )
+    return (
+        maximum(x, low, out) if high is None else _clip(as_operands("clip", x, low, high), (), out)
+    )
+
+
+def nan_to_num(
+    x: TensorLike,
+    /,
+    copy: bool = True,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+) -> Tensor:
+    """`x` with NaN and the infinities replaced, by default with 0 and the extreme finite values."""
+    result = convert("nan_to_num", x, copy=copy or None)
+    if result.dtype.kind not in "fc":
+        return result
+    limits = finfo(result.dtype)
+    for part in (real(result), imag(result)) if result.dtype.kind == "c" else (result,):
+        replacements = [
+            (isnan(part), nan),
+            (equal(part, _INFINITY), limits.max if posinf is None else posinf),
+            (equal(part, -_INFINITY), limits.min if neginf is None else neginf),
+        ]
+        for found, value in replacements:
+            where(found, value, part, out=part)
+    return result
+
+
+def isclose(
+    a: TensorLike,
+    b: TensorLike,
+    rtol: TensorLike = 1e-5,
+    atol: TensorLike = 1e-8,
+    equal_nan: bool = False,
+) -> Tensor:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`, or the two are the same infinity."""
+    x, y = as_operands("isclose", a, b)
+    if isinstance(y, Tensor):
+        y = y if y.dtype.kind in "fc" else multiply(y, 1.0)
+        tolerance: TensorLike = add(atol, multiply(rtol, abs(y)))
+    else:
+        y = y * 1.0
+        tolerance = atol + rtol * y.__abs__()  # type: ignore[operator]  # scalars stay weak
+    near = logical_and(less_equal(abs(subtract(x, y)), tolerance), isfinite(y))
+    close = logical_or(near, equal(x, y))
+    return logical_or(close, logical_and(isnan(x), isnan(y))) if equal_nan else close

@@ -1,0 +1,354 @@
+"""What all elementwise operations share: dtype rules, the planner and the public call forms."""
+
+from __future__ import annotations
+
+from strida._core.cache import new_cache, remember
+from strida._core.conversion import UnconvertibleError, as_operands, convert
+from strida._core.dtype import DType, bool_, float64, int8, int64, uint64, work_dtype
+from strida._core.plan import MAP, Launch, Plan, check_writable
+from strida._core.primitive import PRIMITIVES, Primitive, run1, run2, spec_of_out
+from strida._core.promotion import check_cast, common_dtype, float_dtype, promote_all
+from strida._core.shapes import broadcast, broadcasts_to
+from strida._core.spec import ELEMENT_VIEW, WEAK, WEAK_SPECS, scalar_spec, spec_like
+from strida._core.tensor import Tensor
+from strida._native import lib, store_scalar
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Hashable, Sequence
+    from typing import Any
+
+    from strida._core.spec import Spec
+    from strida._types import BinaryFunction, DTypeLike, TensorLike, UnaryFunction
+
+    # From the operands' specs, the dtype that they are brought to, or one for each.
+    Rule = Callable[[Sequence[Spec]], DType | tuple[DType, ...]]
+    Operator = Callable[[Tensor, TensorLike], Tensor]
+
+_launch2 = lib.sd_launch2
+
+
+def to_number(specs: Sequence[Spec]) -> DType:
+    """The common dtype, with booleans as int8."""
+    dtype = common_dtype(specs)
+    return int8 if dtype is bool_ else dtype
+
+
+def to_float(specs: Sequence[Spec]) -> DType:
+    """The common dtype, with integers as the smallest float that holds them."""
+    dtype = common_dtype(specs)
+    if dtype.kind in "fc":
+        return dtype
+    sized = [spec.dtype for spec in specs if not spec.flags & WEAK and spec.dtype is not bool_]
+    return promote_all(map(float_dtype, sized or [dtype]))
+
+
+def to_quotient(specs: Sequence[Spec]) -> DType:
+    """The common dtype, with integers as float64."""
+    dtype = common_dtype(specs)
+    return dtype if dtype.kind in "fc" else float64
+
+
+def to_comparable(specs: Sequence[Spec]) -> DType | tuple[DType, ...]:
+    """The common dtype, unless it is a float that would round two integers."""
+    dtype = common_dtype(specs)
+    if dtype is float64 and all(spec.dtype.kind in "iu" for spec in specs):
+        return tuple(uint64 if spec.dtype is uint64 else int64 for spec in specs)
+    return dtype
+
+
+def to_bool(specs: Sequence[Spec]) -> DType:
+    """Truth values."""
+    return bool_
+
+
+def boolean(dtype: DType) -> DType:
+    """The result dtype of a test."""
+    return bool_
+
+
+class Elementwise(Primitive):
+    """A primitive that runs the C loop of its own name on broadcast operands.
+
+    `rule` picks the operands' dtypes, and `result` maps the last of them to the result's if that
+    differs. On dtypes of the kinds in `keeps` the operation is a copy. If C has no loop for a
+    dtype, the operation is not defined for it.
+    """
+
+    def __init__(
+        self, name: str, rule: Rule, result: Callable[[DType], DType] | None = None, keeps: str = ""
+    ):
+        super().__init__(name, self.make_plan)
+        self.rule = rule
+        self.result = result
+        self.keeps = keeps
+        self.signatures: dict[Hashable, tuple[int, tuple[DType, ...], DType]] = new_cache()
+
+    def signature(self, specs: Sequence[Spec]) -> tuple[int, tuple[DType, ...], DType]:
+        """The address of the C loop (0 for a copy), the operands' dtypes and the result's."""
+        chosen = self.rule(specs)
+        dtypes = chosen if isinstance(chosen, tuple) else (chosen,) * len(specs)
+        first, last, name = dtypes[0], dtypes[-1], self.name.encode()
+        if last.kind in self.keeps:
+            return 0, dtypes, last
+        loop = lib.sd_find_loop(name, first._code, last._code)
+        loop = loop or lib.sd_find_loop(name, work_dtype(first)._code, work_dtype(last)._code)
+        if not loop:
+            raise TypeError(
+                f"{self.name}: not defined for {' and '.join(s.dtype.name for s in specs)}"
+            )
+        return loop, dtypes, self.result(last) if self.result else last
+
+    def make_plan(self, name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
+        """The planner."""
+        kinds, shapes, has_scalars = [], [], False
+        for spec in specs:
+            kinds.append(spec if spec.flags & WEAK else spec.dtype)
+            shapes.append(spec.shape)
+            has_scalars = has_scalars or spec.flags & WEAK != 0
+        key = tuple(kinds)
+        loop, dtypes, dtype = self.signatures.get(key) or remember(
+            self.signatures, key, self.signature(specs)
+        )
+        if has_scalars:
+            specs = [
+                scalar_spec(d) if s.flags & WEAK else s for s, d in zip(specs, dtypes, strict=True)
+            ]
+        shape = broadcast(name, shapes)
+        if out is not None:
+            if not broadcasts_to(shape, out.shape):
+                raise ValueError(f"{name}: out has shape {out.shape}, but the result has {shape}")
+            check_cast(name, dtype, out.dtype)
+        # A kernel that wrote a 16-bit result straight to a wider `out` would skip a rounding.
+        if out is None or (out.dtype is not dtype and work_dtype(dtype) is not dtype):
+            out = spec_like(name, dtype, shape, specs)
+        return Plan(out, Launch(name, MAP, (out, *specs), loop), dtypes)
+
+    def apply(
+        self,
+        values: Sequence[TensorLike],
+        out: Tensor | None = None,
+        where: TensorLike = True,
+        dtype: DTypeLike | None = None,
+    ) -> Tensor:
+        """The public function in full, with NumPy's keywords."""
+        name = self.name
+        operands = as_operands(name, *values)
+        if dtype is not None:
+            operands = self._in_dtype(operands, DType(dtype))
+        if where is True:
+            return self(operands, (), out)
+        if out is None:
+            raise ValueError(f"{name}: where= needs out=, which holds the other elements")
+        return assign_where(name, out, self(operands), where)
+
+    def _in_dtype(self, operands: Sequence[Any], dtype: DType) -> list[Any]:
+        if self.result is boolean and dtype is bool_:
+            return list(operands)
+        for x in operands:
+            source = (
+                x.dtype
+                if isinstance(x, Tensor)
+                else common_dtype([WEAK_SPECS[type(x)], scalar_spec(dtype)])
+            )
+            check_cast(self.name, source, dtype)
+        if self.signature([scalar_spec(dtype)] * len(operands))[2] is not dtype:
+            raise TypeError(f"{self.name}: cannot give a result of dtype {dtype}")
+        return [convert(self.name, x, dtype) for x in operands]
+
+
+def _choice_dtypes(specs: Sequence[Spec]) -> tuple[DType, ...]:
+    dtype = common_dtype(specs[1:])
+    return bool_, dtype, dtype
+
+
+choose = Elementwise("where", _choice_dtypes)
+
+
+def assign_where(name: str, target: Tensor, value: Tensor, mask: TensorLike) -> Tensor:
+    """Writes `value` into `target` wherever `mask` is true."""
+    check_writable(name, spec_of_out(name, target))
+    condition = as_mask(name, mask, target)
+    check_cast(name, value.dtype, target.dtype)
+    if not broadcasts_to(value.shape, target.shape):
+        raise ValueError(
+            f"{name}: could not broadcast shape {value.shape} into shape {target.shape}"
+        )
+    return choose((condition, convert(name, value, target.dtype), target), (), target)
+
+
+def as_mask(name: str, mask: TensorLike, x: Tensor) -> Tensor:
+    """A `where` argument, which must be boolean and broadcast to `x`."""
+    is_literal = isinstance(mask, (list, tuple, int))
+    condition = convert(name, mask, bool_ if is_literal else None, x.device)
+    if condition.dtype is not bool_:
+        raise TypeError(f"{name}: where must be boolean, not {condition.dtype}")
+    if not broadcasts_to(condition.shape, x.shape):
+        raise ValueError(f"{name}: where has shape {condition.shape}, which does not fit {x.shape}")
+    return condition
+
+
+def _publish(function: Any, name: str, doc: str) -> Any:
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = "strida"
+    function.__doc__ = doc
+    return function
+
+
+def unary(
+    name: str,
+    rule: Rule,
+    doc: str,
+    *,
+    result: Callable[[DType], DType] | None = None,
+    keeps: str = "",
+) -> UnaryFunction:
+    """Defines an elementwise primitive of one operand, and returns its public function."""
+    primitive = Elementwise(name, rule, result, keeps)
+    plans = primitive.quick_plans
+
+    def function(
+        x: TensorLike,
+        /,
+        out: Tensor | None = None,
+        *,
+        where: TensorLike = True,
+        dtype: DTypeLike | None = None,
+    ) -> Tensor:
+        if out is None and where is True and dtype is None and isinstance(x, Tensor):
+            spec = x._spec
+            if plan := plans.get(spec) or primitive.quick_plan(spec, (spec,)):
+                return run1(primitive, plan, x._address)
+        return primitive.apply((x,), out, where, dtype)
+
+    published: UnaryFunction = _publish(function, name, doc)
+    return published
+
+
+def _short_dispatcher(
+    primitive: Elementwise, otherwise: Callable[[Any, Any], Tensor]
+) -> Callable[[Any, Any], Tensor]:
+    """Handles two tensors, or a tensor and a Python scalar, and leaves the rest to `otherwise`."""
+    plans = primitive.quick_plans
+
+    def dispatch(a: Any, b: Any) -> Tensor:
+        if isinstance(a, Tensor):
+            if isinstance(b, Tensor):
+                key = (a._spec, b._spec)
+                if plan := plans.get(key) or primitive.quick_plan(key, key):
+                    return run2(primitive, plan, a._address, b._address)
+                return otherwise(a, b)
+            tensor, value, place = a, b, 1
+        else:
+            tensor, value, place = b, a, 0
+        weak = WEAK_SPECS.get(type(value))
+        if weak and isinstance(tensor, Tensor):
+            key = (tensor._spec, weak) if place else (weak, tensor._spec)
+            if plan := plans.get(key) or primitive.quick_plan(key, key):
+                try:
+                    scalar = store_scalar(value, plan.scalar_dtypes[place]._code)
+                except OverflowError:
+                    pass
+                else:
+                    if place:
+                        return run2(primitive, plan, tensor._address, scalar._address)
+                    return run2(primitive, plan, scalar._address, tensor._address)
+        return otherwise(a, b)
+
+    return dispatch
+
+
+def binary(
+    name: str,
+    rule: Rule,
+    doc: str,
+    *,
+    result: Callable[[DType], DType] | None = None,
+    kind: type[Elementwise] = Elementwise,
+) -> BinaryFunction:
+    """Defines an elementwise primitive of two operands, and returns its public function."""
+    primitive = kind(name, rule, result)
+    dispatch = _short_dispatcher(primitive, lambda a, b: primitive.apply((a, b)))
+
+    def function(
+        x1: TensorLike,
+        x2: TensorLike,
+        /,
+        out: Tensor | None = None,
+        *,
+        where: TensorLike = True,
+        dtype: DTypeLike | None = None,
+    ) -> Tensor:
+        if out is None and where is True and dtype is None:
+            return dispatch(x1, x2)
+        return primitive.apply((x1, x2), out, where, dtype)
+
+    published: BinaryFunction = _publish(function, name, doc)
+    return published
+
+
+def primitive_of(function: BinaryFunction) -> Elementwise:
+    """The primitive behind a public function."""
+    primitive = PRIMITIVES[function.__name__]
+    assert isinstance(primitive, Elementwise)
+    return primitive
+
+
+def operator(function: BinaryFunction) -> Operator:
+    """`function` as a method such as `__add__`, which leaves unknown operands to their own."""
+    primitive = primitive_of(function)
+
+    def otherwise(a: Any, b: Any) -> Any:
+        try:
+            operands = as_operands(primitive.name, a, b)
+        except UnconvertibleError:
+            return NotImplemented
+        return primitive.apply(operands)
+
+    return _short_dispatcher(primitive, otherwise)
+
+
+def reflected(forward: Operator) -> Operator:
+    """The method such as `__radd__` for an operator."""
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        return forward(other, self)
+
+    return method
+
+
+def is_scalar(x: Tensor) -> bool:
+    """Whether `x` stands for a NumPy scalar, which augmented assignment rebinds."""
+    return not x._spec.ndim and not x._spec.flags & ELEMENT_VIEW
+
+
+def in_place(function: BinaryFunction) -> Operator:
+    """`function` as a method such as `__iadd__`."""
+    primitive = primitive_of(function)
+    plans, pure = primitive.quick_plans, operator(function)
+
+    def method(self: Tensor, other: Any) -> Any:
+        spec = self._spec
+        if not spec.ndim and is_scalar(self):
+            return pure(self, other)
+        if right := other._spec if isinstance(other, Tensor) else WEAK_SPECS.get(type(other)):
+            key = (spec, right, spec)
+            if plan := plans.get(key) or primitive.quick_plan(key, key[:2], (), spec):
+                try:
+                    source = (
+                        store_scalar(other, plan.scalar_dtypes[1]._code)
+                        if right.flags & WEAK
+                        else other
+                    )
+                except OverflowError:
+                    pass
+                else:
+                    if not _launch2(plan.handle, self._address, self._address, source._address):
+                        return self
+        try:
+            operands = as_operands(primitive.name, self, other)
+        except UnconvertibleError:
+            return NotImplemented
+        return primitive(operands, (), self)
+
+    return method

@@ -1,0 +1,75 @@
+"""Comparisons, tests, and logical and bitwise operations."""
+
+from __future__ import annotations
+
+from strida._core.promotion import common_dtype
+from strida._core.tensor import Tensor
+from strida._ops.elementwise import (
+    Elementwise,
+    binary,
+    boolean,
+    to_bool,
+    to_comparable,
+    to_float,
+    to_number,
+    unary,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from strida._types import BinaryFunction, Operand
+
+
+class _Comparison(Elementwise):
+    """Compares integer tensors with Python integers of any size, as NumPy does."""
+
+    def __call__(
+        self, operands: Sequence[Operand], params: tuple[Any, ...] = (), out: Tensor | None = None
+    ) -> Tensor:
+        try:
+            return super().__call__(operands, params, out)
+        except OverflowError:
+            if not any(isinstance(x, Tensor) and x.dtype.kind in "biu" for x in operands):
+                raise
+        # The scalar is beyond every element, and so is the infinity on its side.
+        beyond = [float("inf" if x > 0 else "-inf") if type(x) is int else x for x in operands]
+        return super().__call__(beyond, params, out)
+
+
+def _comparison(name: str, symbol: str) -> BinaryFunction:
+    doc = f"Whether `x1 {symbol} x2`, for each pair of elements."
+    return binary(name, to_comparable, doc, result=boolean, kind=_Comparison)
+
+
+equal = _comparison("equal", "==")
+not_equal = _comparison("not_equal", "!=")
+less = _comparison("less", "<")
+less_equal = _comparison("less_equal", "<=")
+greater = _comparison("greater", ">")
+greater_equal = _comparison("greater_equal", ">=")
+
+isnan = unary("isnan", to_float, "Whether each element is NaN.", result=boolean)
+isinf = unary("isinf", to_float, "Whether each element is infinite.", result=boolean)
+isfinite = unary(
+    "isfinite", to_float, "Whether each element is neither infinite nor NaN.", result=boolean
+)
+signbit = unary("signbit", to_float, "Whether each element's sign bit is set.", result=boolean)
+
+logical_not = unary("logical_not", to_bool, "Whether each element is zero.")
+logical_and = binary("logical_and", to_bool, "Whether both elements of each pair are nonzero.")
+logical_or = binary("logical_or", to_bool, "Whether either element of each pair is nonzero.")
+logical_xor = binary("logical_xor", to_bool, "Whether just one element of each pair is nonzero.")
+
+bitwise_invert = unary(
+    "bitwise_invert", common_dtype, "Each integer or boolean with its bits flipped."
+)
+bitwise_and = binary("bitwise_and", common_dtype, "The bits that are set in both of each pair.")
+bitwise_or = binary("bitwise_or", common_dtype, "The bits that are set in either of each pair.")
+bitwise_xor = binary("bitwise_xor", common_dtype, "The bits that are set in just one of each pair.")
+bitwise_left_shift = binary("bitwise_left_shift", to_number, "`x1` shifted left by `x2` bits.")
+bitwise_right_shift = binary(
+    "bitwise_right_shift", to_number, "`x1` shifted right by `x2` bits, keeping its sign."
+)

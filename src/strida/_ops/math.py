@@ -1,0 +1,30 @@
+"""Exponentials, logarithms, and trigonometric and special functions."""
+
+from strida._ops.elementwise import binary, to_float, unary
+
+exp = unary("exp", to_float, "e to the power of each element.")
+exp2 = unary("exp2", to_float, "2 to the power of each element.")
+expm1 = unary("expm1", to_float, "`exp(x) - 1`, accurate near zero.")
+log = unary("log", to_float, "The natural logarithm of each element.")
+log2 = unary("log2", to_float, "The logarithm of each element to base 2.")
+log10 = unary("log10", to_float, "The logarithm of each element to base 10.")
+log1p = unary("log1p", to_float, "`log(1 + x)`, accurate near zero.")
+logaddexp = binary("logaddexp", to_float, "`log(exp(x1) + exp(x2))`, without overflow on the way.")
+cbrt = unary("cbrt", to_float, "The real cube root of each element.")
+hypot = binary("hypot", to_float, "`sqrt(x1**2 + x2**2)`, without overflow on the way.")
+erf = unary("erf", to_float, "The error function of each element.")
+
+sin = unary("sin", to_float, "The sine of each element, in radians.")
+cos = unary("cos", to_float, "The cosine of each element, in radians.")
+tan = unary("tan", to_float, "The tangent of each element, in radians.")
+asin = unary("asin", to_float, "The inverse sine of each element, in radians.")
+acos = unary("acos", to_float, "The inverse cosine of each element, in radians.")
+atan = unary("atan", to_float, "The inverse tangent of each element, in radians.")
+atan2 = binary("atan2", to_float, "The angle of the point (x2, x1), from -pi to pi.")
+
+sinh = unary("sinh", to_float, "The hyperbolic sine of each element.")
+cosh = unary("cosh", to_float, "The hyperbolic cosine of each element.")
+tanh = unary("tanh", to_float, "The hyperbolic tangent of each element.")
+asinh = unary("asinh", to_float, "The inverse hyperbolic sine of each element.")
+acosh = unary("acosh", to_float, "The inverse hyperbolic cosine of each element.")
+atanh = unary("atanh", to_float, "The inverse hyperbolic tangent of each element.")

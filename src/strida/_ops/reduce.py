@@ -1,0 +1,336 @@
+"""Reductions over any axes."""
+
+from __future__ import annotations
+
+from strida._core.conversion import as_tensor, convert
+from strida._core.dtype import DType, bool_, float64, int64, uint64, work_dtype
+from strida._core.plan import Kernel, Launch, Plan, result_spec
+from strida._core.primitive import Primitive, deliver, spec_of_out
+from strida._core.promotion import promote
+from strida._core.shapes import as_int, as_ints, normalize_axes, normalize_axis
+from strida._core.tensor import Tensor
+from strida._native import lib
+from strida._ops import arithmetic
+from strida._ops.creation import full
+from strida._ops.elementwise import as_mask, choose
+from strida._ops.views import expanded
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+    from strida._core.spec import Spec
+    from strida._types import AxisLike, BinaryFunction, DTypeLike, Shape, TensorLike
+
+    Axis = int | tuple[int, ...] | None
+
+_REDUCE = Kernel("reduce")
+
+
+def as_axis(name: str, axis: AxisLike | None) -> Axis:
+    """An `axis` argument as a plan's parameter."""
+    if axis is None or type(axis) is int:
+        return axis
+    return (
+        as_ints(name, axis, "an axis")
+        if hasattr(axis, "__len__") and getattr(axis, "ndim", 1)
+        else as_int(name, axis, "an axis")
+    )
+
+
+def reduced_axes(name: str, axis: Axis, ndim: int) -> tuple[int, ...]:
+    """The axes that `axis` means. As in NumPy, a 0-d tensor accepts 0 and -1."""
+    if type(axis) is int:
+        return () if not ndim and axis in (0, -1) else (normalize_axis(name, axis, ndim),)
+    return normalize_axes(name, axis, ndim)
+
+
+def reduced_shape(shape: Shape, axes: Sequence[int], keepdims: bool) -> Shape:
+    """What a reduction leaves of `shape`."""
+    if keepdims:
+        return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+    return tuple([size for axis, size in enumerate(shape) if axis not in axes])
+
+
+def _accumulated(dtype: DType) -> DType:
+    """The default dtype of a sum or product, and the one that integers wrap in."""
+    return dtype if dtype.kind in "fc" else uint64 if dtype.kind == "u" else int64
+
+
+def _averaged(dtype: DType) -> DType:
+    return dtype if dtype.kind in "fc" else float64
+
+
+def _reduction(
+    name: str,
+    code: int,
+    default: Callable[[DType], DType],
+    widen: Callable[[DType], DType] | None = None,
+) -> Primitive:
+    """`default` gives the result's dtype from the input's, and `widen` the work's from the result's."""
+    finds_index = code in (lib.SD_ARGMAX, lib.SD_ARGMIN)
+    needs_elements = name in ("max", "min", "argmax", "argmin")
+
+    def planner(
+        name: str,
+        specs: Sequence[Spec],
+        out: Spec | None,
+        axis: Axis,
+        keepdims: bool,
+        dtype: DType | None = None,
+    ) -> Plan:
+        (source,) = specs
+        axes = reduced_axes(name, axis, source.ndim)
+        bits = 0
+        for number in axes:
+            bits |= 1 << number
+            if needs_elements and not source.shape[number]:
+                raise ValueError(
+                    f"{name}: axis {number} of shape {source.shape} is empty, and there is no identity"
+                )
+        dtype = dtype or default(source.dtype)
+        work = work_dtype(source.dtype if finds_index else widen(dtype) if widen else dtype)
+        result = result_spec(name, out, dtype, reduced_shape(source.shape, axes, keepdims))
+        return Plan(result, Launch(name, _REDUCE, (result, source), code, work._code, bits))
+
+    return Primitive(
+        name, planner, ("axis", "keepdims", "dtype") if widen else ("axis", "keepdims")
+    )
+
+
+_sum = _reduction("sum", lib.SD_SUM, _accumulated, _accumulated)
+_prod = _reduction("prod", lib.SD_PROD, _accumulated, _accumulated)
+_mean = _reduction("mean", lib.SD_MEAN, _averaged, _averaged)
+_max = _reduction("max", lib.SD_MAX, lambda dtype: dtype)
+_min = _reduction("min", lib.SD_MIN, lambda dtype: dtype)
+_any = _reduction("any", lib.SD_MAX, lambda dtype: bool_)
+_all = _reduction("all", lib.SD_MIN, lambda dtype: bool_)
+_argmax = _reduction("argmax", lib.SD_ARGMAX, lambda dtype: int64)
+_argmin = _reduction("argmin", lib.SD_ARGMIN, lambda dtype: int64)
+
+
+def _reduce(
+    primitive: Primitive,
+    x: Tensor,
+    axis: AxisLike | None,
+    keepdims: bool,
+    out: Tensor | None,
+    *dtype: DType | None,
+) -> Tensor:
+    params = (as_axis(primitive.name, axis), bool(keepdims), *dtype)
+    return primitive.unary(x, params) if out is None else primitive((x,), params, out)
+
+
+def _masked(name: str, x: Tensor, where: TensorLike, other: Any) -> Tensor:
+    return x if where is True else choose((as_mask(name, where, x), x, other))
+
+
+def _as_initial(name: str, initial: TensorLike, dtype: DType) -> Tensor:
+    value = convert(name, initial, dtype)
+    if value.ndim:
+        raise ValueError(f"{name}: initial must be a scalar, not of shape {value.shape}")
+    return value
+
+
+def _in_dtype(
+    name: str, x: TensorLike, dtype: DTypeLike | None, out: Tensor | None
+) -> tuple[Tensor, DType | None]:
+    """The operand and the dtype to accumulate in, which a wider `out` raises, as in NumPy.
+
+    The kernel converts as it reads. A copy is needed only if its wider work dtype would skip a
+    rounding or a saturation.
+    """
+    x = as_tensor(name, x)
+    if dtype is None:
+        if out is None:
+            return x, None
+        wanted = spec_of_out(name, out).dtype
+        return x, wanted if promote(x.dtype, wanted) is wanted and (
+            name != "mean" or wanted.kind in "fc"
+        ) else None
+    target = DType(dtype)
+    wraps = x.dtype.kind in "biu" and target.kind in "iu" and name != "mean"
+    if (
+        not wraps
+        and promote(x.dtype, target) is not target
+        and (target.kind in "biu" or target.itemsize == 2)
+    ):
+        x = convert(name, x, target)
+    return x, target
+
+
+def _accumulate(
+    primitive: Primitive,
+    combine: BinaryFunction,
+    x: TensorLike,
+    axis: AxisLike | None,
+    dtype: DTypeLike | None,
+    out: Tensor | None,
+    keepdims: bool,
+    initial: TensorLike | None,
+    where: TensorLike,
+) -> Tensor:
+    name = primitive.name
+    x, target = _in_dtype(name, x, dtype, out)
+    x = _masked(name, x, where, primitive is _prod)
+    if initial is None:
+        return _reduce(primitive, x, axis, keepdims, out, target)
+    result = _reduce(primitive, x, axis, keepdims, None, target)
+    return deliver(name, combine(result, _as_initial(name, initial, result.dtype)), out)
+
+
+def sum(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: TensorLike | None = None,
+    where: TensorLike = True,
+) -> Tensor:
+    """The sum over `axis` (all by default), added pairwise. Narrow integers give 64 bits."""
+    if (
+        dtype is None
+        and out is None
+        and initial is None
+        and where is True
+        and isinstance(x, Tensor)
+    ):
+        return _sum.unary(x, (axis if axis is None else as_axis("sum", axis), bool(keepdims), None))
+    return _accumulate(_sum, arithmetic.add, x, axis, dtype, out, keepdims, initial, where)
+
+
+def prod(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: TensorLike | None = None,
+    where: TensorLike = True,
+) -> Tensor:
+    """The product over `axis` (all by default). Narrow integers give 64 bits."""
+    return _accumulate(_prod, arithmetic.multiply, x, axis, dtype, out, keepdims, initial, where)
+
+
+def mean(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    *,
+    where: TensorLike = True,
+) -> Tensor:
+    """The mean over `axis` (all by default). Integers give float64."""
+    x, target = _in_dtype("mean", x, dtype, out)
+    if where is True:
+        return _reduce(_mean, x, axis, keepdims, out, target)
+    target = target or _averaged(x.dtype)
+    mask = expanded(as_mask("mean", where, x), x.shape)
+    total = sum(x, axis, work_dtype(_averaged(target)), None, keepdims, where=mask)
+    return deliver("mean", convert("mean", total / sum(mask, axis, keepdims=keepdims), target), out)
+
+
+def _extreme(
+    primitive: Primitive,
+    combine: BinaryFunction,
+    x: TensorLike,
+    axis: AxisLike | None,
+    out: Tensor | None,
+    keepdims: bool,
+    initial: TensorLike | None,
+    where: TensorLike,
+) -> Tensor:
+    name = primitive.name
+    x = as_tensor(name, x)
+    if initial is None:
+        if where is not True:
+            raise ValueError(f"{name}: where= needs initial=, since there is no identity")
+        return _reduce(primitive, x, axis, keepdims, out)
+    start = _as_initial(name, initial, x.dtype)
+    if not x.size:
+        shape = reduced_shape(x.shape, reduced_axes(name, as_axis(name, axis), x.ndim), keepdims)
+        return deliver(name, full(shape, start, device=x.device), out)
+    result = _reduce(primitive, _masked(name, x, where, start), axis, keepdims, None)
+    return deliver(name, combine(result, start), out)
+
+
+def max(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: TensorLike | None = None,
+    where: TensorLike = True,
+) -> Tensor:
+    """The largest element over `axis` (all by default); NaN if there is one."""
+    return _extreme(_max, arithmetic.maximum, x, axis, out, keepdims, initial, where)
+
+
+def min(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: TensorLike | None = None,
+    where: TensorLike = True,
+) -> Tensor:
+    """The smallest element over `axis` (all by default); NaN if there is one."""
+    return _extreme(_min, arithmetic.minimum, x, axis, out, keepdims, initial, where)
+
+
+def any(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    *,
+    where: TensorLike = True,
+) -> Tensor:
+    """Whether some element over `axis` (all by default) is nonzero."""
+    return _reduce(_any, _masked("any", as_tensor("any", x), where, False), axis, keepdims, out)
+
+
+def all(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    *,
+    where: TensorLike = True,
+) -> Tensor:
+    """Whether every element over `axis` (all by default) is nonzero."""
+    return _reduce(_all, _masked("all", as_tensor("all", x), where, True), axis, keepdims, out)
+
+
+def argmax(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    out: Tensor | None = None,
+    *,
+    keepdims: bool = False,
+) -> Tensor:
+    """The index of the first largest element, or first NaN. Several axes count as flattened."""
+    return _reduce(_argmax, as_tensor("argmax", x), axis, keepdims, out)
+
+
+def argmin(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    out: Tensor | None = None,
+    *,
+    keepdims: bool = False,
+) -> Tensor:
+    """The index of the first smallest element, or first NaN. Several axes count as flattened."""
+    return _reduce(_argmin, as_tensor("argmin", x), axis, keepdims, out)

@@ -1,0 +1,73 @@
+"""Names for annotations. Only type checkers import this module: `typing` is slow to load."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias
+
+from strida._core.dtype import DType
+from strida._core.tensor import Tensor
+
+Shape: TypeAlias = tuple[int, ...]
+ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+AxisLike: TypeAlias = ShapeLike
+Order: TypeAlias = Literal["C", "F", "A", "K"] | Sequence[int]
+
+
+class NumPyDType(Protocol):
+    """A `numpy.dtype`."""
+
+    @property
+    def isnative(self) -> bool:
+        """Whether the byte order is the machine's."""
+
+
+class HasArrayInterface(Protocol):
+    """An array of another library."""
+
+    @property
+    def __array_interface__(self) -> Any: ...
+
+
+class HasArray(Protocol):
+    """An object that NumPy can convert."""
+
+    def __array__(self) -> Any: ...
+
+
+DTypeLike: TypeAlias = DType | str | type | NumPyDType
+Operand: TypeAlias = Tensor | complex
+TensorLike: TypeAlias = Tensor | complex | Sequence[Any] | memoryview | HasArrayInterface | HasArray
+
+
+class UnaryFunction(Protocol):
+    """An elementwise function of one operand."""
+
+    __name__: str
+
+    def __call__(
+        self,
+        x: TensorLike,
+        /,
+        out: Tensor | None = None,
+        *,
+        where: TensorLike = True,
+        dtype: DTypeLike | None = None,
+    ) -> Tensor:
+        """Applies the function; `where` keeps `out` as it is wherever it is false."""
+
+
+class BinaryFunction(Protocol):
+    """An elementwise function of two operands, which broadcast."""
+
+    __name__: str
+
+    def __call__(
+        self,
+        x1: TensorLike,
+        x2: TensorLike,
+        /,
+        out: Tensor | None = None,
+        *,
+        where: TensorLike = True,
+        dtype: DTypeLike | None = None,
+    ) -> Tensor:
+        """Applies the function; `where` keeps `out` as it is wherever it is false."""
