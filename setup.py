@@ -76,6 +76,22 @@ def units() -> Iterator[Unit]:
         yield Unit(source, "baseline", python)
 
 
+def exports_header() -> str:
+    """The lists that csrc/kernels/table.c is made from: every kernel and every table of loops."""
+    kernels, tables = [], []
+    for source in sorted(SOURCES.glob("kernels/**/*.c")):
+        text = source.read_text()
+        kernels += re.findall(r"^const sd_kernel SD_ISA\(sd_(\w+)_kernel\)", text, re.MULTILINE)
+        tables += re.findall(r"^const sd_loop SD_ISA\((\w+)\)", text, re.MULTILINE)
+        for table in re.findall(r"^#define TABLE (\w+)", text, re.MULTILINE):
+            tables += [f"{table}_{dtype}" for dtype, _ in dtype_variants(source)]
+    lists = {"KERNELS": kernels, "LOOP_TABLES": tables}
+    return "".join(
+        f"#define {macro}(X) {' '.join(f'X({name})' for name in names)}\n"
+        for macro, names in lists.items()
+    )
+
+
 def is_fresh(target: Path, command: list[str]) -> bool:
     """Whether `command` made `target`, after the last change to anything that it read."""
     try:
@@ -97,7 +113,7 @@ class BuildNative(build_ext):
         target = self.objects / f"{name}.{unit.variant}.o"
         compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
         command = [*compiler, *FLAGS, *unit.flags, *EXTRA_FLAGS, "-MMD", "-c", str(unit.source)]
-        command += ["-o", str(target)]
+        command += [f"-I{self.objects}", "-o", str(target)]
         if not is_fresh(target, command):
             target.with_suffix(".command").unlink(missing_ok=True)
             subprocess.run(command, check=True)
@@ -109,6 +125,9 @@ class BuildNative(build_ext):
         # Not under build_temp: pip makes a new one for each editable install.
         self.objects = Path(os.environ.get("STRIDA_BUILD_DIR", "build"), "objects")
         self.objects.mkdir(parents=True, exist_ok=True)
+        header, exports = self.objects / "exports.h", exports_header()
+        if not header.exists() or header.read_text() != exports:
+            header.write_text(exports)
         ffi = cffi.FFI()
         ffi.cdef((SOURCES / "strida.h").read_text())
         ffi.set_source(ext.name, '#include "runtime/base.h"')

@@ -1,31 +1,9 @@
-/* The one table that a build of the kernels exports. */
+/* The one table that a build of the kernels exports. The build writes exports.h: KERNELS lists each
+ * `const sd_kernel SD_ISA(sd_<name>_kernel)` in this folder, and LOOP_TABLES each table of loops.
+ */
+#include "exports.h"
 #include "kernels/loop.h"
 #include "runtime/plan.h"
-
-/* Each is an sd_kernel named SD_ISA(sd_<name>_kernel). */
-#define KERNELS(X) \
-    X(map) \
-    X(reduce) \
-    X(arange) \
-    X(nonnegative)
-
-#define LOOP_TABLES(X) \
-    X(sd_arithmetic_loops_boolean) \
-    X(sd_arithmetic_loops_int8) \
-    X(sd_arithmetic_loops_int16) \
-    X(sd_arithmetic_loops_int32) \
-    X(sd_arithmetic_loops_int64) \
-    X(sd_arithmetic_loops_uint8) \
-    X(sd_arithmetic_loops_uint16) \
-    X(sd_arithmetic_loops_uint32) \
-    X(sd_arithmetic_loops_uint64) \
-    X(sd_arithmetic_loops_float32) \
-    X(sd_arithmetic_loops_float64) \
-    X(sd_arithmetic_loops_complex64) \
-    X(sd_arithmetic_loops_complex128) \
-    X(sd_math_loops_float32) \
-    X(sd_math_loops_float64) \
-    X(sd_exact_loops)
 
 #define X(name) extern const sd_kernel SD_ISA(sd_##name##_kernel);
 KERNELS(X)

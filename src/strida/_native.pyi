@@ -1,4 +1,4 @@
-"""The extension module. `ffi` and `lib` are cffi's view of csrc/strida.h; the rest is csrc/python/."""
+"""The extension module. `ffi` and `lib` come from csrc/strida.h, the rest from csrc/python/."""
 
 from typing import Any, final
 

@@ -87,7 +87,7 @@ def to_numpy(value):
 
 
 def bits(value):
-    """The bytes of a result, with every NaN alike: only their payloads may differ between builds."""
+    """The bytes of a result, with every NaN alike: their payloads may differ between builds."""
     array = np.array(to_numpy(value), order="C", ndmin=1)
     if is_inexact(array.dtype):
         parts = array.view(ml_dtypes.finfo(array.dtype).dtype)

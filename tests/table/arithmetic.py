@@ -31,6 +31,11 @@ def trunc_divide(a, b):
     return np.floor_divide(a, b) + (np.fmod(a, b) != np.remainder(a, b))
 
 
+def in_float64(function):
+    """NumPy's float32 factor between degrees and radians is itself off by a unit."""
+    return lambda x: function(x.astype("f8")).astype(function(x).dtype)
+
+
 def exact(build, name, dtypes):
     return build(name, getattr(np, name), dtypes, signed_zeros=True)
 
@@ -75,7 +80,7 @@ ROWS = [
     exact(unary, "conj", DTYPES),
     *(exact(unary, name, REALS) for name in ("floor", "ceil", "trunc")),
     exact(unary, "rint", DTYPES),
-    *(unary(name, getattr(np, name), REALS, ulp=1) for name in ("deg2rad", "rad2deg")),
+    *(unary(name, in_float64(getattr(np, name)), REALS, ulp=1) for name in ("deg2rad", "rad2deg")),
     Row("divmod", np.divmod, pairs, signed_zeros=True),
     Row("round", np.round, rounding, ulp=2, takes_out=True),
 ]

@@ -20,7 +20,7 @@ BROADCASTS = [
 
 
 def rounded_once(reference):
-    """16-bit floats are computed in float32 and rounded; ml_dtypes lacks some of their functions."""
+    """16-bit floats are computed in float32 and rounded; ml_dtypes lacks some functions."""
 
     def call(*operands):
         dtypes = {x.dtype for x in operands if isinstance(x, np.ndarray)}

@@ -1,4 +1,4 @@
-"""Dtypes, layouts, the tensor and the way to a kernel. Nothing here imports from outside `_core`."""
+"""Dtypes, layouts, the tensor and the way to a kernel. Nothing here imports from above."""
 
 from strida import _native
 

@@ -21,8 +21,8 @@ _spent = 0
 
 def new_cache() -> dict[Any, Any]:
     """An empty cache. Read it directly, and write it with `remember`."""
-    _caches.append(cache := {})
-    return cache
+    _caches.append({})
+    return _caches[-1]
 
 
 def remember(cache: dict[Key, Value], key: Key, value: Value, weight: int = 1) -> Value:

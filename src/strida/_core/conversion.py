@@ -24,7 +24,7 @@ _BOOL, _INT, _UINT, _HUGE, _FLOAT, _COMPLEX, _OTHER = (1 << bit for bit in range
 
 
 class UnconvertibleError(TypeError):
-    """The object is nothing that a tensor could be made from, so an operator leaves it to the object."""
+    """No tensor can be made from the object, so an operator leaves the work to the object."""
 
 
 def _dtype_of_numbers(name: str, kinds: int) -> DType:
@@ -134,7 +134,7 @@ def as_tensor(name: str, data: object) -> Tensor:
 
 
 def as_operands(name: str, *values: Any) -> list[Operand]:
-    """Arguments as a primitive takes them: Python scalars stay weak, and lists follow meta tensors."""
+    """Arguments for a primitive: Python scalars stay weak, and lists follow meta tensors."""
     operands: list[Operand] = []
     for value in values:
         if not isinstance(value, Tensor) and type(value) not in WEAK_SPECS:

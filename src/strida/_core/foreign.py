@@ -84,7 +84,7 @@ def from_buffer(name: str, view: memoryview) -> tuple[Tensor, bool]:
 
 
 def from_array_interface(name: str, source: Any, interface: dict[str, Any]) -> tuple[Tensor, bool]:
-    """A tensor for NumPy's array interface, and whether it is a copy: big-endian numbers need one."""
+    """A tensor for NumPy's array interface, and whether it is a copy, as big-endian data is."""
     typestr = interface["typestr"]
     if interface.get("mask") is not None:
         raise TypeError(f"{name}: masked data is not supported")

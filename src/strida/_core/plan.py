@@ -29,7 +29,7 @@ _COUNTS = [pack("q", count) for count in range(lib.SD_MAX_OPERANDS + 1)]
 
 
 class Kernel:
-    """A C kernel of the selected instruction set, by its name in csrc/kernels/table.c."""
+    """A C kernel of the selected instruction set, which C calls `sd_<name>_kernel`."""
 
     __slots__ = ("address", "name", "words")
 

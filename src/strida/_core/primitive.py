@@ -101,7 +101,7 @@ class Primitive:
         if flags & WEAK:
             tensors = [
                 x if isinstance(x, Tensor) else scalar_tensor(self.name, x, dtype)
-                for x, dtype in zip(operands, plan.scalar_dtypes, strict=True)
+                for x, dtype in zip(tensors, plan.scalar_dtypes, strict=True)
             ]
         if out is not None and plan.result is out_spec:
             if self._run(plan, out, tensors):
@@ -170,7 +170,7 @@ class Primitive:
     def quick_plan(
         self, key: Hashable, specs: Sequence[Spec], params: Params = (), out: Spec | None = None
     ) -> Plan | None:
-        """The plan for a short dispatcher that missed `key`, or None if the call needs more care."""
+        """The plan for a short dispatcher that missed `key`, or None if it needs more care."""
         if self.replacements or key in self.quick_plans:
             return None
         for spec in specs:
@@ -266,7 +266,8 @@ def spec_of_out(name: str, out: object) -> Spec:
     """The spec of an `out` argument."""
     if not isinstance(out, Tensor):
         raise TypeError(f"{name}: out must be a tensor, not {type(out).__name__}")
-    return out._spec
+    spec: Spec = out._spec
+    return spec
 
 
 def deliver(name: str, result: Tensor, out: Tensor | None) -> Tensor:

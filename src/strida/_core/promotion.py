@@ -69,7 +69,7 @@ def promote(a: DType, b: DType) -> DType:
 
 
 def promote_all(dtypes: Iterable[DType]) -> DType:
-    """`promote` over at least one dtype. The highest kinds go first, so that order is immaterial."""
+    """`promote` over at least one dtype. The highest kinds go first, so any order will do."""
     result, *others = sorted(dtypes, key=lambda dtype: -_CATEGORY[dtype.kind])
     for dtype in others:
         result = promote(result, dtype)

@@ -1,4 +1,4 @@
-"""Checks and arithmetic on shapes, axes and strides. `name` is the operation, for error messages."""
+"""Checks and arithmetic on shapes, axes and strides. `name` is the operation, for errors."""
 
 from __future__ import annotations
 

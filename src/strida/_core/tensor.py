@@ -10,6 +10,8 @@ from strida._native import allocate, foreign_storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from strida._core.device import Device
     from strida._core.dtype import DType
     from strida._core.spec import Spec
@@ -150,7 +152,7 @@ class Tensor(TensorMethods):
         return count
 
 
-blank_tensor = object.__new__
+blank_tensor: Callable[[type[Tensor]], Tensor] = object.__new__
 
 
 def tensor_at(spec: Spec, storage: Storage, address: int) -> Tensor:
@@ -178,7 +180,8 @@ def new_tensor(name: str, spec: Spec) -> Tensor:
 def out_of_memory(name: str, spec: Spec) -> MemoryError:
     """The error for a result that could not be allocated."""
     return MemoryError(
-        f"{name}: unable to allocate {spec.nbytes:,} bytes for a {spec.dtype} tensor of shape {spec.shape}"
+        f"{name}: unable to allocate {spec.nbytes:,} bytes "
+        f"for a {spec.dtype} tensor of shape {spec.shape}"
     )
 
 

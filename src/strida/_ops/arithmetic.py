@@ -28,6 +28,40 @@ if TYPE_CHECKING:
     from strida._core.tensor import Tensor
     from strida._types import TensorLike
 
+__all__ = [
+    "abs",
+    "add",
+    "ceil",
+    "conj",
+    "copysign",
+    "deg2rad",
+    "divide",
+    "divmod",
+    "floor",
+    "floor_divide",
+    "fmax",
+    "fmin",
+    "fmod",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "nextafter",
+    "positive",
+    "pow",
+    "rad2deg",
+    "reciprocal",
+    "remainder",
+    "rint",
+    "round",
+    "sign",
+    "sqrt",
+    "square",
+    "subtract",
+    "trunc",
+    "trunc_divide",
+]
+
 _NONNEGATIVE = Kernel("nonnegative")
 
 

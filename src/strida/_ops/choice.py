@@ -16,6 +16,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from strida._types import TensorLike
 
+__all__ = ["clip", "isclose", "nan_to_num", "where"]
+
 _clip = Elementwise("clip", common_dtype)
 _INFINITY = float("inf")
 
@@ -37,7 +39,7 @@ def clip(
     a_min: TensorLike | None = None,
     a_max: TensorLike | None = None,
 ) -> Tensor:
-    """Each element, kept between `min` and `max` (or `a_min` and `a_max`); None leaves a side open."""
+    """Each element, kept between `min` and `max` (or `a_min` and `a_max`); None is no limit."""
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
         raise ValueError("clip: pass min and max, or a_min and a_max, but not both")
     x = as_tensor("clip", x)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from strida._core.spec import Spec
     from strida._types import DTypeLike, Order, TensorLike
 
+__all__ = ["astype", "cast", "copy", "copyto"]
+
 
 def _plan_cast(
     name: str, specs: Sequence[Spec], out: None, order: Order, dtype: DType | None = None

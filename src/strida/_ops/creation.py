@@ -19,6 +19,24 @@ if TYPE_CHECKING:
     from strida._core.tensor import Tensor
     from strida._types import DTypeLike, Order, ShapeLike, TensorLike
 
+__all__ = [
+    "array",
+    "asarray",
+    "ascontiguousarray",
+    "asfortranarray",
+    "empty",
+    "empty_like",
+    "eye",
+    "frombuffer",
+    "full",
+    "full_like",
+    "identity",
+    "ones",
+    "ones_like",
+    "zeros",
+    "zeros_like",
+]
+
 
 def dtype_or(dtype: DTypeLike | None, default: DType | None = None) -> DType:
     """A `dtype` argument, for which None means `default` or else the default float."""
@@ -266,7 +284,7 @@ def eye(
     M: int | None = None,
     device: str | None = None,
 ) -> Tensor:
-    """A matrix with ones on its diagonal `k` (positive: above the main one), and zeros elsewhere."""
+    """A matrix of zeros, with ones on its diagonal `k` (positive: above the main one)."""
     if M is not None and n_cols is not None:
         raise TypeError("eye: the number of columns is given twice")
     width = n_cols if M is None else M

@@ -12,6 +12,24 @@ if TYPE_CHECKING:
 
     from strida._types import DTypeLike, TensorLike
 
+__all__ = [
+    "can_cast",
+    "complexfloating",
+    "finfo",
+    "floating",
+    "generic",
+    "iinfo",
+    "inexact",
+    "integer",
+    "isdtype",
+    "issubdtype",
+    "number",
+    "promote_types",
+    "result_type",
+    "signedinteger",
+    "unsignedinteger",
+]
+
 _FLOAT_BITS = {
     float16: (5, 10),
     bfloat16: (8, 7),

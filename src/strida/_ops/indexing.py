@@ -27,7 +27,8 @@ def _position(item: Any, axis: int, size: int) -> int:
         position = as_index(item)
     except TypeError:
         raise IndexError(
-            f"index: only integers, slices, `...` and None are valid indices, not {type(item).__name__}"
+            "index: only integers, slices, `...` and None are valid indices, "
+            f"not {type(item).__name__}"
         ) from None
     if not -size <= position < size:
         raise IndexError(f"index: {position} is out of bounds for axis {axis} with size {size}")
@@ -106,12 +107,10 @@ def getitem(self: Tensor, index: Any, /) -> Tensor:
 def setitem(self: Tensor, index: Any, value: TensorLike, /) -> None:
     """Writes `value`, broadcast and cast, to the elements that `index` selects."""
     view = _view(self, index)
-    assign(
-        view,
-        value
-        if isinstance(value, Tensor) or type(value) in WEAK_SPECS
-        else convert("setitem", value, view.dtype),
-    )  # type: ignore[arg-type]
+    source: Any = value
+    if not isinstance(value, Tensor) and type(value) not in WEAK_SPECS:
+        source = convert("setitem", value, view.dtype)
+    assign(view, source)
 
 
 def iterate(self: Tensor, /) -> Iterator[Tensor]:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from strida._core.spec import Spec
     from strida._types import DTypeLike, TensorLike
 
+__all__ = ["concat", "stack"]
+
 
 def _plan_concat(
     name: str, specs: Sequence[Spec], out: None, axis: int, dtype: DType | None
@@ -115,7 +117,8 @@ def stack(
     for number, x in enumerate(tensors):
         if x.shape != tensors[0].shape:
             raise ValueError(
-                f"stack: shapes must match, but tensor 0 has {tensors[0].shape} and tensor {number} has {x.shape}"
+                f"stack: shapes must match, but tensor 0 has {tensors[0].shape} "
+                f"and tensor {number} has {x.shape}"
             )
     axis = normalize_axis("stack", axis, tensors[0].ndim + 1)
     return concat([expand_dims(x, axis) for x in tensors], axis, out, dtype=dtype, casting=casting)

@@ -22,6 +22,29 @@ if TYPE_CHECKING:
 
     from strida._types import BinaryFunction, Operand
 
+__all__ = [
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "equal",
+    "greater",
+    "greater_equal",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "less",
+    "less_equal",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "not_equal",
+    "signbit",
+]
+
 
 class _Comparison(Elementwise):
     """Compares integer tensors with Python integers of any size, as NumPy does."""

@@ -2,6 +2,33 @@
 
 from strida._ops.elementwise import binary, to_float, unary
 
+__all__ = [
+    "acos",
+    "acosh",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "cbrt",
+    "cos",
+    "cosh",
+    "erf",
+    "exp",
+    "exp2",
+    "expm1",
+    "hypot",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
+    "sin",
+    "sinh",
+    "tan",
+    "tanh",
+]
+
 exp = unary("exp", to_float, "e to the power of each element.")
 exp2 = unary("exp2", to_float, "2 to the power of each element.")
 expm1 = unary("expm1", to_float, "`exp(x) - 1`, accurate near zero.")

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from strida._core.tensor import Tensor
     from strida._types import TensorLike
 
+__all__ = ["pad"]
+
 _MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
 

@@ -108,7 +108,8 @@ def as_pairs(
         return expanded(pairs, (ndim, 2))
     except ValueError:
         raise ValueError(
-            f"{name}: {what} of shape {pairs.shape} gives no (before, after) pair for each of {ndim} axes"
+            f"{name}: {what} of shape {pairs.shape} "
+            f"gives no (before, after) pair for each of {ndim} axes"
         ) from None
 
 

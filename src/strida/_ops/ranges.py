@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from strida._core.spec import Spec
     from strida._types import DTypeLike, ShapeLike, TensorLike
 
+__all__ = ["arange", "iota", "linspace", "logspace"]
+
 _ARANGE = Kernel("arange")
 
 
@@ -135,7 +137,7 @@ def linspace(
     *,
     device: str | None = None,
 ) -> Any:
-    """`num` evenly spaced numbers from `start` to `stop`; with `retstep`, those and their spacing."""
+    """`num` evenly spaced numbers from `start` to `stop`; with `retstep`, their spacing too."""
     count = as_int("linspace", num, "num")
     if count < 0:
         raise ValueError(f"linspace: the number of samples cannot be negative: {count}")

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
     Axis = int | tuple[int, ...] | None
 
+__all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"]
+
 _REDUCE = Kernel("reduce")
 
 
@@ -32,11 +34,9 @@ def as_axis(name: str, axis: AxisLike | None) -> Axis:
     """An `axis` argument as a plan's parameter."""
     if axis is None or type(axis) is int:
         return axis
-    return (
-        as_ints(name, axis, "an axis")
-        if hasattr(axis, "__len__") and getattr(axis, "ndim", 1)
-        else as_int(name, axis, "an axis")
-    )
+    if hasattr(axis, "__len__") and getattr(axis, "ndim", 1) != 0:
+        return as_ints(name, axis, "an axis")
+    return as_int(name, axis, "an axis")
 
 
 def reduced_axes(name: str, axis: Axis, ndim: int) -> tuple[int, ...]:
@@ -68,7 +68,7 @@ def _reduction(
     default: Callable[[DType], DType],
     widen: Callable[[DType], DType] | None = None,
 ) -> Primitive:
-    """`default` gives the result's dtype from the input's, and `widen` the work's from the result's."""
+    """`default` maps the input's dtype to the result's, and `widen` that to the work's."""
     finds_index = code in (lib.SD_ARGMAX, lib.SD_ARGMIN)
     needs_elements = name in ("max", "min", "argmax", "argmin")
 
@@ -87,7 +87,8 @@ def _reduction(
             bits |= 1 << number
             if needs_elements and not source.shape[number]:
                 raise ValueError(
-                    f"{name}: axis {number} of shape {source.shape} is empty, and there is no identity"
+                    f"{name}: axis {number} of shape {source.shape} is empty, "
+                    "and there is no identity"
                 )
         dtype = dtype or default(source.dtype)
         work = work_dtype(source.dtype if finds_index else widen(dtype) if widen else dtype)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from strida._core.tensor import Tensor
     from strida._types import DTypeLike, TensorLike
 
+__all__ = ["imag", "may_share_memory", "real"]
+
 
 def _relayout_part(name: str, spec: Spec, part: int) -> tuple[Spec, int]:
     dtype = real_dtype(spec.dtype)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from strida._core.tensor import Tensor
     from strida._types import Shape, ShapeLike, TensorLike
 
+__all__ = ["flatten", "ravel", "reshape"]
+
 
 class _NeedsCopy(Exception):
     """No strides give the new shape."""
@@ -147,7 +149,7 @@ def flatten(
     """A copy with the axes from `start_axis` to `end_axis` joined. `flatten("F")` is NumPy's."""
     x = as_tensor("flatten", x)
     if isinstance(start_axis, str):
-        start_axis, order = 0, start_axis
+        return flatten(x, 0, end_axis, order=start_axis)
     shape = x.shape or (1,)
     first, last = (normalize_axis("flatten", axis, len(shape)) for axis in (start_axis, end_axis))
     if first > last:

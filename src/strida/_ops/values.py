@@ -82,7 +82,8 @@ def to_bool(self: Tensor, /) -> bool:
     """The truth of the only element."""
     if self._spec.size != 1:
         raise ValueError(
-            f"bool: the truth value of a tensor of shape {self.shape} is ambiguous; use any() or all()"
+            f"bool: the truth value of a tensor of shape {self.shape} is ambiguous; "
+            "use any() or all()"
         )
     return bool(item(readable("bool", self)))
 
@@ -127,7 +128,7 @@ def to_rounded(self: Tensor, ndigits: int | None = None, /) -> Any:
 def contains(self: Tensor, value: Any, /) -> bool:
     """Whether any element equals `value`."""
     try:
-        operands = as_operands("in", self, value)
+        _, wanted = as_operands("in", self, value)
     except UnconvertibleError:
         return False
-    return bool(equal(*operands).any())
+    return bool(equal(self, wanted).any())

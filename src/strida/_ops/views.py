@@ -1,4 +1,4 @@
-"""Views that select and rearrange axes: permute, expand, shrink, flip, and those built like them."""
+"""Views that select and rearrange axes: permute, expand, shrink, flip, and their kin."""
 
 from __future__ import annotations
 
@@ -15,6 +15,21 @@ if TYPE_CHECKING:
     from strida._core.tensor import Tensor
     from strida._core.view import Selection
     from strida._types import AxisLike, Shape, ShapeLike, TensorLike
+
+__all__ = [
+    "broadcast_arrays",
+    "broadcast_shapes",
+    "broadcast_to",
+    "expand_dims",
+    "flip",
+    "matrix_transpose",
+    "moveaxis",
+    "permute",
+    "permute_dims",
+    "squeeze",
+    "swapaxes",
+    "transpose",
+]
 
 
 def _whole_axes(shape: Shape, sources: Iterable[int | None]) -> Selection:

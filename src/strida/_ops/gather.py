@@ -1,0 +1,3 @@
+"""Reading and writing at indices."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Selecting by truth value."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The matrix product."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Tensors as text."""
+
+__all__: list[str] = []
