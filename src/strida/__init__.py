@@ -58,6 +58,7 @@ from strida._ops.reinterpret import *
 from strida._ops.reshape import *
 from strida._ops.sampling import *
 from strida._ops.views import *
+from strida._ops.windows import *
 from strida._version import __version__ as __version__
 
 e = 2.718281828459045

@@ -22,6 +22,7 @@ from strida._ops import (
     reshape as reshaping,
     values,
     views,
+    windows,
 )
 from strida._ops.elementwise import in_place, operator, reflected
 
@@ -143,6 +144,7 @@ class TensorMethods:
     argmin = reduce.argmin
     any = reduce.any
     all = reduce.all
+    trace = windows.trace
 
     # Indexing
     __getitem__ = indexing.getitem
@@ -165,6 +167,7 @@ class TensorMethods:
     squeeze = views.squeeze
     unsqueeze = views.expand_dims
     view = reinterpret.view
+    diagonal = windows.diagonal
     T = attribute(views.permuted, "A view with the axes reversed.")
     mT = attribute(views.matrix_transpose)
     real = attribute(reinterpret.real, settable=True)

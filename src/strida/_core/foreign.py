@@ -26,13 +26,28 @@ def _over(spec: Spec, storage: Storage, offset: int) -> Tensor:
     return tensor_at(spec, storage, storage._address + offset)
 
 
-def _spec_and_span(name: str, dtype: DType, shape: Any, strides: Any) -> tuple[Spec, int, int]:
+def strided_spec(name: str, dtype: DType, shape: Any, strides: Any) -> Spec:
+    """A spec from a shape and byte strides that nobody has checked."""
     sizes = as_shape(name, shape)
     steps = None if strides is None else as_ints(name, strides, "a stride")
     if steps is not None and (len(steps) != len(sizes) or any(abs(s) >> 63 for s in steps)):
         raise ValueError(f"{name}: strides {steps} do not suit shape {sizes}")
-    spec = make_spec(name, dtype, sizes, steps)
-    return spec, *span(sizes, spec.strides, dtype.itemsize)
+    return make_spec(name, dtype, sizes, steps)
+
+
+def _spec_and_span(name: str, dtype: DType, shape: Any, strides: Any) -> tuple[Spec, int, int]:
+    spec = strided_spec(name, dtype, shape, strides)
+    return spec, *span(spec.shape, spec.strides, dtype.itemsize)
+
+
+def check_within(name: str, storage: Storage, spec: Spec, offset: int) -> None:
+    """Raises unless a tensor that starts `offset` bytes into a storage lies within it."""
+    low, high = span(spec.shape, spec.strides, spec.dtype.itemsize)
+    if offset + low < 0 or offset + high > storage.nbytes:
+        raise ValueError(
+            f"{name}: shape {spec.shape} with strides {spec.strides} at offset {offset} "
+            f"reaches outside the {storage.nbytes} bytes of memory"
+        )
 
 
 def byte_storage(name: str, buffer: Any) -> Storage:
@@ -50,12 +65,8 @@ def over_bytes(
     name: str, storage: Storage, dtype: DType, shape: Any, strides: Any, offset: int
 ) -> Tensor:
     """A tensor that starts `offset` bytes into a storage, and is checked to lie within it."""
-    spec, low, high = _spec_and_span(name, dtype, shape, strides)
-    if offset + low < 0 or offset + high > storage.nbytes:
-        raise ValueError(
-            f"{name}: shape {spec.shape} with strides {spec.strides} at offset {offset} "
-            f"reaches outside the {storage.nbytes} bytes of memory"
-        )
+    spec = strided_spec(name, dtype, shape, strides)
+    check_within(name, storage, spec, offset)
     return _over(spec, storage, offset)
 
 
