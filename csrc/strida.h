@@ -21,6 +21,10 @@ enum sd_dtype {
     SD_float64,
     SD_complex64,
     SD_complex128,
+    SD_float8_e4m3fn, /* from here on for storage only: they are cast and moved, never computed in
+                       */
+    SD_float8_e5m2,
+    SD_int4,
     SD_DTYPE_COUNT
 };
 

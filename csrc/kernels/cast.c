@@ -15,10 +15,18 @@ typedef struct {
     int to_dtype;
 } cast_run;
 
+/* The storage types have loops to and from float32, and from the dtypes that float32 would round
+ * too early. Their other casts go by way of float32. */
+SD_INLINE bool goes_by_float32(int to_dtype, int from_dtype) {
+    if (to_dtype == SD_float32 || from_dtype == SD_float32) return false;
+    if (from_dtype == SD_float64 || from_dtype == SD_complex128) return false;
+    return to_dtype >= SD_float8_e4m3fn || from_dtype >= SD_float8_e4m3fn;
+}
+
 SD_INLINE void cast(char *restrict to, int to_dtype, const char *restrict from, int from_dtype,
                     int64_t count) {
     int64_t i = 0;
-    if (to_dtype == from_dtype) return; /* a copy, which never comes here */
+    if (to_dtype == from_dtype || goes_by_float32(to_dtype, from_dtype)) return; /* never here */
     if (from_dtype == SD_float16 && to_dtype == SD_float32)
         for (; i + LANES32 <= count; i += LANES32)
             store_bits(to + 4 * i, (vbits)load_float16(from + 2 * i));
@@ -47,7 +55,17 @@ static void cast_contiguous(char *to, int to_dtype, const char *from, int from_d
 #define X(name, bytes) [SD_##name] = from_##name,
     static void (*const loops[])(const cast_run *) = {SD_DTYPES(X)};
 #undef X
-    loops[from_dtype](&(cast_run){to, from, count, to_dtype});
+    if (!goes_by_float32(to_dtype, from_dtype)) {
+        loops[from_dtype](&(cast_run){to, from, count, to_dtype});
+        return;
+    }
+    _Alignas(SD_CACHE_LINE) char singles[STAGE_ELEMENTS * 4];
+    for (int64_t at = 0; at < count; at += STAGE_ELEMENTS) {
+        int64_t some = sd_min(STAGE_ELEMENTS, count - at);
+        loops[from_dtype](
+            &(cast_run){singles, from + at * sd_item_size(from_dtype), some, SD_float32});
+        from_float32(&(cast_run){to + at * sd_item_size(to_dtype), singles, some, to_dtype});
+    }
 }
 
 /* At most STAGE_ELEMENTS, through dense copies of whichever sides are not dense. */

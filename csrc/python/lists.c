@@ -169,7 +169,7 @@ PyObject *sd_py_store_lists(PyObject *module, PyObject *args) {
 static PyObject *load_number(const char *from, int dtype) {
     if (dtype == SD_boolean) return PyBool_FromLong(*from);
     if (dtype == SD_uint64) return PyLong_FromUnsignedLongLong(*(const sd_uint64 *)from);
-    if (sd_is_integer(dtype)) {
+    if (sd_is_integer(dtype) || dtype == SD_int4) {
         int64_t whole;
         sd_convert((char *)&whole, SD_int64, from, dtype);
         return PyLong_FromLongLong(whole);

@@ -37,7 +37,10 @@
     X(float32, 4) \
     X(float64, 8) \
     X(complex64, 8) \
-    X(complex128, 16)
+    X(complex128, 16) \
+    X(float8_e4m3fn, 1) \
+    X(float8_e5m2, 1) \
+    X(int4, 1)
 
 #define SD_MAX_ITEM 16
 

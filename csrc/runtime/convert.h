@@ -2,7 +2,8 @@
  * it folds to a few instructions, which is how kernels/cast.c gets its loops.
  *
  * Integers wrap. Floats saturate into integers, with NaN as 0. Complex numbers lose their
- * imaginary part, except that either part makes a bool true. Every result is rounded once. */
+ * imaginary part, except that either part makes a bool true. Every result is rounded once. The
+ * storage types, int4 too, count as floating here: everything rounds and saturates into them. */
 #pragma once
 
 #include "simd/narrow.h"
@@ -22,6 +23,9 @@ SD_INLINE void sd_store_floating(char *to, int dtype, float for_narrowing, float
                                  double wide) {
     if (dtype == SD_float16) *(sd_uint16 *)to = narrow_to_float16(for_narrowing);
     if (dtype == SD_bfloat16) *(sd_uint16 *)to = narrow_to_bfloat16(for_narrowing);
+    if (dtype == SD_float8_e4m3fn) *(sd_uint8 *)to = narrow_to_float8(for_narrowing, 3, 448, 0x7f);
+    if (dtype == SD_float8_e5m2) *(sd_uint8 *)to = narrow_to_float8(for_narrowing, 2, 57344, 0x7e);
+    if (dtype == SD_int4) *(sd_uint8 *)to = narrow_to_int4(for_narrowing);
     if (dtype == SD_float32 || dtype == SD_complex64) *(sd_float32 *)to = single;
     if (dtype == SD_float64 || dtype == SD_complex128) *(sd_float64 *)to = wide;
     if (dtype == SD_complex64) ((sd_float32 *)to)[1] = 0;
@@ -126,5 +130,8 @@ SD_INLINE void sd_convert(char *to, int dtype, const char *from, int from_dtype)
     case SD_float64: sd_store_double(to, dtype, doubles[0]); break;
     case SD_complex64: sd_store_complex(to, dtype, singles[0], singles[1]); break;
     case SD_complex128: sd_store_complex(to, dtype, doubles[0], doubles[1]); break;
+    case SD_float8_e4m3fn: sd_store_float(to, dtype, widen_float8_e4m3fn((uint8_t)*from)); break;
+    case SD_float8_e5m2: sd_store_float(to, dtype, widen_float8_e5m2((uint8_t)*from)); break;
+    case SD_int4: sd_store_int32(to, dtype, widen_int4((uint8_t)*from)); break;
     }
 }

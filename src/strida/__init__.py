@@ -8,9 +8,12 @@ from strida._core.dtype import (
     bool_ as bool_,
     complex64 as complex64,
     complex128 as complex128,
+    float8_e4m3fn as float8_e4m3fn,
+    float8_e5m2 as float8_e5m2,
     float16 as float16,
     float32 as float32,
     float64 as float64,
+    int4 as int4,
     int8 as int8,
     int16 as int16,
     int32 as int32,
@@ -41,9 +44,11 @@ from strida._ops.arithmetic import *
 from strida._ops.choice import *
 from strida._ops.copying import *
 from strida._ops.creation import *
+from strida._ops.curves import *
 from strida._ops.dtypes import *
 from strida._ops.einsum import *
 from strida._ops.gather import *
+from strida._ops.histogram import *
 from strida._ops.join import *
 from strida._ops.logic import *
 from strida._ops.masks import *
@@ -52,11 +57,17 @@ from strida._ops.matmul import *
 from strida._ops.pad import *
 from strida._ops.printing import *
 from strida._ops.products import *
+from strida._ops.quantization import *
 from strida._ops.ranges import *
 from strida._ops.reduce import *
 from strida._ops.reinterpret import *
 from strida._ops.reshape import *
 from strida._ops.sampling import *
+from strida._ops.scan import *
+from strida._ops.search import *
+from strida._ops.sets import *
+from strida._ops.sort import *
+from strida._ops.statistics import *
 from strida._ops.views import *
 from strida._ops.windows import *
 from strida._version import __version__ as __version__
@@ -69,6 +80,7 @@ newaxis = None
 
 dtype = _DType
 bool = bool_
+float8 = float8_e4m3fn
 intp = int64
 ndarray = Tensor
 

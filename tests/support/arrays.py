@@ -15,6 +15,7 @@ FLOATS = [*HALVES, np.dtype("f4"), np.dtype("f8")]
 COMPLEX = [np.dtype("c8"), np.dtype("c16")]
 REALS = BOOL + INTEGERS + FLOATS
 DTYPES = REALS + COMPLEX
+STORED = [np.dtype(getattr(ml_dtypes, name)) for name in ("float8_e4m3fn", "float8_e5m2", "int4")]
 
 
 def is_inexact(dtype):

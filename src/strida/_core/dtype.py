@@ -117,8 +117,12 @@ float32 = _define("float32", "f", 4, "float", "f", "single")
 float64 = _define("float64", "f", 8, "double", "d", "float", "double")
 complex64 = _define("complex64", "c", 8, "float _Complex", "F", "csingle")
 complex128 = _define("complex128", "c", 16, "double _Complex", "D", "complex", "cdouble")
+float8_e4m3fn = _define("float8_e4m3fn", "f", 1, "uint8_t", "float8", standard=False)
+float8_e5m2 = _define("float8_e5m2", "f", 1, "uint8_t", standard=False)
+int4 = _define("int4", "i", 1, "int8_t", standard=False)
 
 ALL = tuple(dict.fromkeys(_by_name.values()))
+FOR_STORAGE = frozenset((float8_e4m3fn, float8_e5m2, int4))  # cast and moved, never computed in
 
 
 def sized(kind: str, itemsize: int) -> DType:

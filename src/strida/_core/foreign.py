@@ -100,8 +100,8 @@ def from_array_interface(name: str, source: Any, interface: dict[str, Any]) -> t
     if interface.get("mask") is not None:
         raise TypeError(f"{name}: masked data is not supported")
     try:
-        # The interface knows ml_dtypes' types only as opaque bytes.
-        dtype = DType(getattr(source, "dtype", typestr) if typestr[1] == "V" else typestr[1:])
+        opaque = typestr[1] == "V" or typestr[1:] == "f1"  # how ml_dtypes' types appear
+        dtype = DType(getattr(source, "dtype", typestr) if opaque else typestr[1:])
     except TypeError:
         raise TypeError(f"{name}: no dtype holds {getattr(source, 'dtype', typestr)!r}") from None
     data, shape, strides = interface.get("data"), interface["shape"], interface.get("strides")

@@ -3,7 +3,16 @@
 from __future__ import annotations
 
 from strida._core.cache import clear_caches
-from strida._core.dtype import DType, bfloat16, complex128, float32, float64, real_dtype, sized
+from strida._core.dtype import (
+    FOR_STORAGE,
+    DType,
+    bfloat16,
+    complex128,
+    float32,
+    float64,
+    real_dtype,
+    sized,
+)
 from strida._core.spec import WEAK
 
 TYPE_CHECKING = False
@@ -55,7 +64,11 @@ def promote(a: DType, b: DType) -> DType:
     """The smallest dtype that both can be cast to safely."""
     if _KIND_ORDER.index(a.kind) > _KIND_ORDER.index(b.kind):
         a, b = b, a
-    if a is b or a.kind == "b":
+    if a is b:
+        return b
+    if a in FOR_STORAGE or b in FOR_STORAGE:
+        raise TypeError(f"{a} and {b} have no common dtype: storage dtypes need an astype first")
+    if a.kind == "b":
         return b
     if a.kind == b.kind:
         if a.itemsize == b.itemsize:  # the two 16-bit floats
@@ -96,6 +109,11 @@ def is_castable(source: DType, target: DType, casting: str) -> bool:
     """Whether NumPy's rule `casting` allows the cast."""
     if casting == "same_kind":
         return _KIND_ORDER.index(source.kind) <= _KIND_ORDER.index(target.kind)
+    if casting == "safe" and (source in FOR_STORAGE or target in FOR_STORAGE):
+        holder = sized("i", 1) if source.kind == "i" else sized("f", 2)  # of all its values
+        widens = source in FOR_STORAGE and target not in FOR_STORAGE
+        exact = widens and (target is bfloat16 or is_castable(holder, target, casting))
+        return exact or source is target or source.kind == "b"
     if casting == "safe":
         return promote(source, target) is target
     if casting not in ("no", "equiv", "unsafe"):
@@ -109,3 +127,10 @@ def check_cast(name: str, source: DType, target: DType, casting: str = "same_kin
     """Raises unless `is_castable`."""
     if not is_castable(source, target, casting):
         raise TypeError(f"{name}: cannot cast {source} to {target} under the rule {casting!r}")
+
+
+def check_computable(name: str, specs: Iterable[Spec]) -> None:
+    """Raises if an operand has a dtype that is for storage only."""
+    for spec in specs:
+        if spec.dtype in FOR_STORAGE:
+            raise TypeError(f"{name}: {spec.dtype} is for storage; use astype or dequantize first")

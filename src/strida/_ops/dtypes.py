@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from strida._core.dtype import DType, bfloat16, float16, float32, float64, real_dtype
+from strida._core.dtype import (
+    DType,
+    bfloat16,
+    float8_e4m3fn,
+    float8_e5m2,
+    float16,
+    float32,
+    float64,
+    int4,
+    real_dtype,
+)
 from strida._core.promotion import common_dtype, is_castable, promote
 from strida._core.spec import WEAK_SPECS, scalar_spec
 
@@ -30,12 +40,14 @@ __all__ = [
     "unsignedinteger",
 ]
 
-_FLOAT_BITS = {
+_FLOAT_BITS = {  # of the exponent and of the fraction
+    float8_e4m3fn: (4, 3),
+    float8_e5m2: (5, 2),
     float16: (5, 10),
     bfloat16: (8, 7),
     float32: (8, 23),
     float64: (11, 52),
-}  # exponent, fraction
+}
 _KINDS = {
     "bool": "b",
     "signed integer": "i",
@@ -143,6 +155,8 @@ class finfo:
         self.eps: float = 2.0**-self.nmant
         self.epsneg = self.eps / 2
         self.max: float = (2 - self.eps) * 2.0 ** (self.maxexp - 1)
+        if self.dtype is float8_e4m3fn:  # it has no infinity, and numbers take that exponent
+            self.maxexp, self.max = 9, 448.0
         self.min = -self.max
         self.smallest_normal: float = 2.0**self.minexp
         self.tiny = self.smallest_normal
@@ -161,7 +175,7 @@ class iinfo:
         self.dtype = _dtype_of(type)
         if self.dtype.kind not in "iu":
             raise ValueError(f"iinfo: {self.dtype} is not an integer dtype; use finfo")
-        self.bits = 8 * self.dtype.itemsize
+        self.bits = 4 if self.dtype is int4 else 8 * self.dtype.itemsize
         self.min = -(1 << self.bits - 1) if self.dtype.kind == "i" else 0
         self.max = self.min + (1 << self.bits) - 1
 

@@ -4,12 +4,28 @@ from __future__ import annotations
 
 from strida._core.cache import new_cache, remember
 from strida._core.conversion import UnconvertibleError, as_operands, convert
-from strida._core.dtype import DType, bool_, float64, int8, int64, uint64, work_dtype
+from strida._core.dtype import (
+    FOR_STORAGE,
+    DType,
+    bool_,
+    float64,
+    int8,
+    int64,
+    uint8,
+    uint64,
+    work_dtype,
+)
 from strida._core.plan import MAP, Launch, Plan, check_writable
 from strida._core.primitive import PRIMITIVES, Primitive, run1, run2, spec_of_out
-from strida._core.promotion import check_cast, common_dtype, float_dtype, promote_all
+from strida._core.promotion import (
+    check_cast,
+    check_computable,
+    common_dtype,
+    float_dtype,
+    promote_all,
+)
 from strida._core.shapes import broadcast, broadcasts_to
-from strida._core.spec import ELEMENT_VIEW, WEAK, WEAK_SPECS, scalar_spec, spec_like
+from strida._core.spec import ELEMENT_VIEW, WEAK, WEAK_SPECS, make_spec, scalar_spec, spec_like
 from strida._core.tensor import Tensor
 from strida._native import lib, store_scalar
 
@@ -86,6 +102,7 @@ class Elementwise(Primitive):
 
     def signature(self, specs: Sequence[Spec]) -> tuple[int, tuple[DType, ...], DType]:
         """The address of the C loop (0 for a copy), the operands' dtypes and the result's."""
+        check_computable(self.name, specs)
         chosen = self.rule(specs)
         dtypes = chosen if isinstance(chosen, tuple) else (chosen,) * len(specs)
         first, last, name = dtypes[0], dtypes[-1], self.name.encode()
@@ -162,7 +179,27 @@ def _choice_dtypes(specs: Sequence[Spec]) -> tuple[DType, ...]:
     return bool_, dtype, dtype
 
 
-choose = Elementwise("where", _choice_dtypes)
+class _Choice(Elementwise):
+    """Chooses among the elements of a storage dtype as bytes."""
+
+    def make_plan(self, name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
+        stored = [spec.dtype for spec in specs[1:] if spec.dtype in FOR_STORAGE]
+        if not stored or common_dtype(specs[1:]) is not stored[0]:
+            return super().make_plan(name, specs, out)
+        dtype = stored[0]
+        fits = out is not None and out.dtype is dtype
+        as_bytes = [
+            make_spec(name, uint8, spec.shape, spec.strides, spec.flags & ~WEAK)
+            for spec in (*specs[1:], *([out] if out and fits else []))
+        ]
+        plan = super().make_plan(name, [specs[0], *as_bytes[:2]], as_bytes[2] if fits else None)
+        result = plan.result
+        plan.result = out if out and fits else make_spec(name, dtype, result.shape, result.strides)
+        plan.scalar_dtypes = (bool_, dtype, dtype)
+        return plan
+
+
+choose = _Choice("where", _choice_dtypes)
 
 
 def assign_where(name: str, target: Tensor, value: Tensor, mask: TensorLike) -> Tensor:

@@ -6,7 +6,7 @@ from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import DType, bool_, float64, int64, uint64, work_dtype
 from strida._core.plan import Kernel, Launch, Plan, result_spec
 from strida._core.primitive import Primitive, deliver, spec_of_out
-from strida._core.promotion import promote
+from strida._core.promotion import check_computable, promote
 from strida._core.shapes import as_int, as_ints, normalize_axes, normalize_axis
 from strida._core.tensor import Tensor
 from strida._native import lib
@@ -80,6 +80,7 @@ def _reduction(
         keepdims: bool,
         dtype: DType | None = None,
     ) -> Plan:
+        check_computable(name, specs)
         (source,) = specs
         axes = reduced_axes(name, axis, source.ndim)
         bits = 0

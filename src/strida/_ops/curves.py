@@ -1,0 +1,3 @@
+"""Sampled curves."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Counting."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Searching sorted tensors."""
+
+__all__: list[str] = []
