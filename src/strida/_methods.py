@@ -17,6 +17,7 @@ from strida._ops import (
     indexing,
     logic,
     padded,
+    printing,
     reduce,
     reinterpret,
     reshape as reshaping,
@@ -193,6 +194,9 @@ class TensorMethods:
     __complex__ = values.to_complex
     __index__ = values.to_index
     __hash__ = values.to_hash
+    __repr__ = printing.to_repr
+    __str__ = printing.to_str
+    __format__ = printing.to_format
 
     # NumPy
     numpy = numpy_export.numpy
