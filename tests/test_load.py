@@ -8,6 +8,7 @@ import os
 import pickle
 import zipfile
 
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -62,6 +63,17 @@ def test_every_dtype_with_empty_and_0d_tensors(rng, path, mmap):
     }
     safetensors.numpy.save_file(arrays, path)
     assert_holds(sd.load(path, mmap), arrays)
+
+
+@pytest.mark.parametrize(
+    ("code", "name"), [("F8_E4M3", "float8_e4m3fn"), ("F8_E5M2", "float8_e5m2")]
+)
+def test_float8(code, name):
+    patterns = bytes(range(256))
+    x = sd.load(io.BytesIO(framed({"x": entry(code, [256], [0, 256])}, patterns)))["x"]
+    assert x.dtype == name
+    expected = np.frombuffer(patterns, getattr(ml_dtypes, name)).astype(np.float32)
+    assert_matches(x.astype(sd.float32), expected)
 
 
 @either_way

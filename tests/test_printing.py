@@ -115,7 +115,18 @@ def test_bfloat16_digits_are_the_fewest_that_read_back():
             assert ml_dtypes.bfloat16(float(f"{float(value):.{length - 2}e}")) != value
 
 
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2"])
+def test_every_float8_reads_back(name):
+    x = sd.arange(256, dtype=sd.uint8).view(name)
+    expected = np.array(x.tolist())
+    for words in ([str(item) for item in x], str(x)[1:-1].split()):
+        read_back = np.array(words, float).astype(getattr(ml_dtypes, name))
+        np.testing.assert_array_equal(read_back.astype(float), expected)
+
+
 def test_examples():
+    assert repr(sd.asarray([-8, 7], sd.int4)) == "tensor([-8,  7], dtype=int4)"
+    assert repr(sd.asarray([0.1, 448], sd.float8)) == "tensor([  0.1, 448. ], dtype=float8_e4m3fn)"
     assert repr(sd.asarray([1, 2], sd.float32)) == "tensor([1., 2.], dtype=float32)"
     assert repr(sd.asarray([0.1, 3.14159, 92], sd.bfloat16)) == (
         "tensor([ 0.1 ,  3.14, 92.  ], dtype=bfloat16)"
