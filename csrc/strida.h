@@ -64,10 +64,16 @@ uintptr_t sd_find_loop(const char *name, int first_dtype, int last_dtype);
 size_t sd_plan_size(uintptr_t kernel);
 int sd_prepare(uintptr_t plan, uintptr_t kernel, const char *request);
 
-/* Runs a plan on the operands at these addresses. The numbered forms spare Python a list. */
+/* Runs a plan on the operands at these addresses. */
 int sd_launch(uintptr_t plan, const uintptr_t *addresses);
-int sd_launch1(uintptr_t plan, uintptr_t out, uintptr_t a);
-int sd_launch2(uintptr_t plan, uintptr_t out, uintptr_t a, uintptr_t b);
+
+/* A program is a run of int64 that ends in 0. Each step is a plan and a number of bindings, then
+ * for each of the plan's operands a place in `addresses` and an offset from it. A step with no
+ * bindings takes `addresses` as they are. The first step that fails ends the run. */
+int sd_run_program(const char *program, const uintptr_t *addresses);
+
+/* Whether a program is too short to be worth letting go of the GIL. */
+int sd_is_brief(const char *program);
 
 void sd_set_threads(int count);
 int sd_get_threads(void);

@@ -46,7 +46,7 @@ static int store_integer(char *to, int dtype, PyObject *number) {
     return -1;
 }
 
-static int store_number(char *to, int dtype, PyObject *number) {
+int sd_store_number(char *to, int dtype, PyObject *number) {
     if (PyLong_Check(number)) return store_integer(to, dtype, number);
     if (PyFloat_Check(number)) {
         sd_store_double(to, dtype, PyFloat_AsDouble(number));
@@ -66,7 +66,7 @@ PyObject *sd_py_store_scalar(PyObject *module, PyObject *const *args, Py_ssize_t
     char *data;
     int dtype = (int)PyLong_AsLong(args[1]);
     PyObject *storage = sd_new_storage((size_t)sd_item_size(dtype), &data);
-    if (storage && store_number(data, dtype, args[0]) < 0) Py_CLEAR(storage);
+    if (storage && sd_store_number(data, dtype, args[0]) < 0) Py_CLEAR(storage);
     return storage;
 }
 
@@ -144,7 +144,7 @@ PyObject *sd_py_survey_lists(PyObject *module, PyObject *nested) {
 }
 
 static int store_nested(char *to, const sd_layout *layout, int axis, PyObject *object) {
-    if (axis == layout->ndim) return store_number(to, layout->dtype, object);
+    if (axis == layout->ndim) return sd_store_number(to, layout->dtype, object);
     if (length_of(object) != layout->shape[axis]) {
         PyErr_SetString(PyExc_RuntimeError, "asarray: a list changed size while it was read");
         return -1;

@@ -11,6 +11,8 @@ static PyMethodDef functions[] = {
     {"survey_lists", sd_py_survey_lists, METH_O, NULL},
     {"store_lists", sd_py_store_lists, METH_VARARGS, NULL},
     {"load_lists", FASTCALL(sd_py_load_lists), NULL},
+    {"set_operand_types", sd_py_set_operand_types, METH_VARARGS, NULL},
+    {"run_cached", FASTCALL(sd_py_run_cached), NULL},
     {"literal_key", sd_py_literal_key, METH_O, NULL},
     {0},
 };
@@ -19,7 +21,8 @@ static PyMethodDef functions[] = {
 int sd_export_to_python(uintptr_t address) {
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *module = (PyObject *)address;
-    bool failed = PyModule_AddFunctions(module, functions) < 0 || sd_add_storage(module) < 0;
+    bool failed = PyModule_AddFunctions(module, functions) < 0 || sd_add_storage(module) < 0 ||
+                  sd_add_tensor_slots(module) < 0;
     PyErr_Clear();
     PyGILState_Release(gil);
     return failed ? SD_NO_MEMORY : SD_OK;

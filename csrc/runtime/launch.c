@@ -29,6 +29,7 @@ int sd_prepare(uintptr_t address, uintptr_t kernel, const char *packed) {
     for (int i = 0; i < request.count; i++) {
         words = sd_read_layout(&request.operand[i], words);
         measure_span(&request.operand[i], &plan->low[i], &plan->high[i]);
+        plan->largest = sd_max(plan->largest, sd_layout_size(&request.operand[i]));
     }
     request.params = words;
     return ((const sd_kernel *)kernel)->prepare(plan, &request);
@@ -53,10 +54,24 @@ int sd_launch(uintptr_t address, const uintptr_t *addresses) {
     return launch(plan, data, plan->count);
 }
 
-int sd_launch1(uintptr_t plan, uintptr_t out, uintptr_t a) {
-    return launch((const sd_plan *)plan, (char *[]){(char *)out, (char *)a}, 2);
+static const sd_int64 *next_step(const sd_int64 *step) { return step + 2 + 2 * step[1]; }
+
+int sd_run_program(const char *program, const uintptr_t *addresses) {
+    int status = SD_OK;
+    for (const sd_int64 *step = (const sd_int64 *)program; *step && !status;
+         step = next_step(step)) {
+        uintptr_t bound[SD_MAX_OPERANDS];
+        for (int i = 0; i < step[1]; i++)
+            bound[i] = addresses[step[2 + 2 * i]] + (uintptr_t)step[3 + 2 * i];
+        status = sd_launch((uintptr_t)*step, step[1] ? bound : addresses);
+    }
+    return status;
 }
 
-int sd_launch2(uintptr_t plan, uintptr_t out, uintptr_t a, uintptr_t b) {
-    return launch((const sd_plan *)plan, (char *[]){(char *)out, (char *)a, (char *)b}, 3);
+int sd_is_brief(const char *program) {
+    int64_t left = 4096;
+    for (const sd_int64 *step = (const sd_int64 *)program; *step && left >= 0;
+         step = next_step(step))
+        left -= ((const sd_plan *)(uintptr_t)*step)->largest;
+    return left >= 0;
 }

@@ -26,6 +26,7 @@ typedef struct sd_plan {
     unsigned may_be_output;
     /* The bytes that each operand spans, relative to its address. Empty operands span none. */
     int64_t low[SD_MAX_OPERANDS], high[SD_MAX_OPERANDS];
+    int64_t largest; /* the elements of the largest operand */
     int64_t state[];
 } sd_plan;
 

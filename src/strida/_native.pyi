@@ -1,6 +1,10 @@
 """The extension module. `ffi` and `lib` come from csrc/strida.h, the rest from csrc/python/."""
 
+from collections.abc import Sequence
 from typing import Any, final
+
+from strida._core.spec import Spec
+from strida._core.tensor import Tensor
 
 ffi: Any
 lib: Any
@@ -16,6 +20,23 @@ class Storage:
     @property
     def _readonly(self) -> bool: ...
     def __buffer__(self, flags: int, /) -> memoryview: ...
+
+class TensorSlots:
+    """The fields of a tensor that `run_cached` reads."""
+
+    _spec: Spec
+    _storage: Storage
+    _address: int  # of the first element; on the meta device, its offset
+
+def set_operand_types(
+    tensor: type[Tensor], float_: Spec, int_: Spec, bool_: Spec, complex_: Spec, /
+) -> None:
+    """Gives `run_cached` the class of its results, and the specs of Python scalars."""
+
+def run_cached(
+    plans: dict[Any, Any], operands: Sequence[object], params: object, out: object, /
+) -> Tensor | None:
+    """A primitive's result by the shortcut of a cached plan, or None if the call needs more."""
 
 def allocate(nbytes: int, /) -> Storage:
     """Uninitialised memory from the pool."""

@@ -64,7 +64,7 @@ class Plan:
     `explain` makes the error from the operands.
     """
 
-    __slots__ = ("explain", "handle", "result", "scalar_dtypes", "steps")
+    __slots__ = ("explain", "program", "result", "scalar_dtypes", "shortcut", "steps")
 
     def __init__(
         self,
@@ -76,13 +76,17 @@ class Plan:
         self.result = result
         self.scalar_dtypes = scalar_dtypes
         self.explain = explain
+        self.shortcut: tuple[bytes, Spec, int, bytes] | None = None  # see csrc/python/dispatch.c
         self.steps: Sequence[Step]
         if isinstance(steps, Launch):
-            self.steps = ((steps, None),)
-            self.handle = 0 if explain else steps.handle  # set if a short dispatcher can run it
-        else:
-            self.steps = steps
-            self.handle = 0
+            self.steps, self.program = ((steps, None),), pack("3q", steps.handle, 0, 0)
+            return
+        words: list[int] = []
+        for launch, bindings in steps:
+            words += (launch.handle, len(bindings or ()))
+            for binding in bindings or ():
+                words += binding
+        self.steps, self.program = steps, pack(f"{len(words) + 1}q", *words, 0)
 
 
 def check_writable(name: str, spec: Spec) -> None:

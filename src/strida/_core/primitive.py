@@ -1,8 +1,7 @@
 """Primitives, their registry, and the way from a call to a kernel.
 
-`Primitive.__call__` handles every case. The short dispatchers are for the common one, a new result
-from plain CPU tensors: they keep caches with cheaper keys, which `quick_plan` fills only with such
-plans. Whatever needs more care carries a flag in its spec, and so never hits those caches.
+`Primitive.__call__` handles every case. Once it has planned a call on plain CPU tensors, the plan
+has a shortcut, and `run_cached` does the same call again without Python.
 """
 
 from __future__ import annotations
@@ -13,8 +12,8 @@ from strida._core.cache import new_cache, remember
 from strida._core.plan import Plan, check_writable, copy_launch, result_spec
 from strida._core.shapes import broadcasts_to
 from strida._core.spec import META, PADDED, WEAK, WEAK_SPECS, make_spec, scalar_spec, spec_like
-from strida._core.tensor import Tensor, blank_tensor, dense, new_tensor, out_of_memory, tensor_at
-from strida._native import allocate, lib, store_scalar
+from strida._core.tensor import Tensor, dense, new_tensor, tensor_at
+from strida._native import lib, run_cached, set_operand_types, store_scalar
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,8 +27,7 @@ if TYPE_CHECKING:
     Params = tuple[Any, ...]
     UserKernel = Callable[..., Any]
 
-_launch, _launch1, _launch2 = lib.sd_launch, lib.sd_launch1, lib.sd_launch2
-_OVERLAP = lib.SD_OVERLAP
+set_operand_types(Tensor, *[WEAK_SPECS[kind] for kind in (float, int, bool, complex)])
 
 PRIMITIVES: dict[str, Primitive] = {}
 
@@ -73,25 +71,29 @@ class Primitive:
         self.spell = spell
         self.replacements: dict[str, UserKernel] = {}  # by device
         self.plans: dict[Hashable, Plan] = new_cache()
-        self.quick_plans: dict[Hashable, Plan | None] = new_cache()
         PRIMITIVES[name] = self
 
     def __call__(
         self, operands: Sequence[Operand], params: Params = (), out: Tensor | None = None
     ) -> Tensor:
         """Applies the primitive to tensors and Python scalars, writing to `out` if given."""
-        specs = tuple([x._spec if isinstance(x, Tensor) else WEAK_SPECS[type(x)] for x in operands])
-        flags = 0
-        for spec in specs:
+        result = run_cached(self.plans, operands, params, out)
+        if result is not None:
+            return result
+        specs, flags = [], 0
+        for x in operands:
+            specs.append(spec := x._spec if isinstance(x, Tensor) else WEAK_SPECS[type(x)])
             flags |= spec.flags
         out_spec = None if out is None else spec_of_out(self.name, out)
         if flags & PADDED:
             return self([dense(x) if isinstance(x, Tensor) else x for x in operands], params, out)
-        key = (specs, params, out_spec)
+        key = (params, out_spec, *specs)
         plan = self.plans.get(key)
         if plan is None:
-            plan = self._plan(specs, params, out_spec, flags & META)
+            plan = self._plan(specs, params, out_spec, flags)
             remember(self.plans, key, plan, len(plan.steps) + len(specs) // 8 or 1)
+        if plan.shortcut and (result := run_cached(self.plans, operands, params, out)) is not None:
+            return result
         if self.replacements and self.name not in _thread.builtin:
             kernel = self.replacements.get("meta" if plan.result.flags & META else "cpu")
             if kernel is not None:
@@ -111,7 +113,8 @@ class Primitive:
         self._run(plan, result, tensors)
         return result if out is None else assign(out, result)
 
-    def _plan(self, specs: Sequence[Spec], params: Params, out: Spec | None, meta: int) -> Plan:
+    def _plan(self, specs: Sequence[Spec], params: Params, out: Spec | None, flags: int) -> Plan:
+        meta = flags & META
         if out is not None:
             check_writable(self.name, out)
             if meta and not out.flags & META:
@@ -126,24 +129,22 @@ class Primitive:
         plan = self.planner(self.name, specs, out, *params)
         if meta and plan.result is not out:
             plan.result = plan.result.with_flags(META)
+        result = plan.result
+        if not (self.replacements or result.flags & META) and (out is None or result is out):
+            codes = bytes([dtype._code for dtype in plan.scalar_dtypes]) if flags & WEAK else b""
+            plan.shortcut = (plan.program, result, result.nbytes, codes)
         return plan
 
     def _run(self, plan: Plan, result: Tensor, operands: Sequence[Tensor]) -> bool:
         """Launches the steps. False means that `result` overlaps an operand, and is untouched."""
         if plan.result.flags & META:
             return True
-        addresses = [result._address]
-        for operand in operands:
-            addresses.append(operand._address)
-        for launch, bindings in plan.steps:
-            bound = addresses if bindings is None else [addresses[i] + at for i, at in bindings]
-            if status := _launch(launch.handle, bound):
-                if status == _OVERLAP:
-                    return False
-                if status == lib.SD_BAD_VALUE and plan.explain:
-                    raise plan.explain(operands)
-                raise out_of_scratch(self.name)
-        return True
+        status = lib.sd_run_program(plan.program, [x._address for x in (result, *operands)])
+        if status == lib.SD_BAD_VALUE and plan.explain:
+            raise plan.explain(operands)
+        if status not in (lib.SD_OK, lib.SD_OVERLAP):
+            raise MemoryError(f"{self.name}: unable to allocate working memory")
+        return not status
 
     def _run_replacement(
         self,
@@ -167,67 +168,15 @@ class Primitive:
             result = convert(f"{self.name}: the registered kernel's result", result)
         return result if out is None else assign(out, result)
 
-    def quick_plan(
-        self, key: Hashable, specs: Sequence[Spec], params: Params = (), out: Spec | None = None
-    ) -> Plan | None:
-        """The plan for a short dispatcher that missed `key`, or None if it needs more care."""
-        if self.replacements or key in self.quick_plans:
-            return None
-        for spec in specs:
-            if spec.flags & (META | PADDED):
-                return None
-        plan = (
-            self.planner(self.name, specs, None, *params)
-            if out is None
-            else self._plan(specs, params, out, 0)
-        )
-        suits = plan.handle and (out is None or (plan.result is out and not out.flags & META))
-        return remember(self.quick_plans, key, plan if suits else None)
-
     def unary(self, x: Tensor, params: Params = ()) -> Tensor:
-        """The short dispatcher for one tensor."""
-        key = (x._spec, params)
-        plan = self.quick_plans.get(key) or self.quick_plan(key, (x._spec,), params)
-        return run1(self, plan, x._address) if plan else self((x,), params)
+        """A call on one tensor, which is quicker than calling the primitive itself."""
+        result = run_cached(self.plans, (x,), params, None)
+        return self((x,), params) if result is None else result
 
     def binary(self, a: Tensor, b: Tensor, params: Params = ()) -> Tensor:
-        """The short dispatcher for two tensors."""
-        key = (a._spec, b._spec, params)
-        plan = self.quick_plans.get(key) or self.quick_plan(key, key[:2], params)
-        return run2(self, plan, a._address, b._address) if plan else self((a, b), params)
-
-
-def run1(primitive: Primitive, plan: Plan, a: int) -> Tensor:
-    """Runs a quick plan on the operand at this address."""
-    result = blank_tensor(Tensor)
-    result._spec = spec = plan.result
-    try:
-        result._storage = storage = allocate(spec.nbytes)
-    except MemoryError:
-        raise out_of_memory(primitive.name, spec) from None
-    result._address = address = storage._address
-    if _launch1(plan.handle, address, a):
-        raise out_of_scratch(primitive.name)
-    return result
-
-
-def run2(primitive: Primitive, plan: Plan, a: int, b: int) -> Tensor:
-    """Runs a quick plan on the operands at these addresses."""
-    result = blank_tensor(Tensor)
-    result._spec = spec = plan.result
-    try:
-        result._storage = storage = allocate(spec.nbytes)
-    except MemoryError:
-        raise out_of_memory(primitive.name, spec) from None
-    result._address = address = storage._address
-    if _launch2(plan.handle, address, a, b):
-        raise out_of_scratch(primitive.name)
-    return result
-
-
-def out_of_scratch(name: str) -> MemoryError:
-    """The error for a kernel that found no memory to work in."""
-    return MemoryError(f"{name}: unable to allocate working memory")
+        """The same for two tensors."""
+        result = run_cached(self.plans, (a, b), params, None)
+        return self((a, b), params) if result is None else result
 
 
 def scalar_tensor(name: str, value: complex, dtype: DType) -> Tensor:
@@ -259,15 +208,15 @@ copyto = Primitive("copyto", _plan_copyto)
 
 def assign(target: Tensor, value: Operand) -> Tensor:
     """Writes `value` into `target`, broadcasting and casting it, and returns `target`."""
-    return copyto((value,), (), target)
+    result = run_cached(copyto.plans, (value,), (), target)
+    return copyto((value,), (), target) if result is None else result
 
 
-def spec_of_out(name: str, out: object) -> Spec:
+def spec_of_out(name: str, out: Tensor) -> Spec:
     """The spec of an `out` argument."""
     if not isinstance(out, Tensor):
         raise TypeError(f"{name}: out must be a tensor, not {type(out).__name__}")
-    spec: Spec = out._spec
-    return spec
+    return out._spec
 
 
 def deliver(name: str, result: Tensor, out: Tensor | None) -> Tensor:

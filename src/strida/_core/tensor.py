@@ -6,7 +6,7 @@ from strida._core.device import CPU, META_DEVICE
 from strida._core.layout import Flags, Layout
 from strida._core.shapes import as_ints
 from strida._core.spec import META, PADDED, READONLY
-from strida._native import allocate, foreign_storage
+from strida._native import TensorSlots, allocate, foreign_storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ else:
     TensorMethods = object  # its members are copied in, so that imports point one way
 
 
-class Tensor(TensorMethods):
+class Tensor(TensorSlots, TensorMethods):
     """An n-dimensional array: `Tensor(data, dtype=None, device=None, name=None)`.
 
     `data` is a number, nested sequences (of tensors too), a buffer, or an object that NumPy's
@@ -31,12 +31,9 @@ class Tensor(TensorMethods):
     """
 
     __module__ = "strida"
-    # The last two stay unset on most tensors: every slot that is filled costs each operation time.
-    __slots__ = ("__weakref__", "_address", "_name", "_padding", "_spec", "_storage")
+    # These stay unset on most tensors: every slot that is filled costs each operation time.
+    __slots__ = ("__weakref__", "_name", "_padding")
 
-    _spec: Spec
-    _storage: Storage
-    _address: int  # of the first element; on the meta device, its offset
     _padding: Padding
     _name: str | None
 
@@ -173,16 +170,11 @@ def new_tensor(name: str, spec: Spec) -> Tensor:
             else allocate(spec.nbytes)
         )
     except MemoryError:
-        raise out_of_memory(name, spec) from None
+        raise MemoryError(
+            f"{name}: unable to allocate {spec.nbytes:,} bytes "
+            f"for a {spec.dtype} tensor of shape {spec.shape}"
+        ) from None
     return tensor_at(spec, storage, storage._address)
-
-
-def out_of_memory(name: str, spec: Spec) -> MemoryError:
-    """The error for a result that could not be allocated."""
-    return MemoryError(
-        f"{name}: unable to allocate {spec.nbytes:,} bytes "
-        f"for a {spec.dtype} tensor of shape {spec.shape}"
-    )
 
 
 def dense(tensor: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from strida._core.dtype import (
     work_dtype,
 )
 from strida._core.plan import MAP, Launch, Plan, check_writable
-from strida._core.primitive import PRIMITIVES, Primitive, run1, run2, spec_of_out
+from strida._core.primitive import PRIMITIVES, Primitive, spec_of_out
 from strida._core.promotion import (
     check_cast,
     check_computable,
@@ -27,7 +27,7 @@ from strida._core.promotion import (
 from strida._core.shapes import broadcast, broadcasts_to
 from strida._core.spec import ELEMENT_VIEW, WEAK, WEAK_SPECS, make_spec, scalar_spec, spec_like
 from strida._core.tensor import Tensor
-from strida._native import lib, store_scalar
+from strida._native import lib, run_cached
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,8 +40,6 @@ if TYPE_CHECKING:
     # From the operands' specs, the dtype that they are brought to, or one for each.
     Rule = Callable[[Sequence[Spec]], DType | tuple[DType, ...]]
     Operator = Callable[[Tensor, TensorLike], Tensor]
-
-_launch2 = lib.sd_launch2
 
 
 def to_number(specs: Sequence[Spec]) -> DType:
@@ -242,7 +240,7 @@ def unary(
 ) -> UnaryFunction:
     """Defines an elementwise primitive of one operand, and returns its public function."""
     primitive = Elementwise(name, rule, result, keeps)
-    plans = primitive.quick_plans
+    plans = primitive.plans
 
     def function(
         x: TensorLike,
@@ -252,47 +250,14 @@ def unary(
         where: TensorLike = True,
         dtype: DTypeLike | None = None,
     ) -> Tensor:
-        if out is None and where is True and dtype is None and isinstance(x, Tensor):
-            spec = x._spec
-            if plan := plans.get(spec) or primitive.quick_plan(spec, (spec,)):
-                return run1(primitive, plan, x._address)
+        if where is True and dtype is None:
+            result = run_cached(plans, (x,), (), out)
+            if result is not None:
+                return result
         return primitive.apply((x,), out, where, dtype)
 
     published: UnaryFunction = _publish(function, name, doc)
     return published
-
-
-def _short_dispatcher(
-    primitive: Elementwise, otherwise: Callable[[Any, Any], Tensor]
-) -> Callable[[Any, Any], Tensor]:
-    """Handles two tensors, or a tensor and a Python scalar, and leaves the rest to `otherwise`."""
-    plans = primitive.quick_plans
-
-    def dispatch(a: Any, b: Any) -> Tensor:
-        if isinstance(a, Tensor):
-            if isinstance(b, Tensor):
-                key = (a._spec, b._spec)
-                if plan := plans.get(key) or primitive.quick_plan(key, key):
-                    return run2(primitive, plan, a._address, b._address)
-                return otherwise(a, b)
-            tensor, value, place = a, b, 1
-        else:
-            tensor, value, place = b, a, 0
-        weak = WEAK_SPECS.get(type(value))
-        if weak and isinstance(tensor, Tensor):
-            key = (tensor._spec, weak) if place else (weak, tensor._spec)
-            if plan := plans.get(key) or primitive.quick_plan(key, key):
-                try:
-                    scalar = store_scalar(value, plan.scalar_dtypes[place]._code)
-                except OverflowError:
-                    pass
-                else:
-                    if place:
-                        return run2(primitive, plan, tensor._address, scalar._address)
-                    return run2(primitive, plan, scalar._address, tensor._address)
-        return otherwise(a, b)
-
-    return dispatch
 
 
 def binary(
@@ -305,7 +270,7 @@ def binary(
 ) -> BinaryFunction:
     """Defines an elementwise primitive of two operands, and returns its public function."""
     primitive = kind(name, rule, result)
-    dispatch = _short_dispatcher(primitive, lambda a, b: primitive.apply((a, b)))
+    plans = primitive.plans
 
     def function(
         x1: TensorLike,
@@ -316,8 +281,10 @@ def binary(
         where: TensorLike = True,
         dtype: DTypeLike | None = None,
     ) -> Tensor:
-        if out is None and where is True and dtype is None:
-            return dispatch(x1, x2)
+        if where is True and dtype is None:
+            result = run_cached(plans, (x1, x2), (), out)
+            if result is not None:
+                return result
         return primitive.apply((x1, x2), out, where, dtype)
 
     published: BinaryFunction = _publish(function, name, doc)
@@ -334,15 +301,21 @@ def primitive_of(function: BinaryFunction) -> Elementwise:
 def operator(function: BinaryFunction) -> Operator:
     """`function` as a method such as `__add__`, which leaves unknown operands to their own."""
     primitive = primitive_of(function)
+    plans = primitive.plans
 
-    def otherwise(a: Any, b: Any) -> Any:
-        try:
-            operands = as_operands(primitive.name, a, b)
-        except UnconvertibleError:
-            return NotImplemented
-        return primitive.apply(operands)
+    def method(a: Any, b: Any) -> Any:
+        result = run_cached(plans, (a, b), (), None)
+        return _operate(primitive, a, b, None) if result is None else result
 
-    return _short_dispatcher(primitive, otherwise)
+    return method
+
+
+def _operate(primitive: Primitive, a: object, b: object, out: Tensor | None) -> Any:
+    try:
+        operands = as_operands(primitive.name, a, b)
+    except UnconvertibleError:
+        return NotImplemented
+    return primitive(operands, (), out)
 
 
 def reflected(forward: Operator) -> Operator:
@@ -362,30 +335,12 @@ def is_scalar(x: Tensor) -> bool:
 def in_place(function: BinaryFunction) -> Operator:
     """`function` as a method such as `__iadd__`."""
     primitive = primitive_of(function)
-    plans, pure = primitive.quick_plans, operator(function)
+    plans, pure = primitive.plans, operator(function)
 
     def method(self: Tensor, other: Any) -> Any:
-        spec = self._spec
-        if not spec.ndim and is_scalar(self):
+        if not self._spec.ndim and is_scalar(self):
             return pure(self, other)
-        if right := other._spec if isinstance(other, Tensor) else WEAK_SPECS.get(type(other)):
-            key = (spec, right, spec)
-            if plan := plans.get(key) or primitive.quick_plan(key, key[:2], (), spec):
-                try:
-                    source = (
-                        store_scalar(other, plan.scalar_dtypes[1]._code)
-                        if right.flags & WEAK
-                        else other
-                    )
-                except OverflowError:
-                    pass
-                else:
-                    if not _launch2(plan.handle, self._address, self._address, source._address):
-                        return self
-        try:
-            operands = as_operands(primitive.name, self, other)
-        except UnconvertibleError:
-            return NotImplemented
-        return primitive(operands, (), self)
+        result = run_cached(plans, (self, other), (), self)
+        return _operate(primitive, self, other, self) if result is None else result
 
     return method
