@@ -1,3 +1,107 @@
 """The matrix product."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from strida._core.conversion import UnconvertibleError, as_tensors, convert
+from strida._core.dtype import DType
+from strida._core.plan import Kernel, Launch, Plan, result_spec
+from strida._core.primitive import Primitive, run2
+from strida._core.promotion import check_cast, promote
+from strida._core.shapes import broadcast
+from strida._core.tensor import Tensor
+from strida._ops.views import swapped
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from strida._core.spec import Spec
+    from strida._types import DTypeLike, Shape, TensorLike
+
+__all__ = ["matmul"]
+
+_MATMUL = Kernel("matmul")
+
+
+def _product_shape(name: str, a: Shape, b: Shape) -> Shape:
+    if not a or not b:
+        raise ValueError(f"{name}: an operand has no axes: {a} @ {b}; use * to scale")
+    if a[-1] != b[-2 if len(b) > 1 else 0]:
+        raise ValueError(f"{name}: inner sizes differ: {a} @ {b}")
+    try:
+        batch = broadcast(name, (a[:-2], b[:-2]))
+    except ValueError:
+        raise ValueError(f"{name}: the batch axes do not broadcast: {a} @ {b}") from None
+    return batch + a[-2:-1] + b[1:][-1:]
+
+
+def _plan_matmul(name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
+    a, b = specs
+    shape = _product_shape(name, a.shape, b.shape)
+    result = result_spec(name, out, promote(a.dtype, b.dtype), shape)
+    return Plan(result, Launch(name, _MATMUL, (result, a, b)))
+
+
+_matmul = Primitive("matmul", _plan_matmul)
+_plans = _matmul.quick_plans
+
+
+def matmul_operator(self: Tensor, other: TensorLike, /) -> Tensor:
+    """`self @ other`."""
+    if isinstance(other, Tensor):
+        key = (self._spec, other._spec)
+        if plan := _plans.get(key) or _matmul.quick_plan(key, key):
+            return run2(_matmul, plan, self._address, other._address)
+    result: Tensor = _apply_operator(self, other)
+    return result
+
+
+def matmul_reflected(self: Tensor, other: TensorLike, /) -> Tensor:
+    """`other @ self`."""
+    result: Tensor = _apply_operator(other, self)
+    return result
+
+
+def matmul_in_place(self: Tensor, other: TensorLike, /) -> Tensor:
+    """`self @= other`, for a product that has the shape of `self`."""
+    result: Tensor = _apply_operator(self, other, self)
+    return result
+
+
+def _apply_operator(a: TensorLike, b: TensorLike, out: Tensor | None = None) -> Any:
+    try:
+        operands = as_tensors("matmul", a, b)
+    except UnconvertibleError:
+        return NotImplemented
+    return _matmul(operands, (), out)
+
+
+def matmul(
+    a: TensorLike,
+    b: TensorLike,
+    /,
+    out: Tensor | None = None,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """The matrix product over the last two axes. The other axes broadcast.
+
+    A vector stands for a row on the left and a column on the right, and its axis is then dropped.
+    `transpose_a` and `transpose_b` swap an operand's last two axes first, and leave a vector as it
+    is. 16-bit floats accumulate in float32.
+    """
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
+        a, b = as_tensors("matmul", a, b)
+    if transpose_a and a._spec.ndim > 1:
+        a = swapped(a, (-2, -1))
+    if transpose_b and b._spec.ndim > 1:
+        b = swapped(b, (-2, -1))
+    if dtype is not None:
+        target = DType(dtype)
+        check_cast("matmul", a.dtype, target)
+        check_cast("matmul", b.dtype, target)
+        a, b = convert("matmul", a, target), convert("matmul", b, target)
+    return matmul_operator(a, b) if out is None else _matmul((a, b), (), out)

@@ -1,0 +1,90 @@
+/* Choosing the arithmetic of a product, and which way round to compute it. */
+#include "kernels/gemm/product.h"
+#include "kernels/gemm/tuning.h"
+#include "runtime/convert.h"
+
+/* Booleans count in float32, where a sum never wraps back to zero. */
+static int work_dtype(int dtype) {
+    if (sd_is_integer(dtype)) return sd_item_size(dtype) == 8 ? SD_uint64 : SD_uint32;
+    return sd_item_size(dtype) < 4 ? SD_float32 : dtype;
+}
+
+static const sd_tile_family *find_family(int dtype, bool by_dots) {
+    if (sd_is_complex(dtype)) dtype = dtype == SD_complex64 ? SD_float32 : SD_float64;
+#define X(type) \
+    if (dtype == SD_##type) return by_dots ? &SD_ISA(sd_dot_tiles_##type) : &SD_ISA(sd_outer_tiles_##type);
+    SD_TILE_TYPES(X)
+#undef X
+    return NULL;
+}
+
+/* Signed integers are read and written as the unsigned ones of their size. */
+static void drop_sign(sd_matrix *matrix, int work) {
+    if (sd_is_integer(work) && sd_is_integer(matrix->dtype) &&
+        sd_item_size(matrix->dtype) == sd_item_size(work))
+        matrix->dtype = work;
+}
+
+/* Gives axes of size 1, whose strides mean nothing, those of dense rows. */
+static void settle_strides(sd_product *p) {
+    if (p->k == 1) p->a.at.col_stride = sd_item_size(p->a.dtype);
+    if (p->n == 1) p->b.at.col_stride = sd_item_size(p->b.dtype);
+    if (p->n == 1) p->c.at.col_stride = sd_item_size(p->c.dtype);
+}
+
+/* Whether the matrix is better read along its rows than down its columns. */
+static bool lies_in_rows(sd_matrix matrix, int64_t rows, int64_t cols) {
+    return cols > 1 && (rows == 1 || sd_abs(matrix.at.col_stride) <= sd_abs(matrix.at.row_stride));
+}
+
+/* Dot tiles suit few columns, which would leave the vectors of outer tiles partly empty. */
+static bool suits_dots(const sd_product *p, int item) {
+    int64_t steps = p->k / (DOT_BYTES / item);
+    if (p->n > p->m || p->n > DOT_COLUMN_BYTES / item || !lies_in_rows(p->a, p->m, p->k))
+        return false;
+    if (steps < sd_min(p->n, 4)) return false;
+    return p->m / 4 >= p->n || lies_in_rows(sd_matrix_transposed(p->b), p->n, p->k);
+}
+
+/* Few rows against long rows of B are bound by memory, which is fastest when read in order. */
+static bool streams_b(const sd_product *p, int item) {
+    return p->m <= FEW_ROWS && p->n >= LONG_ROW_BYTES / item && lies_in_rows(p->b, p->k, p->n);
+}
+
+/* Roughly the cycles that outer tiles take, to compare a product with its transpose. */
+static double outer_cost(const sd_product *p, int item) {
+    const double m = (double)p->m, n = (double)p->n, k = (double)p->k, turn = item / 8.0;
+    const int64_t vectors =
+        sd_ceil_div(p->n, (sd_is_complex(p->c.dtype) ? DOT_BYTES : VEC_BYTES) / item);
+    double cost = m * k * (vectors == 1 ? 0.65 : 0.5 * (double)vectors);
+    if (p->n > 1 && !lies_in_rows(p->b, p->k, p->n)) cost += k * n * turn;
+    else cost += k * n * turn / 4;
+    if (p->k > 1 && !lies_in_rows(p->a, p->m, p->k) &&
+        sd_abs(p->a.at.col_stride) > NEAR_BYTES / CHAIN)
+        cost += m * k * turn * (double)sd_ceil_div(p->n, PANELS_BYTES / SLAB_DEPTH / item);
+    if (p->n > 1 && p->c.at.col_stride != sd_item_size(p->c.dtype)) cost += m * n * turn;
+    return cost;
+}
+
+sd_method sd_choose_method(sd_product *p, bool *transposed) {
+    const int dtype = work_dtype(p->c.dtype), item = sd_item_size(dtype);
+    drop_sign(&p->a, dtype), drop_sign(&p->b, dtype), drop_sign(&p->c, dtype);
+    sd_method method = {.dtype = dtype, .item = item, .parts = sd_is_complex(dtype) ? 2 : 1};
+    const sd_product turned = sd_product_transposed(p);
+    bool turns;
+    if (suits_dots(p, item) || suits_dots(&turned, item)) {
+        method.by_dots = true;
+        method.chain = DOT_CHAIN_BYTES / item;
+        turns = !suits_dots(p, item);
+    } else if (streams_b(p, item) || streams_b(&turned, item)) {
+        method.chain = SHORT_CHAIN;
+        turns = !streams_b(p, item);
+    } else {
+        method.chain = sd_ceil_div(p->k, sd_ceil_div(p->k, CHAIN / method.parts));
+        turns = outer_cost(&turned, item) < outer_cost(p, item);
+    }
+    if ((*transposed = turns)) *p = turned;
+    settle_strides(p);
+    method.family = find_family(dtype, method.by_dots);
+    return method;
+}

@@ -1,0 +1,183 @@
+/* The kernels of tile.h. Signed integers use the unsigned ones, which wrap to the same bits.
+ *
+ * Built once for each of: float32 float64 uint32 uint64 */
+#include "kernels/gemm/tile.h"
+
+#include "simd/element.h"
+#include "simd/lanes.h"
+
+#define UNROLLED _Pragma("GCC unroll 16")
+
+SD_INLINE vec multiply_add(vec a, vec b, vec c) {
+#ifdef ELEMENT_IS_FLOAT
+    return vfma(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+SD_INLINE vec load_part(const char *from, int64_t bytes) {
+    return (vec)load_first(from, bytes, ITEM, (vbits){0});
+}
+
+/* Stops the compiler from giving each row a pointer of its own to step, where one index will do. */
+SD_INLINE int64_t opaque(int64_t value) {
+    __asm__("" : "+r"(value));
+    return value;
+}
+
+SD_INLINE void outer_chain(const sd_tiles *t, const char *a, const char *b, char *c, int64_t depth,
+                           bool adds, int rows, int width) {
+    const int vectors = width ? width : 1;
+    const int64_t last_bytes = (t->cols - (vectors - 1) * LANES) * ITEM;
+    const int64_t a_stride = t->a.row_stride, a_step = t->a.col_stride, b_step = t->b.row_stride;
+    const int64_t c_stride = t->c.row_stride;
+    vec sum[MAX_TILE_ROWS][MAX_TILE_WIDTH];
+    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++) sum[i][j] =
+        (vec){0};
+
+    int64_t at = 0;
+    do {
+        vec across[MAX_TILE_WIDTH];
+        UNROLLED for (int j = 0; j < vectors; j++) across[j] =
+            width ? load(b + j * VEC_BYTES) : load_part(b, last_bytes);
+        UNROLLED for (int i = 0; i < rows; i++) {
+            vec down = splat(*(const elem *)(a + i * a_stride + at));
+            UNROLLED for (int j = 0; j < vectors; j++) sum[i][j] =
+                multiply_add(down, across[j], sum[i][j]);
+        }
+        at = opaque(at + a_step), b += b_step;
+    } while (--depth);
+
+    if (adds) {
+        const char *from = c;
+        UNROLLED for (int i = 0; i < rows; i++, from += opaque(c_stride)) {
+            UNROLLED for (int j = 0; j < vectors - 1; j++) sum[i][j] += load(from + j * VEC_BYTES);
+            sum[i][vectors - 1] += load_part(from + (vectors - 1) * VEC_BYTES, last_bytes);
+        }
+    }
+    UNROLLED for (int i = 0; i < rows; i++, c += opaque(c_stride)) {
+        UNROLLED for (int j = 0; j < vectors - 1; j++) store(c + j * VEC_BYTES, sum[i][j]);
+        store_first_words(c + (vectors - 1) * VEC_BYTES, (vbits)sum[i][vectors - 1], last_bytes);
+    }
+}
+
+enum { DOT_VECTORS = DOT_BYTES / VEC_BYTES, MAX_DOT_ROWS = 4 };
+typedef vec dot_sums[MAX_DOT_ROWS][MAX_TILE_WIDTH][DOT_VECTORS];
+
+/* One step of DOT_BYTES, of which only the first `bytes` exist. */
+SD_INLINE void dot_step(dot_sums sum, const char *a, int64_t a_stride, const char *b,
+                        int64_t b_stride, int64_t at, int64_t bytes, int rows, int cols) {
+    UNROLLED for (int v = 0; v < DOT_VECTORS; v++, at += VEC_BYTES) {
+        const bool whole = __builtin_constant_p(bytes);
+        const int64_t part = sd_clamp(bytes - v * VEC_BYTES, 0, VEC_BYTES);
+        vec down[MAX_DOT_ROWS];
+        UNROLLED for (int i = 0; i < rows; i++) down[i] =
+            whole ? load(a + i * a_stride + at) : load_part(a + i * a_stride + at, part);
+        UNROLLED for (int j = 0; j < cols; j++) {
+            vec across =
+                whole ? load(b + j * b_stride + at) : load_part(b + j * b_stride + at, part);
+            UNROLLED for (int i = 0; i < rows; i++) sum[i][j][v] =
+                multiply_add(down[i], across, sum[i][j][v]);
+        }
+    }
+}
+
+/* Adds up the lanes of each of `count` vectors, a power of two up to LANES. The sum of vector i
+ * lands in lane i * LANES / count. */
+SD_INLINE vec add_lanes(vec *sums, int count) {
+    UNROLLED for (int bytes = VEC_BYTES / 2; bytes >= ITEM; bytes /= 2) {
+        const int half = count / 2;
+        count = half ? half : 1;
+        UNROLLED for (int i = 0; i < count; i++) {
+            vbits low = (vbits)sums[i], high = (vbits)sums[i + half];
+            exchange_lanes(&low, &high, bytes);
+            sums[i] = (vec)low + (vec)high;
+        }
+    }
+    return sums[0];
+}
+
+SD_INLINE void dot_chain(const sd_tiles *t, const char *a, const char *b, char *c, int64_t depth,
+                         bool adds, int rows, int cols) {
+    const int64_t a_stride = t->a.row_stride, b_stride = t->b.col_stride, bytes = depth * ITEM;
+    dot_sums sum;
+    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < cols; j++)
+        UNROLLED for (int v = 0; v < DOT_VECTORS; v++) sum[i][j][v] = (vec){0};
+
+    int64_t at = 0;
+    for (; at + DOT_BYTES <= bytes; at = opaque(at + DOT_BYTES))
+        dot_step(sum, a, a_stride, b, b_stride, at, DOT_BYTES, rows, cols);
+    if (at < bytes) dot_step(sum, a, a_stride, b, b_stride, at, bytes - at, rows, cols);
+
+    const int count = rows * (cols == 3 ? 4 : cols), group = count < LANES ? count : LANES;
+    vec folded[MAX_DOT_ROWS * MAX_TILE_WIDTH] = {0};
+    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < cols; j++) {
+        UNROLLED for (int half = DOT_VECTORS / 2; half; half /= 2)
+            UNROLLED for (int v = 0; v < half; v++) sum[i][j][v] += sum[i][j][v + half];
+        folded[j * rows + i] = sum[i][j][0];
+    }
+    elem totals[MAX_DOT_ROWS * MAX_TILE_WIDTH + LANES];
+    UNROLLED for (int first = 0; first < rows * cols; first += group)
+        store(totals + first, add_lanes(folded + first, group));
+    for (int j = 0; j < cols; j++) UNROLLED for (int i = 0; i < rows; i++) {
+            elem *to = (elem *)(c + i * t->c.row_stride + j * t->c.col_stride);
+            elem total = totals[(j * rows + i) * (LANES / group)];
+            *to = adds ? *to + total : total;
+        }
+}
+
+SD_INLINE void run_tiles(const sd_tiles *t, bool by_dots, int rows, int width) {
+    const char *a = t->a.data, *b = t->b.data;
+    char *c = t->c.data;
+    for (int64_t left = t->count; left; left--, a += t->a_next, b += t->b_next, c += t->c_next)
+        for (int64_t k = 0; k < t->depth; k += t->chain) {
+            const char *a_part = a + k * t->a.col_stride, *b_part = b + k * t->b.row_stride;
+            int64_t depth = sd_min(t->chain, t->depth - k);
+            if (by_dots) dot_chain(t, a_part, b_part, c, depth, t->adds || k, rows, width);
+            else outer_chain(t, a_part, b_part, c, depth, t->adds || k, rows, width);
+        }
+}
+
+/* The shapes, as X(width, rows). Integer multiplication is slow enough that small tiles keep up. */
+#define UP_TO_6(X, width) X(width, 1) X(width, 2) X(width, 3) X(width, 4) X(width, 5) X(width, 6)
+#define UP_TO_8(X, width) UP_TO_6(X, width) X(width, 7) X(width, 8)
+#if !defined(ELEMENT_IS_FLOAT)
+#define OUTER_SHAPES(X) X(0, 1) X(0, 4) X(1, 1) X(1, 4) X(2, 1) X(2, 4)
+#define OUTER_LIMITS 2, {4, 4, 4}
+#define DOT_SHAPES(X) X(1, 1)
+#define DOT_LIMITS 1, {0, 1}
+#elif VECTOR_REGISTERS == 32
+#define OUTER_SHAPES(X) UP_TO_8(X, 0) UP_TO_8(X, 1) UP_TO_8(X, 2) UP_TO_8(X, 3) UP_TO_6(X, 4)
+#define OUTER_LIMITS 4, {8, 8, 8, 8, 6}
+#else
+#define OUTER_SHAPES(X) UP_TO_8(X, 0) UP_TO_8(X, 1) UP_TO_6(X, 2)
+#define OUTER_LIMITS 2, {8, 8, 6}
+#endif
+
+#if defined(ELEMENT_IS_FLOAT) && VEC_BYTES == 64
+#define DOT_SHAPES(X) X(1, 1) X(2, 1) X(3, 1) X(4, 1) X(1, 4) X(2, 4) X(3, 4) X(4, 4)
+#define DOT_LIMITS 4, {0, 4, 4, 4, 4}
+#elif defined(ELEMENT_IS_FLOAT) && VEC_BYTES == 32
+#define DOT_SHAPES(X) X(1, 1) X(2, 1) X(3, 1) X(1, 4) X(2, 2) X(3, 2)
+#define DOT_LIMITS 3, {0, 4, 2, 2}
+#elif defined(ELEMENT_IS_FLOAT)
+#define DOT_SHAPES(X) X(1, 1) X(2, 1) X(3, 1) X(1, 2)
+#define DOT_LIMITS 3, {0, 2, 1, 1}
+#endif
+
+#define X(width, rows) \
+    static void outer_##width##_##rows(const sd_tiles *t) { run_tiles(t, false, rows, width); }
+OUTER_SHAPES(X)
+#undef X
+#define X(width, rows) [width][rows] = outer_##width##_##rows,
+const sd_tile_family SD_TYPED(sd_outer_tiles) = {LANES, OUTER_LIMITS, {OUTER_SHAPES(X)}};
+#undef X
+
+#define X(width, rows) \
+    static void dot_##width##_##rows(const sd_tiles *t) { run_tiles(t, true, rows, width); }
+DOT_SHAPES(X)
+#undef X
+#define X(width, rows) [width][rows] = dot_##width##_##rows,
+const sd_tile_family SD_TYPED(sd_dot_tiles) = {1, DOT_LIMITS, {DOT_SHAPES(X)}};
+#undef X
