@@ -5,16 +5,16 @@ from __future__ import annotations
 from strida._core.conversion import UnconvertibleError, as_tensors, convert
 from strida._core.dtype import DType
 from strida._core.plan import Kernel, Launch, Plan, result_spec
-from strida._core.primitive import Primitive, run2
-from strida._core.promotion import check_cast, promote
+from strida._core.primitive import Primitive
+from strida._core.promotion import check_cast, check_computable, promote
 from strida._core.shapes import broadcast
 from strida._core.tensor import Tensor
+from strida._native import run_cached
 from strida._ops.views import swapped
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any
 
     from strida._core.spec import Spec
     from strida._types import DTypeLike, Shape, TensorLike
@@ -37,6 +37,7 @@ def _product_shape(name: str, a: Shape, b: Shape) -> Shape:
 
 
 def _plan_matmul(name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
+    check_computable(name, specs)
     a, b = specs
     shape = _product_shape(name, a.shape, b.shape)
     result = result_spec(name, out, promote(a.dtype, b.dtype), shape)
@@ -44,36 +45,30 @@ def _plan_matmul(name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
 
 
 _matmul = Primitive("matmul", _plan_matmul)
-_plans = _matmul.quick_plans
+_plans = _matmul.plans
 
 
 def matmul_operator(self: Tensor, other: TensorLike, /) -> Tensor:
     """`self @ other`."""
-    if isinstance(other, Tensor):
-        key = (self._spec, other._spec)
-        if plan := _plans.get(key) or _matmul.quick_plan(key, key):
-            return run2(_matmul, plan, self._address, other._address)
-    result: Tensor = _apply_operator(self, other)
-    return result
+    result = run_cached(_plans, (self, other), (), None)
+    return _apply_operator(self, other) if result is None else result
 
 
 def matmul_reflected(self: Tensor, other: TensorLike, /) -> Tensor:
     """`other @ self`."""
-    result: Tensor = _apply_operator(other, self)
-    return result
+    return _apply_operator(other, self)
 
 
 def matmul_in_place(self: Tensor, other: TensorLike, /) -> Tensor:
     """`self @= other`, for a product that has the shape of `self`."""
-    result: Tensor = _apply_operator(self, other, self)
-    return result
+    return _apply_operator(self, other, self)
 
 
-def _apply_operator(a: TensorLike, b: TensorLike, out: Tensor | None = None) -> Any:
+def _apply_operator(a: TensorLike, b: TensorLike, out: Tensor | None = None) -> Tensor:
     try:
         operands = as_tensors("matmul", a, b)
     except UnconvertibleError:
-        return NotImplemented
+        return NotImplemented  # type: ignore[no-any-return]
     return _matmul(operands, (), out)
 
 
@@ -104,4 +99,4 @@ def matmul(
         check_cast("matmul", a.dtype, target)
         check_cast("matmul", b.dtype, target)
         a, b = convert("matmul", a, target), convert("matmul", b, target)
-    return matmul_operator(a, b) if out is None else _matmul((a, b), (), out)
+    return _matmul((a, b), (), out)
