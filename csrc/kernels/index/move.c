@@ -1,0 +1,55 @@
+/* Copying the runs of a batch, by size alone. */
+#include "kernels/block.h"
+#include "kernels/index/batch.h"
+#include "simd/vec.h"
+
+enum { LONG = 64 };
+
+/* `width` to 2 * `width` bytes as two moves that may overlap, or any more if `width` is LONG. */
+SD_INLINE void move(char *to, const char *from, int64_t bytes, int width) {
+    if (width == LONG) {
+        for (int64_t at = 0; at + VEC_BYTES < bytes; at += VEC_BYTES)
+            store_bits(to + at, load_bits(from + at));
+        store_bits(to + bytes - VEC_BYTES, load_bits(from + bytes - VEC_BYTES));
+        return;
+    }
+    memcpy(to, from, width);
+    if (bytes != width) memcpy(to + bytes - width, from + bytes - width, width);
+}
+
+SD_INLINE void read_run(char *run, char *values, int64_t bytes, int64_t step, int width) {
+    (void)step;
+    move(values, run, bytes, width);
+}
+
+SD_INLINE void write_run(char *run, char *values, int64_t bytes, int64_t step, int width) {
+    (void)step;
+    move(run, values, bytes, width);
+}
+
+SD_INLINE void write_strided_run(char *run, char *values, int64_t bytes, int64_t step, int item) {
+    sd_copy_block((sd_block){run, 0, item}, (sd_block){values, 0, step}, 1, bytes / item, item);
+}
+
+SD_INLINE void move_runs(const sd_batch *batch, bool packed,
+                         void visit(char *, char *, int64_t, int64_t, int)) {
+    const int64_t bytes = batch->length * batch->item;
+    if (bytes == 1) sd_each_run(batch, 1, packed, 1, visit);
+    else if (bytes == 2) sd_each_run(batch, 2, packed, 2, visit);
+    else if (bytes == 4) sd_each_run(batch, 4, packed, 4, visit);
+    else if (bytes == 8) sd_each_run(batch, 8, packed, 8, visit);
+    else if (bytes == 16) sd_each_run(batch, 16, packed, 16, visit);
+    else if (bytes < 4) sd_each_run(batch, bytes, packed, 2, visit);
+    else if (bytes < 8) sd_each_run(batch, bytes, packed, 4, visit);
+    else if (bytes < 16) sd_each_run(batch, bytes, packed, 8, visit);
+    else if (bytes <= 32) sd_each_run(batch, bytes, packed, 16, visit);
+    else if (bytes < LONG) sd_each_run(batch, bytes, packed, 32, visit);
+    else sd_each_run(batch, bytes, packed, LONG, visit);
+}
+
+void sd_pick(const sd_batch *batch) { move_runs(batch, true, read_run); }
+
+void sd_put(const sd_batch *batch) {
+    if (batch->length == 1 || batch->value_step == batch->item) move_runs(batch, false, write_run);
+    else sd_each_run(batch, batch->length * batch->item, false, batch->item, write_strided_run);
+}

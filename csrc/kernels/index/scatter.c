@@ -1,0 +1,154 @@
+/* Writes a window. Operands: the table, the values, the indices; see window.h. Further parameters:
+ * the mode (SET, ADD, or the address of a binary sd_loop), whether the indices are promised to be
+ * distinct, and whether a bad index must leave the table untouched.
+ *
+ * Each element gets its values in row-major order, on any number of threads. A lane is a sequence
+ * of tiles that shares no element with another, so lanes run in parallel. If there are too few,
+ * several threads walk each one, and every run of the table belongs to just one of them. */
+#include "kernels/index/compress.h"
+#include "kernels/index/staged.h"
+#include "runtime/threads.h"
+
+enum { SET, ADD };
+
+enum {
+    TILE_SIZE = 32 << 10,
+    WIDENED_RUN = 256,  /* elements; shorter runs make more lanes, whose sums take less memory */
+    OWNED_RUN = 128,    /* bytes; from here on, finding the owner is little of a run's cost */
+    OWNED_SHIFT = 12,   /* shorter runs are owned by the page, so that threads share few lines */
+    OWNERS_OF_ITEMS = 4 /* each owner reads every index, which limits how many are of use */
+};
+
+typedef struct {
+    sd_window window;
+    sd_batch_function write; /* NULL for the kinds in staged.h */
+    sd_application application;
+    bool checks_first;
+    int64_t lanes, depth; /* `depth` tiles make a lane */
+    int64_t distinct;     /* runs in a lane, at most */
+    int64_t most_owners;
+} scatter_plan;
+
+typedef struct {
+    const scatter_plan *plan;
+    char *const *data;
+    uint32_t owners, owner;
+} scatter_job;
+
+static void write_all(const sd_batch *batch, void *context) {
+    ((const scatter_job *)context)->plan->write(batch);
+}
+
+static void write_own(const sd_batch *batch, void *context) {
+    const scatter_job job = *(const scatter_job *)context;
+    _Alignas(SD_CACHE_LINE) int64_t table_at[BATCH_RUNS], values_at[BATCH_RUNS];
+    _Alignas(SD_CACHE_LINE) char is_own[BATCH_RUNS];
+    sd_batch own = *batch;
+    const int64_t start = own.table - job.data[0];
+    const int shift = own.length * own.item >= OWNED_RUN ? 7 : OWNED_SHIFT;
+    for (int64_t i = 0; i < own.count; i++) {
+        uint32_t mixed = (uint32_t)((uint64_t)(start + own.table_at[i]) >> shift) * 0x9e3779b9;
+        is_own[i] = (mixed >> 16) * job.owners >> 16 == job.owner;
+    }
+    sd_compress(table_at, own.table_at, is_own, own.count, sizeof(int64_t));
+    own.count = sd_compress(values_at, own.values_at, is_own, own.count, sizeof(int64_t));
+    own.table_at = table_at, own.values_at = values_at;
+    job.plan->write(&own);
+}
+
+static int scatter_shares(void *context, int64_t begin, int64_t end) {
+    scatter_job job = *(const scatter_job *)context;
+    const int64_t depth = job.plan->depth;
+    int status = SD_OK;
+    for (int64_t share = begin; share < end && status == SD_OK; share++) {
+        const int64_t first = share / job.owners * depth;
+        job.owner = (uint32_t)(share % job.owners);
+        status = sd_window_walk(&job.plan->window, job.data, first, first + depth, write_own, &job);
+    }
+    return status;
+}
+
+static int scatter_lanes(void *context, int64_t begin, int64_t end) {
+    const scatter_job *job = context;
+    const scatter_plan *plan = job->plan;
+    const sd_window *window = &plan->window;
+    begin *= plan->depth, end *= plan->depth;
+    if (plan->write) return sd_window_walk(window, job->data, begin, end, write_all, context);
+    if (plan->application.loop)
+        return sd_apply_loop(window, job->data, begin, end, &plan->application);
+    int status = SD_OK;
+    for (; begin < end && status == SD_OK; begin += plan->depth)
+        status = sd_add_widened(window, job->data, begin, begin + plan->depth,
+                                plan->application.table_dtype, plan->distinct);
+    return status;
+}
+
+static int run_scatter(const sd_plan *base, char *const *data) {
+    const scatter_plan *plan = (const scatter_plan *)base->state;
+    const sd_window *window = &plan->window;
+    if (window->empty) return sd_window_check(window, data);
+    int status = plan->checks_first ? sd_window_check(window, data) : SD_OK;
+    if (status != SD_OK) return status;
+    int64_t owners = sd_min(plan->most_owners, sd_get_threads() / plan->lanes);
+    scatter_job job = {plan, data, (uint32_t)owners, 0};
+    if (owners > 1) return sd_parallel_for(plan->lanes * owners, 1, scatter_shares, &job);
+    return sd_parallel_for(plan->lanes, sd_ceil_div(window->grain, plan->depth), scatter_lanes,
+                           &job);
+}
+
+/* Moves the axes along which tiles may meet to the front, in order. Returns a lane's tiles. */
+static int64_t form_lanes(sd_window *window) {
+    const sd_axes before = window->grid;
+    sd_cut *const cuts[] = {&window->run, &window->cols, &window->rows};
+    int64_t depth = 1;
+    for (int apart = 0, next = 0; apart < 2; apart++)
+        for (int d = 0; d < before.count; d++) {
+            if ((before.axis[d].stride[0] != 0) != apart) continue;
+            if (d < 3) cuts[d]->position = next;
+            if (!apart) depth *= before.axis[d].size;
+            window->grid.axis[next++] = before.axis[d];
+        }
+    return depth;
+}
+
+static bool aliases_itself(const sd_layout *table) {
+    sd_axes axes;
+    sd_axes_broadcast(&axes, table, 1);
+    sd_axes_sort(&axes, 0);
+    return sd_axes_self_overlap(&axes, 0, sd_item_size(table->dtype));
+}
+
+static int prepare_scatter(sd_plan *base, const sd_request *request) {
+    scatter_plan *plan = (scatter_plan *)base->state;
+    sd_window *window = &plan->window;
+    const sd_layout *table = &request->operand[0], *values = &request->operand[1];
+    const sd_int64 *params = sd_window_read(window, request, 0);
+    const int64_t mode = params[0];
+    const bool unique = params[1], tangled = aliases_itself(table);
+    base->run = run_scatter;
+    plan->application = (sd_application){NULL, table->dtype, values->dtype};
+    if (mode == SET) plan->write = sd_put;
+    else if (mode == ADD) plan->write = sd_adder(table->dtype);
+    else plan->application.loop = (const sd_loop *)(uintptr_t)mode;
+    if (mode == ADD && !plan->write && window->item != 2) return SD_UNSUPPORTED;
+
+    sd_tile_limits limits = {TILE_SIZE / window->item, TILE_SIZE / window->item, true};
+    if (!plan->write) limits = (sd_tile_limits){WIDENED_RUN, STAGED_ELEMENTS, false};
+    if (tangled || sd_item_size(values->dtype) != window->item) limits.run_elements = 1;
+    sd_window_cut(window, limits);
+    if (window->empty) return SD_OK;
+
+    plan->checks_first =
+        params[2] && window->tiles > 1; /* a tile is checked before it is written */
+    plan->depth = tangled ? window->tiles : unique ? 1 : form_lanes(window);
+    plan->lanes = window->tiles / plan->depth;
+    plan->distinct = sd_min(plan->depth * window->cols.piece * window->rows.piece,
+                            sd_max(1, sd_layout_size(table) / window->run.whole.size));
+    const int64_t run_bytes = window->run.piece * window->item;
+    if (plan->write && !tangled && (window->far || run_bytes >= OWNED_RUN))
+        plan->most_owners =
+            sd_min(OWNERS_OF_ITEMS + run_bytes / SD_CACHE_LINE, plan->depth / window->grain);
+    return SD_OK;
+}
+
+const sd_kernel SD_ISA(sd_scatter_kernel) = {prepare_scatter, sizeof(scatter_plan)};

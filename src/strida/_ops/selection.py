@@ -1,0 +1,264 @@
+"""The two primitives that all indexing by integer tensors comes down to.
+
+`gather` reads the window of a table that indices select, and `scatter` writes it. Gathering and
+scattering with "add" into zeros, at the same site, are each other's transposes.
+
+A *site* says how the indices apply: `(name, axes, place, labels)`.
+
+- `axes` are the table's indexed axes. There is an index operand for each, or else a single one
+  whose first axis lists them. The indices broadcast together.
+- With an integer `place`, the window has the table's other axes, and the indices' axes inserted at
+  that position. With None, the indices have the table's rank, and broadcast against its other axes.
+- `name` and `labels` are the function and the axis numbers that errors speak of.
+"""
+
+from __future__ import annotations
+
+from strida._core.conversion import as_tensor, convert
+from strida._core.dtype import int64
+from strida._core.plan import Kernel, Launch, Plan, check_writable, copy_launch
+from strida._core.primitive import PRIMITIVES, Primitive, scalar_tensor
+from strida._core.shapes import MAX_AXES, broadcast, broadcasts_to
+from strida._core.spec import META, WEAK_SPECS, make_spec, spec_like
+from strida._core.tensor import Tensor, dense, new_tensor
+from strida._native import lib
+from strida._ops.copying import copied
+from strida._ops.elementwise import Elementwise
+from strida._ops.join import stack
+from strida._ops.ranges import arange
+from strida._ops.reinterpret import may_share_memory
+from strida._ops.reshape import reshape
+from strida._ops.views import broadcast_arrays, expanded
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+    from strida._core.spec import Spec
+    from strida._types import Shape
+
+    Site = tuple[str, tuple[int, ...], int | None, tuple[int, ...]]
+
+_GATHER, _SCATTER = Kernel("gather"), Kernel("scatter")
+_MOST_INDICES = lib.SD_MAX_OPERANDS - 2
+_MODES = {"set": 0, "add": 1}
+_launch, _launch1, _launch2 = lib.sd_launch, lib.sd_launch1, lib.sd_launch2
+
+
+def on_device_of(x: Tensor, other: Tensor) -> Tensor:
+    """`other`, which follows `x` to the meta device."""
+    return other.to_device("meta") if x._spec.flags & META else other
+
+
+def as_indices(name: str, indices: object, x: Tensor, error: type[Exception] = TypeError) -> Tensor:
+    """An argument as integer indices into `x`."""
+    if isinstance(indices, Tensor):
+        found = indices
+    else:
+        try:
+            found = as_tensor(name, indices)
+        except OverflowError:
+            raise IndexError(f"{name}: an index does not fit in 64 bits") from None
+        if not found.size and isinstance(indices, (list, tuple, range)):
+            found = convert(name, found, int64)
+    if found._spec.dtype.kind not in "iu":
+        raise error(f"{name}: indices must be integers, not {found.dtype}")
+    return found.to_device("meta") if x._spec.flags & META else found
+
+
+def as_values(name: str, values: Any, x: Tensor) -> Tensor:
+    """An argument as values to write to `x`, cast as an assignment casts them."""
+    dtype = x._spec.dtype
+    if type(values) in WEAK_SPECS:
+        return scalar_tensor(name, values, dtype)
+    if not isinstance(values, Tensor) or values._spec.dtype is not dtype:
+        return on_device_of(x, convert(name, values, dtype))
+    tensor: Tensor = values
+    return on_device_of(x, tensor)
+
+
+def _window(site: Site, table: Spec, indices: Sequence[Spec]) -> tuple[Shape, list[int]]:
+    """The window's shape, and the parameters that csrc/kernels/index/window.h describes."""
+    name, axes, place, _ = site
+    shapes = [index.shape for index in indices]
+    if len(shapes) < len(axes):
+        shapes = [shapes[0][1:]]
+    if place is None:
+        shapes.append(tuple([1 if d in axes else size for d, size in enumerate(table.shape)]))
+    try:
+        shape = broadcast(name, shapes)
+    except ValueError:
+        listed = " ".join(str(index.shape) for index in indices)
+        against = f" with shape {table.shape} off axis {axes[0]}" if place is None else " together"
+        raise IndexError(f"{name}: indices of shapes {listed} do not broadcast{against}") from None
+    if place is None:
+        walks = [-1 if axis in axes else axis for axis in range(table.ndim)]
+        return shape, [len(shape), *shape, 0, *walks]
+    walks, others = [], list[int]()
+    for axis, size in enumerate(table.shape):
+        if axis in axes:
+            walks.append(-1)
+        else:
+            walks.append(len(others) + (len(shape) if len(others) >= place else 0))
+            others.append(size)
+    shape = (*others[:place], *shape, *others[place:])
+    if len(shape) > MAX_AXES:
+        raise IndexError(f"{name}: {len(shape)} axes are more than the limit of {MAX_AXES}")
+    return shape, [len(shape), *shape, len(others) - place, *walks]
+
+
+def extreme_outside(indices: Tensor, low: int, high: int) -> int | None:
+    """For an error message, one of the indices that are not in [low, high)."""
+    for index in (int(indices.max()), int(indices.min())):
+        if not low <= index < high:
+            return index
+    return None
+
+
+def _out_of_bounds(site: Site, x: Tensor, indices: Sequence[Tensor]) -> IndexError:
+    name, axes, _, labels = site
+    each = indices if len(indices) == len(axes) else list(indices[0])
+    for index, axis, label in zip(each, axes, labels, strict=True):
+        size = x.shape[axis]
+        if (bad := extreme_outside(index, -size, size)) is not None:
+            return IndexError(
+                f"{name}: index {bad} is out of bounds for axis {label} with size {size}"
+            )
+    return IndexError(f"{name}: an index was out of bounds, and has been changed since")
+
+
+def _plan_gather(_: str, specs: Sequence[Spec], out: None, site: Site) -> Plan:
+    table, *indices = specs
+    shape, params = _window(site, table, indices)
+    result = make_spec(site[0], table.dtype, shape)
+    launch = Launch(site[0], _GATHER, (result, *specs), *params)
+    plan = Plan(result, launch, (), lambda xs: _out_of_bounds(site, xs[0], xs[1:]))
+    plan.handle = launch.handle  # `gathered` leaves a failure to the general dispatcher
+    return plan
+
+
+def fitted(name: str, values: Spec, shape: Shape) -> Spec:
+    """`values` without the leading axes of size 1 that `shape` lacks. It must broadcast to it."""
+    extra, fitting = values.ndim - len(shape), values
+    if extra > 0 and values.shape[:extra] == (1,) * extra:
+        fitting = make_spec(name, values.dtype, values.shape[extra:], values.strides[extra:])
+    if not broadcasts_to(fitting.shape, shape):
+        raise ValueError(f"{name}: could not broadcast shape {values.shape} into shape {shape}")
+    return fitting
+
+
+def _plan_scatter(
+    _: str, specs: Sequence[Spec], out: Spec | None, site: Site, mode: str, unique: bool
+) -> Plan:
+    """`mode` may also name a binary elementwise primitive. `out` is the table, if anything."""
+    name, (table, values, *indices) = site[0], specs
+    shape, params = _window(site, table, indices)
+    make_spec(name, table.dtype, shape)  # which refuses a window too big to count
+    code = _MODES.get(mode)
+    if code is None:
+        function = PRIMITIVES[mode]
+        assert isinstance(function, Elementwise)
+        code = function.signature((table, values))[0]
+    result = out or spec_like(name, table.dtype, table.shape, (table,))
+    operands = (result, fitted(name, values, shape), *indices)
+    write = Launch(name, _SCATTER, operands, *params, code, unique, out is not None)
+    steps = [
+        (copy_launch(name, result, table), ((0, 0), (1, 0))),
+        (write, ((0, 0), *[(number, 0) for number in range(2, len(specs) + 1)])),
+    ]
+    plan = Plan(result, steps, (), lambda xs: _out_of_bounds(site, xs[0], xs[2:]))
+    plan.handle = write.handle  # `scattered` leaves a failure to the general dispatcher
+    return plan
+
+
+def _flat_positions(x: Tensor, indices: Sequence[Tensor], site: Site) -> Tensor:
+    return _gather((reshape(arange(x.size, device=x.device), x.shape), *indices), (site,))
+
+
+def _spell_gather(kernel: Callable[..., Any], operands: Sequence[Tensor], site: Site) -> Any:
+    x, *indices = operands
+    if site[0] == "gather":
+        return kernel(x, site[1][0], indices[0])
+    positions = _flat_positions(x, indices, site)
+    picked = kernel(reshape(x, -1), 0, reshape(positions, -1))
+    return reshape(picked, positions.shape)
+
+
+def _spell_scatter(
+    kernel: Callable[..., Any], operands: Sequence[Tensor], site: Site, mode: str, unique: bool
+) -> Any:
+    x, values, *indices = operands
+    if mode not in _MODES:
+        return _scatter(operands, (site, mode, unique))
+    if site[0] == "scatter":
+        return kernel(x, site[1][0], indices[0], values, mode=mode, unique_indices=unique)
+    positions = _flat_positions(x, indices, site)
+    values = reshape(values, fitted(site[0], values._spec, positions.shape).shape)
+    flat = [reshape(part, -1) for part in (positions, expanded(values, positions.shape))]
+    return reshape(kernel(reshape(x, -1), 0, *flat, mode=mode, unique_indices=unique), x.shape)
+
+
+_gather = Primitive("gather", _plan_gather, spell=_spell_gather)
+_scatter = Primitive("scatter", _plan_scatter, spell=_spell_scatter)
+
+
+def _stacked(site: Site, x: Tensor, indices: Sequence[Tensor]) -> Sequence[Tensor]:
+    """More indices than a launch has operands for, as one."""
+    _window(site, x._spec, [index._spec for index in indices])
+    signed = [i.clip(None, 2**63 - 1) if i.dtype.kind == "u" else i for i in indices]
+    return [stack(broadcast_arrays(*signed), dtype=int64)]
+
+
+def gathered(x: Tensor, indices: Sequence[Tensor], site: Site) -> Tensor:
+    """The window, as a new tensor."""
+    if len(indices) == 1:
+        index = indices[0]
+        key = (x._spec, index._spec, site)
+        if plan := _gather.quick_plans.get(key) or _gather.quick_plan(key, key[:2], (site,)):
+            result = new_tensor(site[0], plan.result)
+            if not _launch2(plan.handle, result._address, x._address, index._address):
+                return result
+    elif len(indices) > _MOST_INDICES:
+        indices = _stacked(site, x, indices)
+    return _gather((x, *indices), (site,))
+
+
+def apart_from(x: Tensor, operands: Sequence[Tensor]) -> list[Tensor]:
+    """The operands, with copies of those that a write to `x` might change."""
+    return [copied(other) if may_share_memory(x, other) else dense(other) for other in operands]
+
+
+def scattered(
+    x: Tensor,
+    values: Tensor,
+    indices: Sequence[Tensor],
+    site: Site,
+    mode: str = "set",
+    *,
+    unique: bool = False,
+    in_place: bool = False,
+) -> Tensor:
+    """`x` with `values` written to the window: a new tensor, or else `x` itself."""
+    if len(indices) > _MOST_INDICES:
+        indices = _stacked(site, x, indices)
+    out, params = x if in_place else None, (site, mode, unique)
+    specs, addresses = [x._spec, values._spec], [x._address, values._address]
+    for index in indices:
+        specs.append(index._spec)
+        addresses.append(index._address)
+    key = (*specs, params, in_place)
+    plan = _scatter.quick_plans.get(key)
+    if plan is None:
+        if in_place:
+            check_writable(site[0], x._spec)
+        plan = _scatter.quick_plan(key, specs, params, x._spec if in_place else None)
+    if plan:
+        result = x if in_place else new_tensor(site[0], plan.result)
+        addresses[0] = result._address
+        failed = not in_place and _launch1(plan.steps[0][0].handle, result._address, x._address)
+        if not failed and not _launch(plan.handle, addresses):
+            return result
+    # An overlap would make the dispatcher write all of `x`, not only the window.
+    operands = apart_from(x, (values, *indices)) if in_place else (values, *indices)
+    return _scatter((x, *operands), params, out)
