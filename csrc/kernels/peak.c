@@ -34,7 +34,7 @@ SD_INLINE vbits halve_and_add_one(vbits sum, int dtype) {
 SD_INLINE int multiply_and_add(const peak_job *job, int64_t begin, int64_t end, int dtype) {
     int item = sd_item_size(dtype);
     for (int64_t task = begin; task < end; task++) {
-        /* Unknown first values and a stored result keep the compiler from merging or dropping sums. */
+        /* Unknown first values and a stored result keep the compiler from dropping any sum. */
         volatile vbits kept = {0};
         vbits sums[CHAINS];
 #pragma GCC unroll 24

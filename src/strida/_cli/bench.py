@@ -91,7 +91,9 @@ def bench(
         if baseline and baseline.setting != setting_of(record):
             print(f"note: the earlier run was on {baseline.setting}")
         for suite in suites:
-            record["cases"] += case_records(suite, _run_suite(runner, Table(suite, peers, baseline)))
+            record["cases"] += case_records(
+                suite, _run_suite(runner, Table(suite, peers, baseline))
+            )
 
     if json is not None:
         save(json, record)

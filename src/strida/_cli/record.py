@@ -1,4 +1,4 @@
-"""A run as JSON. docs/benchmarks.md describes the format; every version of it must stay readable."""
+"""A run as JSON. docs/benchmarks.md describes the format, whose every version stays readable."""
 
 import json
 import os
@@ -109,7 +109,7 @@ def load_baseline(path: str) -> Baseline:
         seconds = {
             case["name"]: float(case["times"][OURS]["seconds"])
             for case in record["cases"]
-            if OURS in case["times"]
+            if OURS in case["times"] and not case.get("mismatches")
         }
         if not all(0 < time < inf for time in seconds.values()):
             raise ValueError

@@ -20,7 +20,9 @@ class Runner:
         self.threads = threads
         self.limits: dict[str, float] = {}
 
-    def run(self, cases: Sequence[Case], progress: Callable[[str, int], None]) -> Iterator[list[Result]]:
+    def run(
+        self, cases: Sequence[Case], progress: Callable[[str, int], None]
+    ) -> Iterator[list[Result]]:
         """The results, a batch at a time."""
         for first in range(0, len(cases), BATCH):
             batch = [Result(case) for case in cases[first : first + BATCH]]

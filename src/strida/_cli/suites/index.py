@@ -33,7 +33,11 @@ def _cases(label: str, rows: int, cols: int, dtype: str) -> Iterator[Case]:
         return Input((count,), "int64", 0, bound)
 
     size = rows * cols
-    flat, table, bins = Input((size,), dtype), Input((rows, cols), dtype), Input((size // 16,), dtype)
+    flat, table, bins = (
+        Input((size,), dtype),
+        Input((rows, cols), dtype),
+        Input((size // 16,), dtype),
+    )
     full = flat.nbytes
     item = full // size
 
@@ -49,7 +53,9 @@ def _cases(label: str, rows: int, cols: int, dtype: str) -> Iterator[Case]:
     yield replace(case("cumsum", "a.cumsum(0)", full, a=flat), slack=100)
     yield case("cumsum-rows", "a.cumsum(1)", full, a=table)
     yield case("var", spelled("a.var()", torch="a.var(correction=0)"), item, a=flat)
-    yield case("var-rows", spelled("a.var(1)", torch="a.var(1, correction=0)"), rows * item, a=table)
+    yield case(
+        "var-rows", spelled("a.var(1)", torch="a.var(1, correction=0)"), rows * item, a=table
+    )
 
     take = spelled("a.take(i, 0)", torch="a.index_select(0, i)")
     yield case("gather-rows", take, full, a=table, i=indices(rows, rows))
