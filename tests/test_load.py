@@ -12,7 +12,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
-from hypothesis import given, strategies as st
 
 import strida as sd
 from support.arrays import DTYPES, assert_matches, sample
@@ -290,13 +289,14 @@ def test_every_truncation_is_noticed():
             sd.load(io.BytesIO(CONTENT[:length]))
 
 
-@given(st.integers(0, len(CONTENT) - 1), st.sampled_from(b'\0\xff 0129-.e,:"[]{}IU'))
-def test_a_changed_byte_is_judged_as_the_formats_own_reader_does(position, byte):
-    content = CONTENT[:position] + bytes([byte]) + CONTENT[position + 1 :]
-    try:
-        expected = safetensors.numpy.load(content)
-    except safetensors.SafetensorError:
-        with pytest.raises(ValueError, match=r"^load: <BytesIO>: "):
-            sd.load(io.BytesIO(content))
-    else:
-        assert_holds(sd.load(io.BytesIO(content)), expected)
+@pytest.mark.parametrize("byte", b'\0\xff 0129-.e,:"[]{}IU')
+def test_a_changed_byte_is_judged_as_the_formats_own_reader_does(byte):
+    for position in range(len(CONTENT)):
+        content = CONTENT[:position] + bytes([byte]) + CONTENT[position + 1 :]
+        try:
+            expected = safetensors.numpy.load(content)
+        except safetensors.SafetensorError:
+            with pytest.raises(ValueError, match=r"^load: <BytesIO>: "):
+                sd.load(io.BytesIO(content))
+        else:
+            assert_holds(sd.load(io.BytesIO(content)), expected)

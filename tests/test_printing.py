@@ -91,6 +91,11 @@ def test_digits_around_powers_of_two_and_ten(dtype):
         assert [str(x) for x in sd.asarray(row)] == [str(value) for value in row]
 
 
+def test_digits_that_fill_a_column_still_read_back():
+    # The nearest 16 digits belong to the float below, which lies closer than the one above.
+    assert_prints_as_numpy(np.array([2.0**149, 1.234567891234567]), floatmode="unique")
+
+
 def test_every_float16_has_numpys_digits():
     values = np.arange(0x7C01, dtype=np.uint16).view(np.float16)
     assert [str(x) for x in sd.asarray(values)] == [str(value) for value in values]

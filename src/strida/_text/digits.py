@@ -64,9 +64,6 @@ class Digits:
 
     def positional(self, fewest: int, most: int | None) -> tuple[str, str]:
         """The digits before the point, and between `fewest` and `most` digits after it."""
-        if fewest == most:
-            whole, _, fraction = f"{self._size:.{most}f}".partition(".")
-            return whole, fraction
         count, place = self._shortest(-fewest, None if most is None else -most)
         text = str(count).zfill(1 - place)
         point = len(text) + place
@@ -74,9 +71,6 @@ class Digits:
 
     def scientific(self, fewest: int, most: int | None) -> tuple[str, str, int]:
         """The first digit, between `fewest` and `most` digits after it, and the exponent."""
-        if fewest == most:
-            mantissa, _, exponent = f"{self._size:.{most}e}".partition("e")
-            return mantissa[0], mantissa[2:], int(exponent)
         lead = self.leading_place
         count, place = self._shortest(lead - fewest, None if most is None else lead - most)
         text = str(count)

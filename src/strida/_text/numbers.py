@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from strida._core.dtype import DType
     from strida._text.options import Options
 
+    Halves = tuple[str, str]  # of an unsigned word: before its point, and after
+
 _SMALLEST_POSITIONAL = 1e-4
 _WIDEST_POSITIONAL_RATIO = 1e3
 
@@ -65,38 +67,42 @@ def _needs_exponents(finite: list[float], limits: finfo, suppress: bool) -> bool
     return not suppress and (min(sizes) < smallest or ratio > _WIDEST_POSITIONAL_RATIO)
 
 
-def _split_at_point(finite: list[float], limits: finfo, options: Options) -> list[tuple[str, str]]:
-    """For each value, the digits before the point and the rest of its word."""
-    mode = options["floatmode"]
-    most = None if mode == "unique" else options["precision"]
-    fewest = options["precision"] if mode == "fixed" else 0
+def _scientific_halves(finite: list[float], limits: finfo, options: Options) -> list[Halves]:
+    most = None if options["floatmode"] == "unique" else options["precision"]
+    if options["floatmode"] == "fixed":
+        texts = (f"{abs(value):#.{most}e}".partition("e") for value in finite)
+        parts = [(mantissa[0], mantissa[2:], int(exponent)) for mantissa, _, exponent in texts]
+    else:
+        numbers = [Digits(value, limits) for value in finite]
+        parts = [number.scientific(0, most) for number in numbers]
+        length = max(len(fraction) for _, fraction, _ in parts)
+        parts = [
+            part if len(part[1]) == length else number.scientific(length, length)
+            for number, part in zip(numbers, parts, strict=True)
+        ]
+    width = max(len(f"{exponent:+03d}") for _, _, exponent in parts)
+    return [(whole, f"{fraction}e{exponent:+0{width}d}") for whole, fraction, exponent in parts]
+
+
+def _positional_halves(finite: list[float], limits: finfo, options: Options) -> list[Halves]:
+    most = None if options["floatmode"] == "unique" else options["precision"]
+    if options["floatmode"] == "fixed":
+        return [f"{abs(value):.{most}f}".partition(".")[::2] for value in finite]
     numbers = [Digits(value, limits) for value in finite]
-    if _needs_exponents(finite, limits, options["suppress"]):
-        shortest = [number.scientific(fewest, most) for number in numbers]
-        length = max(len(fraction) for _, fraction, _ in shortest)
-        width = max(len(f"{exponent:+03d}") for _, _, exponent in shortest)
-        padded = [
-            parts if len(parts[1]) == length else number.scientific(length, length)
-            for number, parts in zip(numbers, shortest, strict=True)
-        ]
-        return [(whole, f".{rest}e{exponent:+0{width}d}") for whole, rest, exponent in padded]
-    halves = [number.positional(fewest, most) for number in numbers]
-    if mode == "maxprec_equal":
-        length = max((len(fraction) for _, fraction in halves), default=0)
-        halves = [
-            parts if len(parts[1]) == length else number.positional(length, length)
-            for number, parts in zip(numbers, halves, strict=True)
-        ]
-    return [(whole, "." + fraction) for whole, fraction in halves]
+    halves = [number.positional(0, most) for number in numbers]
+    if options["floatmode"] != "maxprec_equal":
+        return halves
+    length = max((len(fraction) for _, fraction in halves), default=0)
+    return [number.positional(length, length) for number in numbers]
 
 
 def _float_words(values: list[float], limits: finfo, options: Options, sign: str) -> list[str]:
     finite = [value for value in values if isfinite(value)]
+    scientific = _needs_exponents(finite, limits, options["suppress"])
+    split = _scientific_halves if scientific else _positional_halves
     halves = [
-        (_sign(value, sign == "+") + whole, rest)
-        for value, (whole, rest) in zip(
-            finite, _split_at_point(finite, limits, options), strict=True
-        )
+        (_sign(value, sign == "+") + whole, "." + rest)
+        for value, (whole, rest) in zip(finite, split(finite, limits, options), strict=True)
     ]
     right = max((len(rest) for _, rest in halves), default=1)
     width = right + max((len(whole) for whole, _ in halves), default=0)
