@@ -20,8 +20,8 @@ from strida._core.plan import Kernel, Launch, Plan, check_writable, copy_launch
 from strida._core.primitive import PRIMITIVES, Primitive, scalar_tensor
 from strida._core.shapes import MAX_AXES, broadcast, broadcasts_to
 from strida._core.spec import META, WEAK_SPECS, make_spec, spec_like
-from strida._core.tensor import Tensor, dense, new_tensor
-from strida._native import lib
+from strida._core.tensor import Tensor, dense
+from strida._native import lib, run_cached
 from strida._ops.copying import copied
 from strida._ops.elementwise import Elementwise
 from strida._ops.join import stack
@@ -43,7 +43,6 @@ if TYPE_CHECKING:
 _GATHER, _SCATTER = Kernel("gather"), Kernel("scatter")
 _MOST_INDICES = lib.SD_MAX_OPERANDS - 2
 _MODES = {"set": 0, "add": 1}
-_launch, _launch1, _launch2 = lib.sd_launch, lib.sd_launch1, lib.sd_launch2
 
 
 def on_device_of(x: Tensor, other: Tensor) -> Tensor:
@@ -64,7 +63,7 @@ def as_indices(name: str, indices: object, x: Tensor, error: type[Exception] = T
             found = convert(name, found, int64)
     if found._spec.dtype.kind not in "iu":
         raise error(f"{name}: indices must be integers, not {found.dtype}")
-    return found.to_device("meta") if x._spec.flags & META else found
+    return on_device_of(x, found)
 
 
 def as_values(name: str, values: Any, x: Tensor) -> Tensor:
@@ -72,10 +71,8 @@ def as_values(name: str, values: Any, x: Tensor) -> Tensor:
     dtype = x._spec.dtype
     if type(values) in WEAK_SPECS:
         return scalar_tensor(name, values, dtype)
-    if not isinstance(values, Tensor) or values._spec.dtype is not dtype:
-        return on_device_of(x, convert(name, values, dtype))
-    tensor: Tensor = values
-    return on_device_of(x, tensor)
+    is_ready = isinstance(values, Tensor) and values._spec.dtype is dtype
+    return on_device_of(x, values if is_ready else convert(name, values, dtype))
 
 
 def _window(site: Site, table: Spec, indices: Sequence[Spec]) -> tuple[Shape, list[int]]:
@@ -133,9 +130,7 @@ def _plan_gather(_: str, specs: Sequence[Spec], out: None, site: Site) -> Plan:
     shape, params = _window(site, table, indices)
     result = make_spec(site[0], table.dtype, shape)
     launch = Launch(site[0], _GATHER, (result, *specs), *params)
-    plan = Plan(result, launch, (), lambda xs: _out_of_bounds(site, xs[0], xs[1:]))
-    plan.handle = launch.handle  # `gathered` leaves a failure to the general dispatcher
-    return plan
+    return Plan(result, launch, (), lambda xs: _out_of_bounds(site, xs[0], xs[1:]))
 
 
 def fitted(name: str, values: Spec, shape: Shape) -> Spec:
@@ -167,9 +162,7 @@ def _plan_scatter(
         (copy_launch(name, result, table), ((0, 0), (1, 0))),
         (write, ((0, 0), *[(number, 0) for number in range(2, len(specs) + 1)])),
     ]
-    plan = Plan(result, steps, (), lambda xs: _out_of_bounds(site, xs[0], xs[2:]))
-    plan.handle = write.handle  # `scattered` leaves a failure to the general dispatcher
-    return plan
+    return Plan(result, steps, (), lambda xs: _out_of_bounds(site, xs[0], xs[2:]))
 
 
 def _flat_positions(x: Tensor, indices: Sequence[Tensor], site: Site) -> Tensor:
@@ -212,14 +205,7 @@ def _stacked(site: Site, x: Tensor, indices: Sequence[Tensor]) -> Sequence[Tenso
 
 def gathered(x: Tensor, indices: Sequence[Tensor], site: Site) -> Tensor:
     """The window, as a new tensor."""
-    if len(indices) == 1:
-        index = indices[0]
-        key = (x._spec, index._spec, site)
-        if plan := _gather.quick_plans.get(key) or _gather.quick_plan(key, key[:2], (site,)):
-            result = new_tensor(site[0], plan.result)
-            if not _launch2(plan.handle, result._address, x._address, index._address):
-                return result
-    elif len(indices) > _MOST_INDICES:
+    if len(indices) > _MOST_INDICES:
         indices = _stacked(site, x, indices)
     return _gather((x, *indices), (site,))
 
@@ -242,23 +228,11 @@ def scattered(
     """`x` with `values` written to the window: a new tensor, or else `x` itself."""
     if len(indices) > _MOST_INDICES:
         indices = _stacked(site, x, indices)
-    out, params = x if in_place else None, (site, mode, unique)
-    specs, addresses = [x._spec, values._spec], [x._address, values._address]
-    for index in indices:
-        specs.append(index._spec)
-        addresses.append(index._address)
-    key = (*specs, params, in_place)
-    plan = _scatter.quick_plans.get(key)
-    if plan is None:
-        if in_place:
-            check_writable(site[0], x._spec)
-        plan = _scatter.quick_plan(key, specs, params, x._spec if in_place else None)
-    if plan:
-        result = x if in_place else new_tensor(site[0], plan.result)
-        addresses[0] = result._address
-        failed = not in_place and _launch1(plan.steps[0][0].handle, result._address, x._address)
-        if not failed and not _launch(plan.handle, addresses):
-            return result
+    operands, params = (x, values, *indices), (site, mode, unique)
+    if not in_place:
+        return _scatter(operands, params)
+    if run_cached(_scatter.plans, operands, params, x) is not None:
+        return x
+    check_writable(site[0], x._spec)
     # An overlap would make the dispatcher write all of `x`, not only the window.
-    operands = apart_from(x, (values, *indices)) if in_place else (values, *indices)
-    return _scatter((x, *operands), params, out)
+    return _scatter((x, *apart_from(x, operands[1:])), params, x)
