@@ -52,7 +52,7 @@ class Digits:
     def _shortest(self, first: int, last: int | None) -> tuple[int, int]:
         """The shortest decimal with digits down to place `first`, cut off at place `last`."""
         if not self._size:
-            return 0, first
+            return 0, 0
         place = min(first, self.leading_place, self._unambiguous_place)
         if last is not None:
             place = max(place, last)
