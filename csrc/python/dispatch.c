@@ -13,7 +13,7 @@ typedef struct {
 } tensor;
 
 static PyTypeObject *tensor_type;
-static PyObject *weak_specs[WEAK_TYPES], *shortcut_name;
+static PyObject *weak_specs[WEAK_TYPES], *shortcut_name, *code_name;
 
 static int weak_type(PyObject *value) {
     return PyFloat_CheckExact(value)     ? 0
@@ -91,8 +91,11 @@ static PyObject *run_shortcut(PyObject *shortcut, call *c) {
     _Alignas(SD_MAX_ITEM) char scalars[1 + MOST_OPERANDS][SD_MAX_ITEM];
     for (int i = 1; c->scalars >> i; i++) {
         if (!(c->scalars >> i & 1)) continue;
-        int dtype = PyBytes_AsString(PyTuple_GetItem(shortcut, 3))[i - 1];
-        if (sd_store_number(scalars[i], dtype, c->values[i]) < 0) return give_up();
+        PyObject *dtype = PyTuple_GetItem(PyTuple_GetItem(shortcut, 3), i - 1);
+        PyObject *code = dtype ? PyObject_GetAttr(dtype, code_name) : NULL;
+        bool stored = code && !sd_store_number(scalars[i], (int)PyLong_AsLong(code), c->values[i]);
+        Py_XDECREF(code);
+        if (!stored) return give_up();
         c->addresses[i] = (uintptr_t)scalars[i];
     }
     PyObject *result =
@@ -134,7 +137,9 @@ PyObject *sd_py_set_operand_types(PyObject *module, PyObject *args) {
                           weak + 3))
         return NULL;
     Py_INCREF(args); /* keeps them all for good */
-    return (shortcut_name = PyUnicode_InternFromString("shortcut")) ? Py_NewRef(Py_None) : NULL;
+    shortcut_name = PyUnicode_InternFromString("shortcut");
+    code_name = shortcut_name ? PyUnicode_InternFromString("_code") : NULL;
+    return code_name ? Py_NewRef(Py_None) : NULL;
 }
 
 static void free_tensor(PyObject *object) {

@@ -13,6 +13,7 @@ static PyMethodDef functions[] = {
     {"load_lists", FASTCALL(sd_py_load_lists), NULL},
     {"set_operand_types", sd_py_set_operand_types, METH_VARARGS, NULL},
     {"run_cached", FASTCALL(sd_py_run_cached), NULL},
+    {"prepare", FASTCALL(sd_py_prepare), NULL},
     {"literal_key", sd_py_literal_key, METH_O, NULL},
     {0},
 };

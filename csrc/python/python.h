@@ -23,4 +23,5 @@ PyObject *sd_py_store_lists(PyObject *module, PyObject *args);
 PyObject *sd_py_load_lists(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *sd_py_set_operand_types(PyObject *module, PyObject *args);
 PyObject *sd_py_run_cached(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *sd_py_prepare(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *sd_py_literal_key(PyObject *module, PyObject *value);

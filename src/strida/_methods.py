@@ -16,6 +16,7 @@ from strida._ops import (
     creation,
     indexing,
     logic,
+    matmul,
     padded,
     printing,
     reduce,
@@ -84,6 +85,7 @@ class TensorMethods:
     __floordiv__ = operator(arithmetic.floor_divide)
     __mod__ = operator(arithmetic.remainder)
     __pow__ = operator(arithmetic.pow)
+    __matmul__ = matmul.matmul_operator
     __divmod__ = _divmod
     __radd__ = reflected(__add__)
     __rsub__ = reflected(__sub__)
@@ -92,6 +94,7 @@ class TensorMethods:
     __rfloordiv__ = reflected(__floordiv__)
     __rmod__ = reflected(__mod__)
     __rpow__ = reflected(__pow__)
+    __rmatmul__ = matmul.matmul_reflected
     __rdivmod__ = reflected(_divmod)
     __iadd__ = in_place(arithmetic.add)
     __isub__ = in_place(arithmetic.subtract)
@@ -100,6 +103,7 @@ class TensorMethods:
     __ifloordiv__ = in_place(arithmetic.floor_divide)
     __imod__ = in_place(arithmetic.remainder)
     __ipow__ = in_place(arithmetic.pow)
+    __imatmul__ = matmul.matmul_in_place
     __neg__ = method(arithmetic.negative)
     __pos__ = method(arithmetic.positive)
     __abs__ = method(arithmetic.abs)

@@ -38,6 +38,9 @@ def run_cached(
 ) -> Tensor | None:
     """A primitive's result by the shortcut of a cached plan, or None if the call needs more."""
 
+def prepare(kernel: int, specs: Sequence[Spec], params: tuple[int, ...], /) -> tuple[bytes, int]:
+    """The memory of a kernel's plan, and its address, which is 0 if the kernel refuses."""
+
 def allocate(nbytes: int, /) -> Storage:
     """Uninitialised memory from the pool."""
 

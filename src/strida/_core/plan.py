@@ -7,7 +7,7 @@ from _struct import pack
 import strida._core.machine  # noqa: F401  (selects the instruction set that kernels come from)
 from strida._core.promotion import check_cast
 from strida._core.spec import READONLY, make_spec
-from strida._native import ffi, lib
+from strida._native import lib, prepare
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,22 +23,17 @@ if TYPE_CHECKING:
     Bindings = tuple[tuple[int, int], ...]
     Step = tuple["Launch", Bindings | None]
 
-_new, _cast = ffi.new, ffi.cast
-_WORDS, _ADDRESS = ffi.typeof("int64_t[]"), ffi.typeof("uintptr_t")
-_COUNTS = [pack("q", count) for count in range(lib.SD_MAX_OPERANDS + 1)]
-
 
 class Kernel:
     """A C kernel of the selected instruction set, which C calls `sd_<name>_kernel`."""
 
-    __slots__ = ("address", "name", "words")
+    __slots__ = ("address", "name")
 
     def __init__(self, name: str):
         self.name = name
         self.address: int = lib.sd_find_kernel(name.encode())
         if not self.address:
             raise ImportError(f"strida: the extension module has no kernel {name!r}; rebuild it")
-        self.words: int = (lib.sd_plan_size(self.address) + 7) // 8
 
 
 class Launch:
@@ -47,12 +42,8 @@ class Launch:
     __slots__ = ("handle", "memory")
 
     def __init__(self, name: str, kernel: Kernel, specs: Sequence[Spec], *params: int):
-        request = _COUNTS[len(specs)]
-        for spec in specs:
-            request += spec.packed
-        self.memory = _new(_WORDS, kernel.words)
-        self.handle = int(_cast(_ADDRESS, self.memory))
-        if lib.sd_prepare(self.handle, kernel.address, request + pack("q" * len(params), *params)):
+        self.memory, self.handle = prepare(kernel.address, specs, params)
+        if not self.handle:
             raise TypeError(f"{name}: not defined for {', '.join(s.dtype.name for s in specs[1:])}")
 
 
@@ -76,7 +67,7 @@ class Plan:
         self.result = result
         self.scalar_dtypes = scalar_dtypes
         self.explain = explain
-        self.shortcut: tuple[bytes, Spec, int, bytes] | None = None  # see csrc/python/dispatch.c
+        self.shortcut: tuple[object, ...] | None = None  # see csrc/python/dispatch.c
         self.steps: Sequence[Step]
         if isinstance(steps, Launch):
             self.steps, self.program = ((steps, None),), pack("3q", steps.handle, 0, 0)

@@ -131,8 +131,7 @@ class Primitive:
             plan.result = plan.result.with_flags(META)
         result = plan.result
         if not (self.replacements or result.flags & META) and (out is None or result is out):
-            codes = bytes([dtype._code for dtype in plan.scalar_dtypes]) if flags & WEAK else b""
-            plan.shortcut = (plan.program, result, result.nbytes, codes)
+            plan.shortcut = (plan.program, result, result.nbytes, tuple(plan.scalar_dtypes))
         return plan
 
     def _run(self, plan: Plan, result: Tensor, operands: Sequence[Tensor]) -> bool:
@@ -216,7 +215,8 @@ def spec_of_out(name: str, out: Tensor) -> Spec:
     """The spec of an `out` argument."""
     if not isinstance(out, Tensor):
         raise TypeError(f"{name}: out must be a tensor, not {type(out).__name__}")
-    return out._spec
+    spec: Spec = out._spec
+    return spec
 
 
 def deliver(name: str, result: Tensor, out: Tensor | None) -> Tensor:

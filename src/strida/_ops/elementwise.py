@@ -116,19 +116,18 @@ class Elementwise(Primitive):
 
     def make_plan(self, name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
         """The planner."""
-        kinds, shapes, has_scalars = [], [], False
+        kinds, shapes = [], []
         for spec in specs:
             kinds.append(spec if spec.flags & WEAK else spec.dtype)
             shapes.append(spec.shape)
-            has_scalars = has_scalars or spec.flags & WEAK != 0
         key = tuple(kinds)
         loop, dtypes, dtype = self.signatures.get(key) or remember(
             self.signatures, key, self.signature(specs)
         )
-        if has_scalars:
-            specs = [
-                scalar_spec(d) if s.flags & WEAK else s for s, d in zip(specs, dtypes, strict=True)
-            ]
+        specs = list(specs)
+        for number, spec in enumerate(specs):
+            if spec.flags & WEAK:
+                specs[number] = scalar_spec(dtypes[number])
         shape = broadcast(name, shapes)
         if out is not None:
             if not broadcasts_to(shape, out.shape):
