@@ -1,0 +1,150 @@
+/* Constants of the float64 math functions. Written by tools/math_constants.py. */
+#pragma once
+
+/* clang-format off */
+#define LN2_1 (0x1.62e42fefap-1)
+#define LN2_2 (0x1.cf79abc9e3b3ap-40)
+#define LOG2_E_1 (0x1.71547652b82fep0)
+#define LOG2_E_2 (0x1.777d0ffda0d24p-56)
+#define LOG10_E_1 (0x1.bcb7b1526e50ep-2)
+#define LOG10_E_2 (0x1.95355baaafad3p-57)
+#define HALF_PI_1 (0x1.921fb54442d18p0)
+#define HALF_PI_2 (0x1.1a62633145c07p-54)
+#define HALF_PI_3 (-0x1.f1976b7ed8fbcp-110)
+#define LOG_TABLE_FROM (0x1.78p-1)
+
+/* exp x = 1 + x + x^2 P(x), with P on [-0.347, 0.347]. Error: 2^-57.9 */
+static const double EXP_TERMS[] = {
+    0x1.000000000000ap-1, 0x1.5555555555509p-3, 0x1.555555555075ap-5, 0x1.1111111124fep-7,
+    0x1.6c16c1844f2bdp-10, 0x1.a01a0135f6e58p-13, 0x1.a01999c576b52p-16, 0x1.71df0fe1eb0bfp-19,
+    0x1.28ada8519321ep-22, 0x1.ad9cbd162db18p-26};
+
+/* exp x = 1 + x + x^2 P(x), with P on [-0.0218, 0.0218]. Error: 2^-56.2 */
+static const double EXP_SIXTEENTH_TERMS[] = {
+    0x1.0000000000005p-1, 0x1.555555548a283p-3, 0x1.5555555438ae9p-5, 0x1.11123eb57d887p-7,
+    0x1.6c187d49e72cep-10};
+
+/* 2^x = 1 + x P(x), with P on [-0.5, 0.5]. Error: 2^-57.8 */
+static const double EXP2_TERMS[] = {
+    0x1.62e42fefa39efp-1, 0x1.ebfbdff82c59cp-3, 0x1.c6b08d704a0d5p-5, 0x1.3b2ab6fba11f7p-7,
+    0x1.5d87fe78b38e7p-10, 0x1.4309130c00973p-13, 0x1.ffcbfbf9703f8p-17, 0x1.62bfcde00a8dcp-20,
+    0x1.b5260c85b65bfp-24, 0x1.e6119d4c85089p-28, 0x1.e8103d06869b6p-32};
+
+/* 2^x = 1 + x P(x), with P on [-0.5, 0.5]. Error: 2^-57.8 */
+static const double EXP2_ROUGH_TERMS[] = {
+    0x1.62e42fefa39efp-1, 0x1.ebfbdff82c59cp-3, 0x1.c6b08d704a0d5p-5, 0x1.3b2ab6fba11f7p-7,
+    0x1.5d87fe78b38e7p-10, 0x1.4309130c00973p-13, 0x1.ffcbfbf9703f8p-17, 0x1.62bfcde00a8dcp-20,
+    0x1.b5260c85b65bfp-24, 0x1.e6119d4c85089p-28, 0x1.e8103d06869b6p-32};
+
+/* log(1 + x) = x + x^2 P(x), with P on [-0.0342, 0.0312]. Error: 2^-61.4 */
+static const double LOG_TERMS[] = {
+    -0x1p-1, 0x1.55555555554e3p-2, -0x1.fffffffffd791p-3, 0x1.9999999bc8c41p-3,
+    -0x1.5555558cb7cc4p-3, 0x1.24922f769832dp-3, -0x1.fffd20053e883p-4, 0x1.c80834f017b33p-4,
+    -0x1.9fcf09b381c5cp-4};
+
+/* log(1 + x) = x - x^2 / 2 + x^3 P(x), with P on [-0.0342, 0.0312]. Error: 2^-67.3 */
+static const double LOG_PRECISE_TERMS[] = {
+    0x1.5555555555556p-2, -0x1.ffffffffffe95p-3, 0x1.9999999994771p-3, -0x1.555555580e862p-3,
+    0x1.24924971c9154p-3, -0x1.ffffc880b5c1bp-4, 0x1.c7191d18967cap-4, -0x1.9a811bb3beb61p-4,
+    0x1.7ac211776ca98p-4};
+
+/* sin x = x + x^3 P(x^2), with P on [0, 0.64]. Error: 2^-57.5 */
+static const double SIN_TERMS[] = {
+    -0x1.5555555555545p-3, 0x1.111111110f26bp-7, -0x1.a01a019b4db56p-13, 0x1.71de34cca63adp-19,
+    -0x1.ae5ddfb0f5d24p-26, 0x1.5d6be6c31d677p-33};
+
+/* cos x = 1 + x^2 P(x^2), with P on [0, 0.64]. Error: 2^-63.5 */
+static const double COS_TERMS[] = {
+    -0x1p-1, 0x1.5555555555548p-5, -0x1.6c16c16c149a5p-10, 0x1.a01a019bef04p-16,
+    -0x1.27e4f77e2b60cp-22, 0x1.1ee98d7aab0f8p-29, -0x1.8f7e005a54242p-37};
+
+/* asin x = x + x^3 P(x^2), with P on [0, 0.25]. Error: 2^-55.9 */
+static const double ASIN_TERMS[] = {
+    0x1.555555555539p-3, 0x1.333333336e833p-4, 0x1.6db6db4278f7fp-5, 0x1.f1c72c3949f6dp-6,
+    0x1.6e89f43abf75bp-6, 0x1.1c6be1ed9c086p-6, 0x1.c6fdbb95e983cp-7, 0x1.8ec32ed99bad3p-7,
+    0x1.abcd2c1becbd3p-8, 0x1.3ff690b1e9d24p-6, -0x1.09d6d7d94225ap-6, 0x1.056ef0c9341c7p-5};
+
+/* atan x = x + x^3 P(x^2), with P on [0, 1]. Error: 2^-58.3 */
+static const double ATAN_TERMS[] = {
+    -0x1.555555555554dp-2, 0x1.9999999998c66p-3, -0x1.24924924576fap-3, 0x1.c71c71b65269dp-4,
+    -0x1.745d15d2e86afp-4, 0x1.3b139bed8d8cep-4, -0x1.11103364e780fp-4, 0x1.e1d4930539ffcp-5,
+    -0x1.aeda88e8c97ccp-5, 0x1.84b51400c0106p-5, -0x1.5f264770cd8bdp-5, 0x1.390910c4344f2p-5,
+    -0x1.0c9c5d2a0cea4p-5, 0x1.ac8f28b6eb756p-6, -0x1.3112ca5fe6e6ap-6, 0x1.7305e1a98c68dp-7,
+    -0x1.7006d1791ffadp-8, 0x1.1a36a9a4bc74bp-9, -0x1.371b8ee132ac8p-11, 0x1.b416ce98ea202p-14,
+    -0x1.22b31acf229f5p-17};
+
+/* sinh x = x + x^3 P(x^2), with P on [0, 0.12]. Error: 2^-61.7 */
+static const double SINH_TERMS[] = {
+    0x1.5555555555559p-3, 0x1.111111110f625p-7, 0x1.a01a01b0246c9p-13, 0x1.71ddf79ffffafp-19,
+    0x1.af6018d19608ap-26};
+
+/* cosh x = 1 + x^2 P(x^2), with P on [0, 0.12]. Error: 2^-58.0 */
+static const double COSH_TERMS[] = {
+    0x1.000000000000bp-1, 0x1.5555555550242p-5, 0x1.6c16c18549833p-10, 0x1.a0199769ee416p-16,
+    0x1.28af9e7abbd2bp-22};
+
+/* tanh x = x - x^3 / P(x^2), with P on [0, 1]. Error: 2^-60.1 */
+static const double TANH_TERMS[] = {
+    0x1.8000000000002p1, 0x1.3333333333296p0, -0x1.767dce42c596bp-8, 0x1.0a4e154df42b5p-12,
+    -0x1.997c9eb4c8ddep-17, 0x1.41721cb51f596p-21, -0x1.fb45907c0042fp-26, 0x1.891eb9c3ff173p-30,
+    -0x1.f17cf4b44debcp-35};
+
+/* erf x = x + x P(x^2), with P on [0, 1]. Error: 2^-56.0 */
+static const double ERF_TERMS[] = {
+    0x1.06eba8214db68p-3, -0x1.812746b03799dp-2, 0x1.ce2f21a03f8b3p-4, -0x1.b82ce311a93fep-6,
+    0x1.565bcceecb8fcp-8, -0x1.c02daeb371c79p-11, 0x1.f9a296340a8f7p-14, -0x1.f4c8240e9cbc6p-17,
+    0x1.b96ac4bc481fp-20, -0x1.5b87d78e798d5p-23, 0x1.d3b5a19d8b255p-27, -0x1.a1ab634ebc199p-31};
+
+/* erf(1 + x) = 1 - 2^P(x), with P on [0, 5]. Error: 2^-54.9 */
+static const double ERFC_TERMS[] = {
+    -0x1.558eada6637f3p1, -0x1.e75328fe78bcp1, -0x1.37627e9b61111p0, -0x1.eb31367be1b08p-5,
+    0x1.da57624dc7657p-7, -0x1.7603abf293401p-9, 0x1.66fbbdd4af874p-12, 0x1.3ec30ead58697p-15,
+    -0x1.4a2f97e7984ap-15, 0x1.d9eadc2b7b1ep-17, -0x1.b4514a82605p-19, 0x1.c9ed4a670867fp-22,
+    0x1.a78401c762864p-27, -0x1.5bffe145a14c7p-26, 0x1.410df4641956bp-28, -0x1.23246f705d7adp-31,
+    0x1.bf5f544de7296p-36};
+
+/* 1 / cbrt x = P(x), with P on [1, 2]. Error: 2^-17.4 */
+static const double CBRT_TERMS[] = {
+    0x1.c7f2f69162ceap0, -0x1.90e5e14f658c4p0, 0x1.3e67064bb64bcp0, -0x1.321a53a692f2p-1,
+    0x1.3fa006fb69105p-3, -0x1.16d4c9b68fccp-6};
+
+/* Near 1 / m, and so short that m * inverse - 1 is exact. */
+static const double LOG_INVERSES[] = {
+    0x1.58p0, 0x1.48p0, 0x1.38p0, 0x1.3p0, 0x1.28p0, 0x1.18p0, 0x1.1p0, 0x1.08p0, 0x1p0, 0x1.ep-1,
+    0x1.c8p-1, 0x1.bp-1, 0x1.98p-1, 0x1.88p-1, 0x1.7p-1, 0x1.6p-1};
+
+/* -log(inverse), so short that adding n * LN2_1 is exact. */
+static const double LOG_TABLE_1[] = {
+    -0x1.2e8e2bae12p-2, -0x1.fb9186d5e4p-3, -0x1.9525a9cf46p-3, -0x1.5ff3070a7ap-3,
+    -0x1.29552f82p-3, -0x1.6f0d28ae58p-4, -0x1.f0a30c0118p-5, -0x1.f829b0e79p-6, 0x0p0,
+    0x1.08598b59ep-4, 0x1.da72763844p-4, 0x1.5bf406b542p-3, 0x1.d1037f2654p-3, 0x1.1178e8227ep-2,
+    0x1.522ae0738ap-2, 0x1.7fafa3bd81p-2};
+
+/* The rest of it. */
+static const double LOG_TABLE_2[] = {
+    0x1.67b1e99b72bd8p-45, 0x1.d572aab993c87p-47, 0x1.297137d9f158fp-44, 0x1.8586f183bebf2p-44,
+    0x1.5b967f4471dfcp-44, 0x1.4b4641b664613p-44, 0x1.d599e83368e91p-45, 0x1.99ff660e07d87p-43,
+    0x0p0, 0x1.d034451fecdfbp-43, 0x1.a89401fa71733p-46, 0x1.db1fb8292ecfdp-43,
+    0x1.e7b5818a49092p-43, 0x1.1ef78ce2d07f2p-44, 0x1.ebe708164c759p-45, 0x1.46fb79bf6d4cbp-44};
+
+/* 2^(i / 16) */
+static const double EXP_TABLE[] = {
+    0x1p0, 0x1.0b5586cf9890fp0, 0x1.172b83c7d517bp0, 0x1.2387a6e756238p0, 0x1.306fe0a31b715p0,
+    0x1.3dea64c123422p0, 0x1.4bfdad5362a27p0, 0x1.5ab07dd485429p0, 0x1.6a09e667f3bcdp0,
+    0x1.7a11473eb0187p0, 0x1.8ace5422aa0dbp0, 0x1.9c49182a3f09p0, 0x1.ae89f995ad3adp0,
+    0x1.c199bdd85529cp0, 0x1.d5818dcfba487p0, 0x1.ea4afa2a490dap0};
+
+/* What that lacks, relatively. */
+static const double EXP_TABLE_ERRORS[] = {
+    0x0p0, 0x1.79aa65d837b6dp-54, -0x1.01b15eaa59348p-55, 0x1.68efde3a8a894p-54,
+    0x1.34d754db0abb6p-55, 0x1.59f48a72a4c6dp-55, 0x1.690cebb7aafbp-56, 0x1.063e1e21c5409p-54,
+    -0x1.3b3efbf5e2228p-54, -0x1.b32dcb94da51dp-56, 0x1.db72fc1f0eab4p-55, 0x1.1affc2b91ce27p-56,
+    0x1.c1a7792cb3387p-55, 0x1.36eae30af0cb3p-56, 0x1.4a385a63d07a7p-56, -0x1.ff7128fd391fp-55};
+
+/* 2 / pi, with the point after the first word. */
+static const uint64_t TWO_OVER_PI_BITS[] = {
+    0x0000000000000000, 0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041,
+    0xfe5163abdebbc561, 0xb7246e3a424dd2e0, 0x06492eea09d1921c, 0xfe1deb1cb129a73e,
+    0xe88235f52ebb4484, 0xe99c7026b45f7e41, 0x3991d639835339f4, 0x9c845f8bbdf9283b,
+    0x1ff897ffde05980f, 0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d,
+    0x7527bac7ebe5f17b, 0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b6bab};
