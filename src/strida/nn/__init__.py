@@ -1,1 +1,5 @@
 """Neural-network operations."""
+
+from strida.nn._patches import fold, unfold
+
+__all__ = ["fold", "unfold"]
