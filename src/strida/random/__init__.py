@@ -1,0 +1,35 @@
+"""Random numbers from Threefry. A seed gives the same ones with any thread count and on any CPU."""
+
+from strida.random._generator import Generator, default_rng
+from strida.random._global import (
+    choice,
+    normal,
+    permutation,
+    rand,
+    randint,
+    randn,
+    random,
+    seed,
+    shuffle,
+    uniform,
+)
+from strida.random._threefry import threefry
+
+__all__ = [
+    "Generator",
+    "choice",
+    "default_rng",
+    "normal",
+    "permutation",
+    "rand",
+    "randint",
+    "randn",
+    "random",
+    "seed",
+    "shuffle",
+    "threefry",
+    "uniform",
+]
+
+# Pickles name these by their public spelling, which never moves.
+Generator.__module__ = default_rng.__module__ = __name__

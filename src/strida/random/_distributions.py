@@ -1,0 +1,226 @@
+"""The distributions. `name` is the public function that draws, for errors."""
+
+from __future__ import annotations
+
+from math import inf, isfinite, prod, sqrt
+
+from strida._core.conversion import convert
+from strida._core.dtype import FOR_STORAGE, DType, float64, int64, uint64, work_dtype
+from strida._core.plan import Kernel
+from strida._core.promotion import get_default_dtype
+from strida._core.shapes import as_shape
+from strida._core.tensor import Tensor
+from strida._ops.creation import dtype_or
+from strida.random._sampler import Sampler, as_parameters
+from strida.random._stream import Redraw
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+    from strida._types import DTypeLike, Operand, Shape, ShapeLike, TensorLike
+    from strida.random._stream import Stream
+
+_MAX_POISSON_MEAN = 9.223372006484771e18  # as in the kernel
+
+
+def _spell_seeded(
+    kernel: Callable[..., Any], operands: Sequence[Any], caller: str, shape: Shape, dtype: DType
+) -> Any:
+    key, *parameters = operands
+    device = {} if key.device == "cpu" else {"device": key.device}
+    seed = None if device else Redraw(key)
+    return kernel(shape, dtype, *(parameters or (0, 1)), seed=seed, **device)
+
+
+def _refuse_interval(name: str, dtype: DType, low: Any, high: Any) -> Exception:
+    if convert(name, (high < low) & (low < inf) & (high > -inf)).any():
+        return ValueError(f"{name}: high must not be below low: low is {low} and high is {high}")
+    return OverflowError(f"{name}: the range from {low} to {high} is not finite in {dtype}")
+
+
+def _refuse_scale(name: str, dtype: DType, *parameters: Operand) -> Exception:
+    return ValueError(f"{name}: the scale must not be negative: {parameters[-1]}")
+
+
+def _accepts_scale(*parameters: float) -> bool:
+    return not parameters[-1] < 0
+
+
+def _refuse_bounds(
+    name: str, dtype: DType, low: Operand, high: Operand, endpoint: int
+) -> Exception:
+    return ValueError(
+        f"{name}: the range from low to high must hold an integer, and only values of {dtype}, "
+        f"but it is [{low}, {high}{']' if endpoint else ')'}"
+    )
+
+
+_uniform = Sampler(
+    "rand",
+    Kernel("uniform"),
+    lambda dtype: (dtype, dtype),
+    lambda low, high: low <= high and isfinite(high - low),
+    _refuse_interval,
+    _spell_seeded,
+)
+_normal = Sampler(
+    "randn",
+    Kernel("normal"),
+    lambda dtype: (work_dtype(dtype),) * 2,
+    _accepts_scale,
+    _refuse_scale,
+    _spell_seeded,
+)
+_exponential = Sampler(
+    "exponential", Kernel("exponential"), lambda dtype: (float64,), _accepts_scale, _refuse_scale
+)
+_lognormal = Sampler(
+    "lognormal", Kernel("lognormal"), lambda dtype: (float64,) * 2, _accepts_scale, _refuse_scale
+)
+_integers = Sampler(
+    "integers",
+    Kernel("integers"),
+    lambda dtype: (uint64 if dtype is uint64 else int64,) * 2,
+    lambda low, last: True,  # `integers` has checked them
+    _refuse_bounds,
+)
+_binomial = Sampler(
+    "binomial",
+    Kernel("binomial"),
+    lambda dtype: (int64, float64),
+    lambda n, p: n >= 0 and 0 <= p <= 1,
+    lambda name, dtype, n, p: ValueError(
+        f"{name}: n must not be negative and p must be in [0, 1]: n is {n} and p is {p}"
+    ),
+)
+_poisson = Sampler(
+    "poisson",
+    Kernel("poisson"),
+    lambda dtype: (float64,),
+    lambda lam: 0 <= lam <= _MAX_POISSON_MEAN,
+    lambda name, dtype, lam: ValueError(f"{name}: lam must be in [0, {_MAX_POISSON_MEAN}]: {lam}"),
+)
+
+
+def _float_dtype(name: str, dtype: DTypeLike | None) -> DType:
+    found = dtype_or(dtype)
+    if found.kind != "f" or found in FOR_STORAGE:
+        raise TypeError(f"{name}: dtype must be float16, bfloat16, float32 or float64, not {found}")
+    return found
+
+
+def _are_standard(first: object, second: object) -> bool:
+    plain = (int, float)
+    return type(first) in plain and type(second) in plain and first == 0 and second == 1
+
+
+def uniform(
+    name: str,
+    stream: Stream,
+    low: TensorLike,
+    high: TensorLike,
+    size: ShapeLike | None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Uniform on [low, high), with both bounds rounded to the dtype."""
+    item = _float_dtype(name, dtype)
+    bounds: Sequence[Operand] = ()
+    if item.itemsize == 2 or not _are_standard(low, high):  # 16 bits could round up to 1
+        bounds = [
+            convert(name, x, item) if isinstance(x, Tensor) else x
+            for x in as_parameters(name, low, high)
+        ]
+    return _uniform.draw(name, stream, bounds, size, item, (), device, out)
+
+
+def normal(
+    name: str,
+    stream: Stream,
+    mean: TensorLike,
+    std: TensorLike,
+    size: ShapeLike | None,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`mean + std * z` for standard normal `z`."""
+    parameters = () if _are_standard(mean, std) else as_parameters(name, mean, std)
+    return _normal.draw(name, stream, parameters, size, _float_dtype(name, dtype), (), device, out)
+
+
+def he_normal(stream: Stream, shape: ShapeLike, dtype: DTypeLike, device: str | None) -> Tensor:
+    """Normal with a variance of 2 over the product of `shape[1:]`."""
+    sizes = as_shape("he_normal", shape)
+    return normal("he_normal", stream, 0, sqrt(2 / (prod(sizes[1:]) or 1)), sizes, dtype, device)
+
+
+def exponential(stream: Stream, scale: TensorLike, size: ShapeLike | None) -> Tensor:
+    """Exponential with mean `scale`."""
+    parameters = as_parameters("exponential", scale)
+    return _exponential.draw("exponential", stream, parameters, size, get_default_dtype())
+
+
+def lognormal(
+    stream: Stream, mean: TensorLike, sigma: TensorLike, size: ShapeLike | None
+) -> Tensor:
+    """The exponential of a normal number."""
+    parameters = as_parameters("lognormal", mean, sigma)
+    return _lognormal.draw("lognormal", stream, parameters, size, get_default_dtype())
+
+
+def _truncated(name: str, value: Any) -> Any:
+    """A Python number as an integer, which NumPy allows. Kernels do the same to tensors."""
+    if type(value) is int or isinstance(value, Tensor):
+        return value
+    if not isfinite(value):
+        raise ValueError(f"{name}: {value} is not an integer")
+    return int(value)
+
+
+def _integer_range(name: str, dtype: DType) -> range:
+    if dtype.kind not in "biu" or dtype in FOR_STORAGE:
+        raise TypeError(f"{name}: dtype must be bool or an integer of 8 to 64 bits, not {dtype}")
+    values = 2 if dtype.kind == "b" else 1 << 8 * dtype.itemsize
+    return range(-values // 2, values // 2) if dtype.kind == "i" else range(values)
+
+
+def integers(
+    name: str,
+    stream: Stream,
+    low: TensorLike,
+    high: TensorLike | None,
+    size: ShapeLike | None,
+    dtype: DTypeLike | None = None,
+    endpoint: bool = False,
+    device: str | None = None,
+) -> Tensor:
+    """Uniform on [low, high), or on [0, low) if there is no `high`."""
+    item, closed = dtype_or(dtype, int64), int(bool(endpoint))
+    allowed = _integer_range(name, item)
+    given = [0, low] if high is None else [low, high]
+    if item is uint64:  # a list with numbers on both sides of 2**63 would become float64
+        given = [convert(name, x, item) if isinstance(x, (list, tuple)) else x for x in given]
+    first, end = (_truncated(name, x) for x in as_parameters(name, *given))
+    # One past the last value of a dtype may fit no dtype, so a number is passed as the last value.
+    last, includes_last = (end, closed) if isinstance(end, Tensor) else (end - 1 + closed, 1)
+    numbers = [x for x in (first, last) if type(x) is int]
+    if numbers and not allowed.start <= numbers[0] <= numbers[-1] < allowed.stop:
+        if size is None or 0 not in as_shape(name, size):
+            raise _refuse_bounds(name, item, first, end, closed)
+        first = last = 0  # as in NumPy, nothing may be drawn from any range
+    return _integers.draw(name, stream, (first, last), size, item, (includes_last,), device)
+
+
+def binomial(stream: Stream, n: TensorLike, p: TensorLike, size: ShapeLike | None) -> Tensor:
+    """Successes in `n` trials of probability `p`."""
+    trials, chance = as_parameters("binomial", n, p)
+    return _binomial.draw("binomial", stream, (_truncated("binomial", trials), chance), size, int64)
+
+
+def poisson(stream: Stream, lam: TensorLike, size: ShapeLike | None) -> Tensor:
+    """Poisson with mean `lam`."""
+    return _poisson.draw("poisson", stream, as_parameters("poisson", lam), size, int64)
