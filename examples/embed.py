@@ -101,14 +101,21 @@ def load_tokenizer(folder, positions):
 
 
 def softmax(x):
-    """Weights that sum to 1 along the last axis."""
-    weights = sd.exp(x - x.max(axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)
+    """Turns scores into weights that sum to 1 along the last axis, in place."""
+    x -= x.max(axis=-1, keepdims=True)
+    sd.exp(x, out=x)
+    x /= x.sum(axis=-1, keepdims=True)
+    return x
 
 
 def gelu(x):
-    """The exact GELU activation."""
-    return 0.5 * x * (1 + sd.erf(x * math.sqrt(0.5)))
+    """x (1 + erf(x / sqrt 2)) / 2. Working in place keeps the large temporaries few."""
+    y = x * math.sqrt(0.5)
+    sd.erf(y, out=y)
+    y += 1
+    y *= x
+    y *= 0.5
+    return y
 
 
 class Encoder:
@@ -159,7 +166,8 @@ class Encoder:
             self.linear(x, f"{name}.{part}").reshape(split).swapaxes(1, 2)
             for part in ("query", "key", "value")
         )
-        scores = (query / math.sqrt(query.shape[-1])) @ key.mT + bias
+        scores = (query / math.sqrt(query.shape[-1])) @ key.mT
+        scores += bias
         return (softmax(scores) @ value).swapaxes(1, 2).reshape(x.shape)
 
     def add_and_norm(self, x, update, name):
@@ -168,7 +176,9 @@ class Encoder:
 
     def linear(self, x, name):
         """A dense layer."""
-        return x @ self.weights[f"{name}.weight"].T + self.weights[f"{name}.bias"]
+        y = x @ self.weights[f"{name}.weight"].T
+        y += self.weights[f"{name}.bias"]
+        return y
 
     def layer_norm(self, x, name):
         """Mean 0 and variance 1 along the last axis, then a learned scale and shift."""
