@@ -92,3 +92,23 @@ SD_INLINE void compress_step(void *to, const void *from, unsigned bits, int item
             to, _mm256_permutevar8x32_epi32(_mm256_loadu_si256(from), _mm256_cvtepu8_epi32(order)));
 #endif
 }
+
+/* Sets those of the 64 elements at `to` whose bits are set, and touches no others. */
+SD_INLINE void fill_selected(char *to, uint64_t bits, vbits value, int item) {
+#if defined(ISA_AVX512)
+    for (int step = 0; item < 16 && step < item; step++) {
+        char *at = to + step * VEC_BYTES;
+        uint64_t own = bits >> step * (VEC_BYTES / item);
+        if (item == 1) _mm512_mask_storeu_epi8(at, own, (__m512i)value);
+        if (item == 2) _mm512_mask_storeu_epi16(at, (__mmask32)own, (__m512i)value);
+        if (item == 4) _mm512_mask_storeu_epi32(at, (__mmask16)own, (__m512i)value);
+        if (item == 8) _mm512_mask_storeu_epi64(at, (__mmask8)own, (__m512i)value);
+    }
+    if (item < 16) return;
+#endif
+    if (bits == UINT64_MAX)
+        for (int at = 0; at < WORD_BITS * item; at += VEC_BYTES) store_bits(to + at, value);
+    else
+        for (; bits; bits &= bits - 1)
+            memcpy(to + __builtin_ctzll(bits) * item, &value, (size_t)item);
+}

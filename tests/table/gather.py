@@ -1,7 +1,7 @@
 import numpy as np
 
 import strida as sd
-from support.arrays import DTYPES, HALVES, INTEGERS, sample
+from support.arrays import DTYPES, HALVES, INTEGERS, STORED, sample
 from table import Case, Row
 
 SHAPES = [(7,), (5, 3), (4, 37), (3, 1, 5), (2, 6, 19)]
@@ -14,7 +14,7 @@ def positions(rng, shape, size, dtype="i8"):
 
 def along(rng):
     """A table, an axis, and indices that differ from it in length along that axis alone."""
-    for number, dtype in enumerate(DTYPES):
+    for number, dtype in enumerate(DTYPES + STORED):
         shape = SHAPES[number % len(SHAPES)]
         for axis in range(-1, len(shape) - 1):
             counts = list(shape)
@@ -67,7 +67,7 @@ def gather_cases(rng):
 
 def scatter_cases(rng):
     for x, axis, index in along(rng):
-        for mode in ("set", "add"):
+        for mode in ("set",) if x.dtype in STORED else ("set", "add"):
             yield Case(x, axis, index, sample(rng, index.shape, x.dtype), mode)
     x, index = sample(rng, (4, 6), "f4"), positions(rng, (7, 3), 4)
     for src in (2, sample(rng, (9, 4), "f8"), sample(rng, 3, "i2"), sample(rng, (7, 1), "f4")):
@@ -87,7 +87,7 @@ def large_scatter_cases(rng):
 
 
 def selections(rng):
-    for number, dtype in enumerate(DTYPES):
+    for number, dtype in enumerate(DTYPES + STORED):
         shape = SHAPES[number % len(SHAPES)]
         for axis in range(len(shape)):
             counts = [(11,), (), (2, 3), (0,)][(number + axis) % 4]
@@ -149,7 +149,45 @@ def put_cases(rng):
         yield Case(x, index, 1, axis)
 
 
+def even_repeats(rng):
+    for number, dtype in enumerate(DTYPES + STORED):
+        x = sample(rng, SHAPES[number % len(SHAPES)], dtype)
+        yield Case(x, number % 4, (None, 0, -1)[number % 3])
+    yield Case(np.array(1.5), 3, axis=0)
+    yield Case(sample(rng, (2, 3), "f4"), [2], axis=1)
+    yield Case(sample(rng, (2, 3), "f4"), [2, 0, 1], axis=1)
+
+
+def uneven_repeats(rng):
+    for number, dtype in enumerate(DTYPES + STORED):
+        x, axis = sample(rng, SHAPES[number % len(SHAPES)], dtype), (None, 0, -1)[number % 3]
+        length = x.size if axis is None else x.shape[axis]
+        yield Case(
+            x, rng.integers(0, (4, 150)[number % 2], length).astype(("u1", "i8")[number % 2]), axis
+        )
+    yield Case(np.zeros((0, 2)), np.zeros(0, int), 0)
+    yield Case(np.arange(3), np.array([True, False, True]))
+    yield Case(np.arange(3), np.array(2))
+
+
+def unravel_cases(rng):
+    for dtype in INTEGERS:
+        yield Case(rng.integers(0, 105, (4, 9)).astype(dtype), (3, 5, 7))
+    yield Case(np.array(22), (7, 6))
+    yield Case(np.arange(42), (7, 1, 6), order="F")
+    yield Case(np.zeros(0, int), 5)
+    yield Case(np.array([2**62 - 1, 2**40 + 3]), (2**31, 2**31))
+
+
 ROWS = [
+    Row("repeat", np.repeat, even_repeats),
+    Row("repeat", np.repeat, uneven_repeats, on_meta=False),
+    Row(
+        "unravel_index",
+        np.unravel_index,
+        unravel_cases,
+        lambda rng: [Case(rng.integers(0, 10**6, 20_001), (100, 20, 500))],
+    ),
     Row("gather", gather, gather_cases, lambda rng: (Case(*a) for a in large_along(rng))),
     Row("scatter", scatter, scatter_cases, large_scatter_cases),
     Row(

@@ -1,6 +1,6 @@
 #include "kernels/index/window.h"
 
-#include "kernels/block.h"
+#include "kernels/index/compress.h"
 #include "kernels/tuning.h"
 #include "runtime/threads.h"
 #include "simd/vec.h"
@@ -82,8 +82,7 @@ void sd_window_cut(sd_window *window, sd_tile_limits limits) {
     window->grain = sd_ceil_div(GRAIN_BYTES, run_cost * window->cols.piece * window->rows.piece);
 }
 
-/* Where a whole tile's runs start in one operand, before the indices have their say. */
-static void lay_out(int64_t *offsets, const sd_window *window, int operand) {
+void sd_window_lay_out(int64_t offsets[BATCH_ROOM], const sd_window *window, int operand) {
     const int64_t cols = window->cols.piece, rows = window->rows.piece;
     const int64_t along = window->cols.whole.stride[operand];
     const int64_t down = window->rows.whole.stride[operand];
@@ -120,14 +119,10 @@ static bool locate(int64_t *table_at, const int64_t *walked, const sd_window *wi
         const int i = axis->operand, dtype = axis->dtype == SD_uint64 ? SD_int64 : axis->dtype;
         sd_block indices = {data[i] + cursor->offset[i] + axis->start, window->rows.whole.stride[i],
                             window->cols.whole.stride[i]};
-        if (dtype != SD_int64 || !sd_block_is_dense(indices, rows, cols, 8)) {
-            sd_convert_block(sd_dense_block(widened, cols, 8), SD_int64, indices, dtype, rows,
-                             cols);
-            indices.data = (char *)widened;
-        }
+        const char *wide = sd_contiguous((char *)widened, SD_int64, indices, dtype, rows, cols);
         bool shifts = axis->stride > 0 && !(axis->stride & (axis->stride - 1));
-        if (!(shifts ? advance(table_at, walked, indices.data, rows * cols, axis, true)
-                     : advance(table_at, walked, indices.data, rows * cols, axis, false)))
+        if (!(shifts ? advance(table_at, walked, wide, rows * cols, axis, true)
+                     : advance(table_at, walked, wide, rows * cols, axis, false)))
             return false;
     }
     return true;
@@ -135,16 +130,15 @@ static bool locate(int64_t *table_at, const int64_t *walked, const sd_window *wi
 
 int sd_window_walk(const sd_window *window, char *const *data, int64_t begin, int64_t end,
                    sd_batch_visitor visit, void *context) {
-    enum { ROOM = BATCH_RUNS + SD_CACHE_LINE / 8 };
-    _Alignas(SD_CACHE_LINE) int64_t walked[ROOM], table_at[ROOM], values_at[ROOM];
+    _Alignas(SD_CACHE_LINE) int64_t walked[BATCH_ROOM], table_at[BATCH_ROOM], values_at[BATCH_ROOM];
     int64_t located[SD_MAX_OPERANDS] = {0}; /* the indices that `table_at` was made from */
     sd_batch batch = {.table_at = table_at,
                       .values_at = values_at,
                       .value_step = window->run.whole.stride[window->values],
                       .item = window->item,
                       .far = window->far};
-    lay_out(walked, window, window->table);
-    if (visit && window->values != 0) lay_out(values_at, window, window->values);
+    sd_window_lay_out(walked, window, window->table);
+    if (visit && window->values != 0) sd_window_lay_out(values_at, window, window->values);
 
     sd_cursor cursor;
     sd_cursor_seek(&cursor, &window->grid, begin);

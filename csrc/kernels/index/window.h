@@ -17,10 +17,14 @@
 
 #define sd_window_read SD_ISA(sd_window_read)
 #define sd_window_cut SD_ISA(sd_window_cut)
+#define sd_window_lay_out SD_ISA(sd_window_lay_out)
 #define sd_window_walk SD_ISA(sd_window_walk)
 #define sd_window_check SD_ISA(sd_window_check)
 
-enum { FIRST_INDEX = 2 };
+enum {
+    FIRST_INDEX = 2,
+    BATCH_ROOM = BATCH_RUNS + SD_CACHE_LINE / 8, /* offsets are made in whole vectors */
+};
 
 /* One indexed axis of the table. */
 typedef struct {
@@ -50,6 +54,9 @@ typedef struct {
 
 /* Cuts the tiles. In order of their numbers, they cover each run's start in row-major order. */
 void sd_window_cut(sd_window *window, sd_tile_limits limits);
+
+/* Where a whole tile's runs start in one operand, before any index has its say. */
+void sd_window_lay_out(int64_t offsets[BATCH_ROOM], const sd_window *window, int operand);
 
 typedef void (*sd_batch_visitor)(const sd_batch *batch, void *context);
 

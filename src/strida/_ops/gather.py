@@ -9,15 +9,26 @@ from strida._core.shapes import normalize_axis
 from strida._core.tensor import Tensor
 from strida._ops.arithmetic import remainder
 from strida._ops.choice import clip
+from strida._ops.flat import unravel_index
+from strida._ops.repeat import repeat
 from strida._ops.reshape import reshape
-from strida._ops.selection import as_indices, as_values, gathered, scattered
+from strida._ops.selection import as_index_tensor, as_indices, as_values, gathered, scattered
 from strida._ops.views import shrink
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from strida._types import Shape, TensorLike
 
-__all__ = ["gather", "index_select", "put_along_axis", "scatter", "take", "take_along_axis"]
+__all__ = [
+    "gather",
+    "index_select",
+    "put_along_axis",
+    "repeat",
+    "scatter",
+    "take",
+    "take_along_axis",
+    "unravel_index",
+]
 
 
 def _check_rank(name: str, x: Tensor, indices: Tensor) -> None:
@@ -115,9 +126,10 @@ def take(
     if axis is None or not x._spec.ndim:
         x, axis = x if x._spec.ndim == 1 else reshape(x, -1), 0 if axis is None else axis
     axes = (normalize_axis("take", axis, x._spec.ndim),)
-    if isinstance(indices, Tensor) and indices._spec.dtype is bool_:
-        indices = convert("take", indices, int64)
-    index = as_indices("take", indices, x)
+    index = indices if isinstance(indices, Tensor) else as_index_tensor("take", indices)
+    if index._spec.dtype is bool_:
+        index = convert("take", index, int64)
+    index = as_indices("take", index, x)
     if mode != "raise":
         if mode not in ("wrap", "clip"):
             raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")

@@ -1,116 +1,98 @@
-"""Basic indexing: integers, slices, None and `...`."""
+"""NumPy's indexing: getting, setting, iterating, and applying a function at an index."""
 
 from __future__ import annotations
 
-from _operator import index as as_index
-
-from strida._core.conversion import convert
+from strida._core.conversion import as_tensor, convert
+from strida._core.dtype import bool_
+from strida._core.plan import check_writable
 from strida._core.primitive import assign
-from strida._core.spec import PADDED, WEAK_SPECS
+from strida._core.promotion import is_castable
+from strida._core.spec import META, WEAK_SPECS
 from strida._core.tensor import Tensor
-from strida._core.view import SelectingView
+from strida._ops import arithmetic
+from strida._ops.advanced import Advanced, normalized
 from strida._ops.copying import copied
+from strida._ops.elementwise import primitive_of
+from strida._ops.masks import fill_in_place, selected
+from strida._ops.selection import as_values, fitted, gathered, on_device_of, scattered
+from strida._ops.slicing import basic_view, view_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from strida._core.view import Selection
-    from strida._types import Shape, TensorLike
+    from strida._ops.elementwise import Elementwise
+    from strida._types import BinaryFunction, TensorLike
+
+_GET_ROWS, _SET_ROWS = ("index", (0,), 0, (0,)), ("setitem", (0,), 0, (0,))
 
 
-def _position(item: Any, axis: int, size: int) -> int:
-    try:
-        if type(item) is bool:
-            raise TypeError
-        position = as_index(item)
-    except TypeError:
-        raise IndexError(
-            "index: only integers, slices, `...` and None are valid indices, "
-            f"not {type(item).__name__}"
-        ) from None
-    if not -size <= position < size:
-        raise IndexError(f"index: {position} is out of bounds for axis {axis} with size {size}")
-    return position + size if position < 0 else position
+def _picks_rows(x: Tensor, index: Tensor) -> bool:
+    spec = index._spec
+    return spec.dtype.kind in "iu" and spec.ndim > 0 < x._spec.ndim and not x._spec.flags & META
 
 
-def _select(name: str, shape: Shape, index: Any) -> Selection:
-    items = index if isinstance(index, tuple) else (index,)
-    unnamed, ellipses = len(shape), 0
-    for item in items:
-        if item is ...:
-            ellipses += 1
-        elif item is not None:
-            unnamed -= 1
-    if unnamed < 0:
-        raise IndexError(f"{name}: too many indices: {len(shape) - unnamed} for shape {shape}")
-    if ellipses > 1:
-        raise IndexError(f"{name}: an index can have only one `...`")
-    starts: list[int] = []
-    axes: list[tuple[int | None, int, int]] = []
-    for item in items if ellipses or not unnamed else (*items, ...):
-        axis = len(starts)
-        if type(item) is slice:
-            try:
-                start, stop, step = item.indices(shape[axis])
-            except (TypeError, ValueError) as error:
-                raise type(error)(f"{name}: {item}: {error}") from None
-            length = len(range(start, stop, step))
-            starts.append(start)
-            axes.append((axis, step if length > 1 or step == -1 else 1, length))
-        elif item is None:
-            axes.append((None, 1, 1))
-        elif item is ...:
-            for skipped in range(axis, axis + unnamed):
-                starts.append(0)
-                axes.append((skipped, 1, shape[skipped]))
-        else:
-            starts.append(_position(item, axis, shape[axis]))
-    return starts, axes
+def _marks_elements(x: Tensor, index: Tensor) -> bool:
+    return index._spec.dtype is bool_ and index._spec.shape == x._spec.shape
 
 
-_indexed = SelectingView("index", _select).apply
-
-
-def _view(x: Tensor, index: Any) -> Tensor:
-    """Integers only move the address, so a loop over them shares one cached layout."""
-    spec = x._spec
-    if type(index) is int:
-        index = (index,)
-    if type(index) is not tuple or len(index) > spec.ndim or spec.flags & PADDED or not spec.size:
-        return _indexed(x, index)
-    offset = axis = 0
-    for item in index:
-        if type(item) is not int:
-            return _indexed(x, index)
-        size = spec.shape[axis]
-        offset += spec.strides[axis] * (item if 0 <= item < size else _position(item, axis, size))
-        axis += 1
-    view = _indexed(x, (0,) * axis)
-    view._address += offset
-    return view
+def _is_element(index: Any) -> bool:
+    """Whether a basic index that leaves no axes means an element, and not a view of one."""
+    return ... not in index if type(index) is tuple else index is not ...
 
 
 def getitem(self: Tensor, index: Any, /) -> Tensor:
-    """A view; or, if integers pick one element, a 0-d copy of it."""
-    view = _view(self, index)
-    if (
-        view._spec.ndim
-        or index is ...
-        or (isinstance(index, tuple) and any(i is ... for i in index))
-    ):
-        return view
-    return copied(view)
+    """NumPy's `x[index]`.
+
+    Integers, slices, None and `...` give a view, or a 0-d copy if integers pick one element.
+    Integer and boolean tensors and lists give a copy.
+    """
+    if type(index) is Tensor:
+        if _picks_rows(self, index):
+            return gathered(self, (index,), _GET_ROWS)
+        if _marks_elements(self, index):
+            return selected("index", self, index)
+    elif (view := view_at(self, index)) is not None:
+        return view if view._spec.ndim or not _is_element(index) else copied(view)
+    items, is_advanced = normalized(index)
+    return Advanced(self, items).get() if is_advanced else getitem(self, items)
+
+
+def _set_advanced(x: Tensor, items: tuple[Any, ...], value: TensorLike) -> None:
+    values = as_values("setitem", value, x)
+    if values._spec.ndim > 1 and len(items) == 1 and _marks_elements(x, items[0]):
+        raise TypeError(
+            f"setitem: a mask over all axes takes 0-d or 1-d values, not shape {values.shape}"
+        )
+    Advanced(x, items).set(values)
 
 
 def setitem(self: Tensor, index: Any, value: TensorLike, /) -> None:
-    """Writes `value`, broadcast and cast, to the elements that `index` selects."""
-    view = _view(self, index)
+    """Writes `value`, broadcast and cast, to the elements that `index` selects.
+
+    If an element is selected several times, the last value wins.
+    """
     source: Any = value
-    if not isinstance(value, Tensor) and type(value) not in WEAK_SPECS:
-        source = convert("setitem", value, view.dtype)
-    assign(view, source)
+    if type(index) is Tensor:
+        if _picks_rows(self, index):
+            scattered(self, as_values("setitem", value, self), (index,), _SET_ROWS, in_place=True)
+            return
+        if type(value) in WEAK_SPECS and _marks_elements(self, index):
+            fill_in_place("setitem", self, index, as_values("setitem", value, self))
+            return
+    elif (view := view_at(self, index)) is not None:
+        if type(value) not in WEAK_SPECS:
+            if not isinstance(value, Tensor):
+                source = convert("setitem", value, view.dtype)
+            if not view._spec.ndim and source._spec.ndim and _is_element(index):
+                raise ValueError(
+                    f"setitem: cannot set one element to a sequence of shape {source.shape}"
+                )
+        assign(view, source)
+        return
+    items, is_advanced = normalized(index)
+    (_set_advanced if is_advanced else setitem)(self, items, value)
 
 
 def iterate(self: Tensor, /) -> Iterator[Tensor]:
@@ -118,3 +100,32 @@ def iterate(self: Tensor, /) -> Iterator[Tensor]:
     if not self._spec.ndim:
         raise TypeError("iter: a 0-d tensor has no axis to iterate over")
     return (getitem(self, position) for position in range(self._spec.shape[0]))
+
+
+def apply_at(function: BinaryFunction, x: Tensor, index: Any, values: TensorLike, /) -> None:
+    """NumPy's `ufunc.at`: `x[index] = function(x[index], values)`, one element at a time.
+
+    So an element that is selected several times takes part each time. Results are cast to the dtype
+    of `x` whatever theirs is.
+    """
+    primitive = primitive_of(function)
+    name = f"{primitive.name}.at"
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{name}: can only write to a tensor, not to a {type(x).__name__}")
+    operand = on_device_of(x, as_tensor(name, values))
+    items, is_advanced = normalized(index)
+    if not is_advanced:
+        view = basic_view(x, items)
+        check_writable(name, view._spec)
+        fitted(name, operand._spec, view.shape)
+        assign(view, function(view, operand))
+        return
+    mode: str | Elementwise = primitive
+    if function is arithmetic.add:
+        both_integers = x.dtype.kind in "iu" and operand.dtype.kind in "iu"
+        if both_integers or is_castable(operand.dtype, x.dtype, "same_kind"):
+            mode, operand = "add", as_values(name, operand, x)
+    elif function is arithmetic.pow:
+        function(x.dtype(1), operand)  # which refuses negative integer exponents
+    table, indices, site = Advanced(x, items).selection(name)
+    scattered(table, operand, indices, site, mode, in_place=True)

@@ -17,13 +17,13 @@ from __future__ import annotations
 from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import int64
 from strida._core.plan import Kernel, Launch, Plan, check_writable, copy_launch
-from strida._core.primitive import PRIMITIVES, Primitive, scalar_tensor
+from strida._core.primitive import Primitive, scalar_tensor
+from strida._core.promotion import check_computable
 from strida._core.shapes import MAX_AXES, broadcast, broadcasts_to
 from strida._core.spec import META, WEAK_SPECS, make_spec, spec_like
-from strida._core.tensor import Tensor, dense
+from strida._core.tensor import Tensor
 from strida._native import lib, run_cached
 from strida._ops.copying import copied
-from strida._ops.elementwise import Elementwise
 from strida._ops.join import stack
 from strida._ops.ranges import arange
 from strida._ops.reinterpret import may_share_memory
@@ -36,9 +36,11 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._core.spec import Spec
+    from strida._ops.elementwise import Elementwise
     from strida._types import Shape
 
     Site = tuple[str, tuple[int, ...], int | None, tuple[int, ...]]
+    Mode = str | Elementwise  # "set", "add", or a binary function of the old and the new value
 
 _GATHER, _SCATTER = Kernel("gather"), Kernel("scatter")
 _MOST_INDICES = lib.SD_MAX_OPERANDS - 2
@@ -50,17 +52,19 @@ def on_device_of(x: Tensor, other: Tensor) -> Tensor:
     return other.to_device("meta") if x._spec.flags & META else other
 
 
+def as_index_tensor(name: str, indices: object) -> Tensor:
+    """`as_tensor`, for which an empty list holds integers."""
+    try:
+        found = as_tensor(name, indices)
+    except OverflowError:
+        raise IndexError(f"{name}: an index does not fit in 64 bits") from None
+    is_empty_list = not found._spec.size and isinstance(indices, (list, tuple, range))
+    return convert(name, found, int64) if is_empty_list else found
+
+
 def as_indices(name: str, indices: object, x: Tensor, error: type[Exception] = TypeError) -> Tensor:
     """An argument as integer indices into `x`."""
-    if isinstance(indices, Tensor):
-        found = indices
-    else:
-        try:
-            found = as_tensor(name, indices)
-        except OverflowError:
-            raise IndexError(f"{name}: an index does not fit in 64 bits") from None
-        if not found.size and isinstance(indices, (list, tuple, range)):
-            found = convert(name, found, int64)
+    found = indices if isinstance(indices, Tensor) else as_index_tensor(name, indices)
     if found._spec.dtype.kind not in "iu":
         raise error(f"{name}: indices must be integers, not {found.dtype}")
     return on_device_of(x, found)
@@ -144,17 +148,14 @@ def fitted(name: str, values: Spec, shape: Shape) -> Spec:
 
 
 def _plan_scatter(
-    _: str, specs: Sequence[Spec], out: Spec | None, site: Site, mode: str, unique: bool
+    _: str, specs: Sequence[Spec], out: Spec | None, site: Site, mode: Mode, unique: bool
 ) -> Plan:
-    """`mode` may also name a binary elementwise primitive. `out` is the table, if anything."""
     name, (table, values, *indices) = site[0], specs
     shape, params = _window(site, table, indices)
     make_spec(name, table.dtype, shape)  # which refuses a window too big to count
-    code = _MODES.get(mode)
-    if code is None:
-        function = PRIMITIVES[mode]
-        assert isinstance(function, Elementwise)
-        code = function.signature((table, values))[0]
+    if mode == "add":
+        check_computable(name, (table,))
+    code = _MODES[mode] if isinstance(mode, str) else mode.signature((table, values))[0]
     result = out or spec_like(name, table.dtype, table.shape, (table,))
     operands = (result, fitted(name, values, shape), *indices)
     write = Launch(name, _SCATTER, operands, *params, code, unique, out is not None)
@@ -179,7 +180,7 @@ def _spell_gather(kernel: Callable[..., Any], operands: Sequence[Tensor], site: 
 
 
 def _spell_scatter(
-    kernel: Callable[..., Any], operands: Sequence[Tensor], site: Site, mode: str, unique: bool
+    kernel: Callable[..., Any], operands: Sequence[Tensor], site: Site, mode: Mode, unique: bool
 ) -> Any:
     x, values, *indices = operands
     if mode not in _MODES:
@@ -212,7 +213,14 @@ def gathered(x: Tensor, indices: Sequence[Tensor], site: Site) -> Tensor:
 
 def apart_from(x: Tensor, operands: Sequence[Tensor]) -> list[Tensor]:
     """The operands, with copies of those that a write to `x` might change."""
-    return [copied(other) if may_share_memory(x, other) else dense(other) for other in operands]
+    start = x._storage._address
+    return [
+        copied(other)
+        if -other._storage.nbytes < other._storage._address - start < x._storage.nbytes
+        and may_share_memory(x, other)
+        else other
+        for other in operands
+    ]
 
 
 def scattered(
@@ -220,7 +228,7 @@ def scattered(
     values: Tensor,
     indices: Sequence[Tensor],
     site: Site,
-    mode: str = "set",
+    mode: Mode = "set",
     *,
     unique: bool = False,
     in_place: bool = False,

@@ -1,0 +1,84 @@
+"""Repeating elements."""
+
+from __future__ import annotations
+
+from strida._core.conversion import as_tensor, convert
+from strida._core.dtype import int64
+from strida._core.plan import Kernel, Launch, Plan
+from strida._core.primitive import Primitive
+from strida._core.shapes import normalize_axis
+from strida._core.spec import make_spec
+from strida._ops.copying import copied
+from strida._ops.creation import empty
+from strida._ops.ranges import arange
+from strida._ops.reshape import reshape
+from strida._ops.selection import as_index_tensor, gathered, on_device_of
+from strida._ops.values import readable
+from strida._ops.views import expanded
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from strida._core.spec import Spec
+    from strida._core.tensor import Tensor
+    from strida._types import TensorLike
+
+_REPEAT = Kernel("repeat")
+
+
+def _plan_repeat(name: str, specs: Sequence[Spec], out: None, total: int) -> Plan:
+    """For a vector, and an int64 count for each of its elements."""
+    result = make_spec(name, specs[0].dtype, (total,))
+    message = f"{name}: the counts changed while they were being read"
+    return Plan(result, Launch(name, _REPEAT, (result, *specs)), (), lambda _: ValueError(message))
+
+
+_repeat = Primitive("repeat", _plan_repeat, spell=lambda kernel, xs, total: kernel(*xs))
+
+
+def _evenly(x: Tensor, count: int, axis: int) -> Tensor:
+    if count < 0:
+        raise ValueError(f"repeat: a count cannot be negative: {count}")
+    shape = (*x.shape[:axis], x.shape[axis] * count, *x.shape[axis + 1 :])
+    if not make_spec("repeat", x.dtype, shape).size:
+        return empty(shape, x.dtype, device=x.device)
+    before, after = x.shape[: axis + 1], x.shape[axis + 1 :]
+    repeated = expanded(reshape(x, (*before, 1, *after)), (*before, count, *after))
+    return reshape(copied(repeated), shape)
+
+
+def _total(counts: Tensor) -> int:
+    if (least := int(counts.min(initial=0))) < 0:
+        raise ValueError(f"repeat: a count cannot be negative: {least}")
+    if int(counts.max(initial=0)) * counts.size >> 63 and counts.sum(dtype=float) >= 2.0**62:
+        raise ValueError("repeat: the counts add up to a tensor that is too big to address")
+    return int(counts.sum())
+
+
+def repeat(x: TensorLike, /, repeats: TensorLike, axis: int | None = None) -> Tensor:
+    """Each slice along `axis`, or by default each element of flattened `x`, several times over.
+
+    `repeats` is one count for all, or one for each.
+    """
+    x = as_tensor("repeat", x)
+    if axis is None or not x.ndim:
+        x, axis = reshape(x, -1), 0 if axis is None else axis
+    axis = normalize_axis("repeat", axis, x.ndim)
+    if type(repeats) is int:
+        return _evenly(x, repeats, axis)
+    counts, length = readable("repeat", as_index_tensor("repeat", repeats)), x.shape[axis]
+    if counts.dtype.kind not in "biu":
+        raise TypeError(f"repeat: counts must be integers, not {counts.dtype}")
+    if counts.shape in ((), (1,)):
+        return _evenly(x, int(counts.item()), axis)
+    if counts.shape != (length,):
+        raise ValueError(
+            f"repeat: counts of shape {counts.shape} do not fit axis {axis} of shape {x.shape}"
+        )
+    counts = convert("repeat", counts, int64)
+    params = (_total(counts),)
+    if x.ndim == 1:
+        return _repeat.binary(x, on_device_of(x, counts), params)
+    positions = on_device_of(x, _repeat.binary(arange(length), counts, params))
+    return gathered(x, (positions,), ("repeat", (axis,), axis, (axis,)))
