@@ -63,11 +63,13 @@ SD_INLINE range reaching(range places, int64_t origin, int64_t step, range allow
 typedef void (*block_action)(const patch_plan *plan, sd_block to, sd_block from, int64_t rows,
                              int64_t cols);
 
-static void visit_box(const patch_plan *plan, const sd_axis *box, char *to, const char *from,
-                      block_action action) {
+/* `box` is not empty and no larger than a tile, so few of its `count` axes are longer than 1. */
+static void visit_box(const patch_plan *plan, const sd_axis *box, int count, char *to,
+                      const char *from, block_action action) {
     sd_axes axes;
-    axes.count = plan->count, axes.operands = 2;
-    memcpy(axes.axis, box, (size_t)plan->count * sizeof *box);
+    axes.count = 0, axes.operands = 2;
+    for (int d = 0; d < count; d++)
+        if (box[d].size > 1) axes.axis[axes.count++] = box[d];
     sd_axes_merge(&axes, 2);
     int second = axes.axis[1].size > FEW_ROWS ? 1 : sd_axes_longest(&axes, 1);
     sd_axis col = axes.axis[0], row = axes.axis[second];
@@ -110,9 +112,11 @@ static void unfold_tap(const patch_job *job, const range *tile, int64_t tap_numb
         has_padding |= inside[d].size < whole[d].size;
         has_image &= inside[d].size > 0;
     }
-    if (has_padding) visit_box(plan, whole, job->data[TO] + whole_at, zero, copy_action);
+    if (has_padding)
+        visit_box(plan, whole, plan->count, job->data[TO] + whole_at, zero, copy_action);
     if (has_image)
-        visit_box(plan, inside, job->data[TO] + inside_at, job->data[FROM] + image_at, copy_action);
+        visit_box(plan, inside, plan->count, job->data[TO] + inside_at, job->data[FROM] + image_at,
+                  copy_action);
 }
 
 /* An item is one choice of taps on one tile. */
@@ -196,26 +200,40 @@ typedef struct {
     const patch_plan *plan;
     range tile[SD_MAX_AXES];
     int64_t sum_step[SD_MAX_AXES];
-    sd_axis box[SD_MAX_AXES];
+    sd_axis box[2 * SD_MAX_AXES]; /* the windows of each axis, and then its taps */
 } fold_state;
 
-/* Adds every choice of taps on axes [0, d], in row-major order: the order of each element's sum. */
+SD_INLINE range windows_of_tap(const patch_axis *axis, range tile, int64_t tap) {
+    return reaching(tile, tap * axis->dilation - axis->before, axis->stride,
+                    (range){0, axis->windows});
+}
+
+/* Adds every choice of taps on axes [0, d], in row-major order: the order of each element's sum.
+ * Where windows do not overlap, neighbouring taps never meet in a sum, and can share a box. */
 static void fold_taps(fold_state *state, int d, char *sums, const char *patches) {
+    int count = state->plan->count;
     if (d < 0) {
-        visit_box(state->plan, state->box, sums, patches, add_action);
+        visit_box(state->plan, state->box, 2 * count, sums, patches, add_action);
         return;
     }
     const patch_axis *axis = &state->plan->axis[d];
+    bool apart = axis->windows == 1 || (axis->taps - 1) * axis->dilation < axis->stride;
+    int64_t step = state->sum_step[d];
     range tile = state->tile[d];
     range starts = {tile.begin - (axis->windows - 1) * axis->stride, tile.end};
     range taps = reaching(starts, -axis->before, axis->dilation, (range){0, axis->taps});
-    for (int64_t tap = taps.begin; tap < taps.end; tap++) {
-        int64_t origin = tap * axis->dilation - axis->before, step = state->sum_step[d];
-        range windows = reaching(tile, origin, axis->stride, (range){0, axis->windows});
+    for (range run = {taps.begin, 0}; run.begin < taps.end; run.begin = run.end) {
+        range windows = windows_of_tap(axis, tile, run.begin);
+        for (run.end = run.begin + 1; apart && run.end < taps.end; run.end++) {
+            range next = windows_of_tap(axis, tile, run.end);
+            if (next.begin != windows.begin || next.end != windows.end) break;
+        }
         if (windows.begin >= windows.end) continue;
-        set_axis(&state->box[d], windows, axis->stride * step, axis->window_step);
-        fold_taps(state, d - 1, sums + (origin + windows.begin * axis->stride - tile.begin) * step,
-                  patches + tap * axis->tap_step + windows.begin * axis->window_step);
+        set_axis(&state->box[2 * d], windows, axis->stride * step, axis->window_step);
+        set_axis(&state->box[2 * d + 1], run, axis->dilation * step, axis->tap_step);
+        int64_t place = windows.begin * axis->stride + run.begin * axis->dilation - axis->before;
+        fold_taps(state, d - 1, sums + (place - tile.begin) * step,
+                  patches + run.begin * axis->tap_step + windows.begin * axis->window_step);
     }
 }
 
