@@ -188,6 +188,13 @@ def _integer_range(name: str, dtype: DType) -> range:
     return range(-values // 2, values // 2) if dtype.kind == "i" else range(values)
 
 
+def _unrounded(name: str, bound: TensorLike) -> TensorLike:
+    """A uint64 bound. Left to itself, a list with numbers on both sides of 2**63 becomes floats."""
+    if isinstance(bound, (list, tuple)) and convert(name, bound).dtype.kind == "f":
+        return convert(name, bound, uint64)
+    return bound
+
+
 def integers(
     name: str,
     stream: Stream,
@@ -202,8 +209,8 @@ def integers(
     item, closed = dtype_or(dtype, int64), int(bool(endpoint))
     allowed = _integer_range(name, item)
     given = [0, low] if high is None else [low, high]
-    if item is uint64:  # a list with numbers on both sides of 2**63 would become float64
-        given = [convert(name, x, item) if isinstance(x, (list, tuple)) else x for x in given]
+    if item is uint64:
+        given = [_unrounded(name, x) for x in given]
     first, end = (_truncated(name, x) for x in as_parameters(name, *given))
     # One past the last value of a dtype may fit no dtype, so a number is passed as the last value.
     last, includes_last = (end, closed) if isinstance(end, Tensor) else (end - 1 + closed, 1)

@@ -110,7 +110,7 @@ def _population(a: TensorLike, axis: int) -> tuple[Tensor | None, int]:
         if a.dtype.kind not in "iu":
             raise ValueError(f"choice: a must be a sequence or an integer, not {a}")
     if (count := int(a)) >> 63 > 0:
-        raise OverflowError(f"choice: {count} choices are too many for int64")
+        raise ValueError(f"choice: {count} choices are too many for int64")
     return None, max(count, 0)
 
 
