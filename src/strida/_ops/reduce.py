@@ -9,7 +9,7 @@ from strida._core.primitive import Primitive, deliver, spec_of_out
 from strida._core.promotion import check_computable, promote
 from strida._core.shapes import as_int, as_ints, normalize_axes, normalize_axis
 from strida._core.tensor import Tensor
-from strida._native import lib
+from strida._native import lib, run_cached
 from strida._ops import arithmetic
 from strida._ops.creation import full
 from strida._ops.elementwise import as_mask, choose
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"]
 
-_REDUCE = Kernel("reduce")
+REDUCE = Kernel("reduce")
 
 
 def as_axis(name: str, axis: AxisLike | None) -> Axis:
@@ -53,12 +53,12 @@ def reduced_shape(shape: Shape, axes: Sequence[int], keepdims: bool) -> Shape:
     return tuple([size for axis, size in enumerate(shape) if axis not in axes])
 
 
-def _accumulated(dtype: DType) -> DType:
+def accumulated(dtype: DType) -> DType:
     """The default dtype of a sum or product, and the one that integers wrap in."""
     return dtype if dtype.kind in "fc" else uint64 if dtype.kind == "u" else int64
 
 
-def _averaged(dtype: DType) -> DType:
+def averaged(dtype: DType) -> DType:
     return dtype if dtype.kind in "fc" else float64
 
 
@@ -94,16 +94,16 @@ def _reduction(
         dtype = dtype or default(source.dtype)
         work = work_dtype(source.dtype if finds_index else widen(dtype) if widen else dtype)
         result = result_spec(name, out, dtype, reduced_shape(source.shape, axes, keepdims))
-        return Plan(result, Launch(name, _REDUCE, (result, source), code, work._code, bits))
+        return Plan(result, Launch(name, REDUCE, (result, source), code, work._code, bits))
 
     return Primitive(
         name, planner, ("axis", "keepdims", "dtype") if widen else ("axis", "keepdims")
     )
 
 
-_sum = _reduction("sum", lib.SD_SUM, _accumulated, _accumulated)
-_prod = _reduction("prod", lib.SD_PROD, _accumulated, _accumulated)
-_mean = _reduction("mean", lib.SD_MEAN, _averaged, _averaged)
+_sum = _reduction("sum", lib.SD_SUM, accumulated, accumulated)
+_prod = _reduction("prod", lib.SD_PROD, accumulated, accumulated)
+_mean = _reduction("mean", lib.SD_MEAN, averaged, averaged)
 _max = _reduction("max", lib.SD_MAX, lambda dtype: dtype)
 _min = _reduction("min", lib.SD_MIN, lambda dtype: dtype)
 _any = _reduction("any", lib.SD_MAX, lambda dtype: bool_)
@@ -114,14 +114,19 @@ _argmin = _reduction("argmin", lib.SD_ARGMIN, lambda dtype: int64)
 
 def _reduce(
     primitive: Primitive,
-    x: Tensor,
+    x: TensorLike,
     axis: AxisLike | None,
     keepdims: bool,
     out: Tensor | None,
     *dtype: DType | None,
 ) -> Tensor:
-    params = (as_axis(primitive.name, axis), bool(keepdims), *dtype)
-    return primitive.unary(x, params) if out is None else primitive((x,), params, out)
+    if not isinstance(x, Tensor):
+        x = as_tensor(primitive.name, x)
+    if axis is not None and type(axis) is not int:
+        axis = as_axis(primitive.name, axis)
+    params = (axis, bool(keepdims), *dtype)
+    result = run_cached(primitive.plans, (x,), params, out)
+    return primitive((x,), params, out) if result is None else result
 
 
 def _masked(name: str, x: Tensor, where: TensorLike, other: Any) -> Tensor:
@@ -135,7 +140,7 @@ def _as_initial(name: str, initial: TensorLike, dtype: DType) -> Tensor:
     return value
 
 
-def _in_dtype(
+def in_dtype(
     name: str, x: TensorLike, dtype: DTypeLike | None, out: Tensor | None
 ) -> tuple[Tensor, DType | None]:
     """The operand and the dtype to accumulate in, which a wider `out` raises, as in NumPy.
@@ -174,7 +179,7 @@ def _accumulate(
     where: TensorLike,
 ) -> Tensor:
     name = primitive.name
-    x, target = _in_dtype(name, x, dtype, out)
+    x, target = in_dtype(name, x, dtype, out)
     x = _masked(name, x, where, primitive is _prod)
     if initial is None:
         return _reduce(primitive, x, axis, keepdims, out, target)
@@ -193,14 +198,8 @@ def sum(
     where: TensorLike = True,
 ) -> Tensor:
     """The sum over `axis` (all by default), added pairwise. Narrow integers give 64 bits."""
-    if (
-        dtype is None
-        and out is None
-        and initial is None
-        and where is True
-        and isinstance(x, Tensor)
-    ):
-        return _sum.unary(x, (axis if axis is None else as_axis("sum", axis), bool(keepdims), None))
+    if dtype is None and out is None and initial is None and where is True:
+        return _reduce(_sum, x, axis, keepdims, None, None)
     return _accumulate(_sum, arithmetic.add, x, axis, dtype, out, keepdims, initial, where)
 
 
@@ -214,7 +213,7 @@ def prod(
     initial: TensorLike | None = None,
     where: TensorLike = True,
 ) -> Tensor:
-    """The product over `axis` (all by default). Narrow integers give 64 bits."""
+    """The product over `axis` (all by default), taken in order. Narrow integers give 64 bits."""
     return _accumulate(_prod, arithmetic.multiply, x, axis, dtype, out, keepdims, initial, where)
 
 
@@ -229,12 +228,14 @@ def mean(
     where: TensorLike = True,
 ) -> Tensor:
     """The mean over `axis` (all by default). Integers give float64."""
-    x, target = _in_dtype("mean", x, dtype, out)
+    if dtype is None and out is None and where is True:
+        return _reduce(_mean, x, axis, keepdims, None, None)
+    x, target = in_dtype("mean", x, dtype, out)
     if where is True:
         return _reduce(_mean, x, axis, keepdims, out, target)
-    target = target or _averaged(x.dtype)
+    target = target or averaged(x.dtype)
     mask = expanded(as_mask("mean", where, x), x.shape)
-    total = sum(x, axis, work_dtype(_averaged(target)), None, keepdims, where=mask)
+    total = sum(x, axis, work_dtype(averaged(target)), None, keepdims, where=mask)
     return deliver("mean", convert("mean", total / sum(mask, axis, keepdims=keepdims), target), out)
 
 
@@ -251,9 +252,7 @@ def _extreme(
     name = primitive.name
     x = as_tensor(name, x)
     if initial is None:
-        if where is not True:
-            raise ValueError(f"{name}: where= needs initial=, since there is no identity")
-        return _reduce(primitive, x, axis, keepdims, out)
+        raise ValueError(f"{name}: where= needs initial=, since there is no identity")
     start = _as_initial(name, initial, x.dtype)
     if not x.size:
         shape = reduced_shape(x.shape, reduced_axes(name, as_axis(name, axis), x.ndim), keepdims)
@@ -272,6 +271,8 @@ def max(
     where: TensorLike = True,
 ) -> Tensor:
     """The largest element over `axis` (all by default); NaN if there is one."""
+    if initial is None and where is True:
+        return _reduce(_max, x, axis, keepdims, out)
     return _extreme(_max, arithmetic.maximum, x, axis, out, keepdims, initial, where)
 
 
@@ -285,6 +286,8 @@ def min(
     where: TensorLike = True,
 ) -> Tensor:
     """The smallest element over `axis` (all by default); NaN if there is one."""
+    if initial is None and where is True:
+        return _reduce(_min, x, axis, keepdims, out)
     return _extreme(_min, arithmetic.minimum, x, axis, out, keepdims, initial, where)
 
 
@@ -323,7 +326,7 @@ def argmax(
     keepdims: bool = False,
 ) -> Tensor:
     """The index of the first largest element, or first NaN. Several axes count as flattened."""
-    return _reduce(_argmax, as_tensor("argmax", x), axis, keepdims, out)
+    return _reduce(_argmax, x, axis, keepdims, out)
 
 
 def argmin(
@@ -335,4 +338,4 @@ def argmin(
     keepdims: bool = False,
 ) -> Tensor:
     """The index of the first smallest element, or first NaN. Several axes count as flattened."""
-    return _reduce(_argmin, as_tensor("argmin", x), axis, keepdims, out)
+    return _reduce(_argmin, x, axis, keepdims, out)

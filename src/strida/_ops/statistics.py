@@ -1,3 +1,5 @@
-"""Statistics."""
+"""Statistics beyond the plain reductions."""
 
-__all__: list[str] = []
+from strida._ops.variance import std, var
+
+__all__ = ["std", "var"]

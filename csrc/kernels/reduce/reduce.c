@@ -1,16 +1,16 @@
 /* The reduction engine.
  *
- * Operands: the output and the input. Parameters: an sd_reduction, the dtype to work in, and a bit
- * for each reduced axis of the input. The output has the other axes; it may keep the reduced ones
- * with size 1.
+ * Operands: the output and the input. Parameters: an sd_reduction, the dtype to work in, a bit for
+ * each reduced axis of the input, and for variances the bits of the double to take off the count.
+ * The output has the other axes; it may keep the reduced ones with size 1.
  *
  * Outputs are cut into strips, and a strip's inputs into leaves: two-dimensional blocks that a
  * reducer takes in one call. Leaves merge pairwise, which keeps long sums accurate along every
  * axis. To give threads work when strips are few, a strip's leaves are split into parts. Layouts
  * alone decide all of these cuts. */
-#include "kernels/block.h"
-#include "kernels/reducer.h"
+#include "kernels/reduce/reducer.h"
 #include "kernels/tuning.h"
+#include "kernels/unzip.h"
 #include "runtime/axes.h"
 #include "runtime/buffers.h"
 #include "runtime/convert.h"
@@ -18,11 +18,12 @@
 
 enum {
     LEAF_BYTES = 32 << 10,
-    BUFFERED_LEAF_BYTES = 16 << 10,
+    REREAD_LEAF_BYTES = 16 << 10,
     STRIP_BYTES = 8 << 10,
     MAX_STRIP = 2048,
     MIN_DOWN_ROWS = 8,
     TARGET_TASKS = 128,
+    FOLD_BYTES = 512, /* dense rows under half of this are read several as one */
 };
 
 /* The two strides of an axis. Along reduced axes the output stands still, so its place holds the
@@ -32,11 +33,14 @@ enum { OUT = 0, INDEX = 0, IN = 1 };
 typedef struct {
     const sd_reducer *reducer;
     int reduction, in_dtype, work_dtype, out_dtype, item;
-    bool across, direct, finds_index;
+    bool across, direct, finds_index, has_moments, in_order;
+    double divisor; /* of a mean or a variance */
     int64_t origin[2], strips, leaves, parts, grain, reduced_size;
+    int64_t fold; /* the rows to read as one, a power of two */
     int64_t values_bytes, partial_bytes, buffer_bytes, scratch_bytes;
     sd_cut strip, leaf;
     sd_axes kept, reduced;
+    uint16_t row_of[2 * FOLD_BYTES]; /* for each element of a folded row */
 } reduce_plan;
 
 typedef struct {
@@ -48,67 +52,117 @@ typedef struct {
 /* One strip, on its way through its leaves. */
 typedef struct {
     const reduce_plan *plan;
-    char *in, *buffer;
+    char *in, *buffer, *spare; /* a leaf and a partial */
     int64_t width;
     sd_cursor leaf;
 } strip_walk;
 
 static sd_partial partial_at(const reduce_plan *plan, char *memory) {
-    return (sd_partial){memory, (int64_t *)(memory + plan->values_bytes)};
+    char *second = memory + plan->values_bytes;
+    return (sd_partial){
+        memory, {(int64_t *)second}, second + plan->values_bytes * plan->has_moments, 0};
 }
 
-static void reduce_leaf(strip_walk *walk, sd_partial to) {
+/* A part's result keeps its count in its last bytes. */
+static int64_t *count_at(const reduce_plan *plan, char *memory) {
+    return (int64_t *)(memory + plan->partial_bytes) - 1;
+}
+
+static void merge(const reduce_plan *plan, sd_partial *into, const sd_partial *other,
+                  int64_t width) {
+    plan->reducer->merge(into, other, width);
+    into->count += other->count;
+}
+
+static void map_indices(int64_t *indices, int64_t width, int64_t step, int64_t first) {
+    if (step != 1)
+        for (int64_t i = 0; i < width; i++) indices[i] *= step;
+    if (first != 0)
+        for (int64_t i = 0; i < width; i++) indices[i] += first;
+}
+
+/* `down` for dense rows that would not fill the vectors: `fold` of them count as one, and then the
+ * halves of the wide result merge. */
+static void reduce_folded(const strip_walk *walk, sd_partial *to, const char *from, int64_t rows) {
+    const reduce_plan *plan = walk->plan;
+    const int64_t width = walk->width, fold = plan->fold, stride = width * plan->item;
+    to->count = rows / fold;
+    plan->reducer->down(to, from, fold * stride, to->count, fold * width);
+    if (plan->finds_index)
+        for (int64_t i = 0; i < fold * width; i++)
+            to->indices[i] = (to->indices[i] << __builtin_ctzll((uint64_t)fold)) + plan->row_of[i];
+    for (int64_t half = fold * width / 2; half >= width; half /= 2) {
+        sd_partial upper = *to;
+        upper.values += half * plan->item, upper.offsets += half * plan->item;
+        upper.pivots += half * (plan->finds_index ? 8 : plan->item);
+        merge(plan, to, &upper, half);
+    }
+    if (to->count == rows) return;
+    sd_partial rest = partial_at(plan, walk->spare);
+    rest.count = rows - to->count;
+    plan->reducer->down(&rest, from + to->count * stride, stride, rest.count, width);
+    if (plan->finds_index) map_indices(rest.indices, width, 1, to->count);
+    merge(plan, to, &rest, width);
+}
+
+static void reduce_leaf(strip_walk *walk, sd_partial *to) {
     const reduce_plan *plan = walk->plan;
     int64_t length = sd_piece_at(&plan->leaf, &walk->leaf);
     int64_t rows = plan->across ? walk->width : length, cols = plan->across ? length : walk->width;
     sd_block from = {walk->in + walk->leaf.offset[IN], plan->strip.whole.stride[IN],
                      plan->leaf.whole.stride[IN]};
     if (!plan->across) from = sd_block_transposed(from);
-    if (!plan->direct) {
-        sd_block dense = sd_dense_block(walk->buffer, cols, plan->item);
-        sd_convert_block(dense, plan->work_dtype, from, plan->in_dtype, rows, cols);
-        from = dense;
+    if (!plan->direct)
+        from = sd_stage_block(walk->buffer, plan->work_dtype, from, plan->in_dtype, rows, cols);
+    if (plan->fold > 1 && length >= plan->fold) {
+        reduce_folded(walk, to, from.data, rows);
+    } else {
+        (plan->across ? plan->reducer->across : plan->reducer->down)(to, from.data, from.row_stride,
+                                                                     rows, cols);
+        to->count += length;
     }
-    (plan->across ? plan->reducer->across : plan->reducer->down)(to, from.data, from.row_stride,
-                                                                 rows, cols);
-
-    int64_t first = walk->leaf.offset[INDEX], step = plan->leaf.whole.stride[INDEX],
-            width = walk->width;
-    if (plan->finds_index && step != 1)
-        for (int64_t i = 0; i < width; i++) to.indices[i] *= step;
-    if (plan->finds_index && first != 0)
-        for (int64_t i = 0; i < width; i++) to.indices[i] += first;
+    if (plan->finds_index)
+        map_indices(to->indices, walk->width, plan->leaf.whole.stride[INDEX],
+                    walk->leaf.offset[INDEX]);
     sd_cursor_next(&walk->leaf, &plan->reduced);
 }
 
-/* Reduces the next `count` leaves into the partial at `stack`, using those after it. */
-static void reduce_leaves(strip_walk *walk, int64_t count, char *stack) {
+/* Reduces the next `count` leaves into the empty partial `to`, using the memory after it. */
+static void reduce_leaves(strip_walk *walk, int64_t count, sd_partial *to) {
     const reduce_plan *plan = walk->plan;
-    if (count == 1) {
-        reduce_leaf(walk, partial_at(plan, stack));
+    if (count == 1 || plan->in_order) {
+        while (count--) reduce_leaf(walk, to);
         return;
     }
-    reduce_leaves(walk, count - count / 2, stack);
-    reduce_leaves(walk, count / 2, stack + plan->partial_bytes);
-    plan->reducer->merge(partial_at(plan, stack), partial_at(plan, stack + plan->partial_bytes),
-                         walk->width);
+    sd_partial other = partial_at(plan, to->values + plan->partial_bytes);
+    reduce_leaves(walk, count - count / 2, to);
+    reduce_leaves(walk, count / 2, &other);
+    merge(plan, to, &other, walk->width);
 }
 
 static void divide(const reduce_plan *plan, char *values, int64_t width) {
-    int64_t count = width * (sd_is_complex(plan->work_dtype) ? 2 : 1);
-    double size = (double)plan->reduced_size;
-    if (plan->work_dtype == SD_float32 || plan->work_dtype == SD_complex64)
-        for (int64_t i = 0; i < count; i++)
-            ((sd_float32 *)values)[i] = (float)(((sd_float32 *)values)[i] / size);
-    else
-        for (int64_t i = 0; i < count; i++) ((sd_float64 *)values)[i] /= size;
+    const int64_t count = width * (sd_is_complex(plan->work_dtype) ? 2 : 1);
+    const double divisor = plan->divisor;
+    const bool root = plan->reduction == SD_STD;
+    if (plan->work_dtype == SD_float32 || plan->work_dtype == SD_complex64) {
+        sd_float32 *singles = (sd_float32 *)values;
+        if ((float)divisor == divisor) /* the same quotient, sooner */
+            for (int64_t i = 0; i < count; i++) singles[i] /= (float)divisor;
+        else
+            for (int64_t i = 0; i < count; i++) singles[i] = (float)(singles[i] / divisor);
+        for (int64_t i = 0; root && i < count; i++) singles[i] = __builtin_sqrtf(singles[i]);
+    } else {
+        sd_float64 *doubles = (sd_float64 *)values;
+        for (int64_t i = 0; i < count; i++) doubles[i] /= divisor;
+        for (int64_t i = 0; root && i < count; i++) doubles[i] = __builtin_sqrt(doubles[i]);
+    }
 }
 
 static void finish_strip(const reduce_job *job, const sd_cursor *strip, char *memory) {
     const reduce_plan *plan = job->plan;
     int64_t width = sd_piece_at(&plan->strip, strip);
     sd_partial result = partial_at(plan, memory);
-    if (plan->reduction == SD_MEAN) divide(plan, result.values, width);
+    if (plan->reduction == SD_MEAN || plan->has_moments) divide(plan, result.values, width);
     int dtype = plan->finds_index ? SD_int64 : plan->work_dtype;
     void *from = plan->finds_index ? (void *)result.indices : result.values;
     sd_block to = {job->out + strip->offset[OUT], 0, plan->strip.whole.stride[OUT]};
@@ -126,24 +180,28 @@ static int reduce_tasks(void *context, int64_t begin, int64_t end) {
     const reduce_plan *plan = job->plan;
     char *scratch = sd_scratch((size_t)plan->scratch_bytes);
     if (!scratch) return SD_NO_MEMORY;
-    char *stack = scratch + plan->buffer_bytes;
+    char *spare = scratch + plan->buffer_bytes, *stack = spare + plan->partial_bytes;
     sd_cursor strip;
     sd_cursor_seek(&strip, &plan->kept, begin % plan->strips);
     for (int64_t task = begin; task < end; task++, sd_cursor_next(&strip, &plan->kept)) {
         int64_t part = task / plan->strips, first = first_leaf(plan, part);
         strip_walk walk;
         walk.plan = plan, walk.in = job->in + strip.offset[IN], walk.buffer = scratch;
+        walk.spare = spare;
         walk.width = sd_piece_at(&plan->strip, &strip);
+        sd_partial result = partial_at(plan, stack);
         if (plan->leaves == 0) { /* a block of no rows gives the identity */
-            plan->reducer->down(partial_at(plan, stack), walk.in, 0, 0, walk.width);
+            plan->reducer->down(&result, walk.in, 0, 0, walk.width);
         } else {
             sd_cursor_seek(&walk.leaf, &plan->reduced, first);
-            reduce_leaves(&walk, first_leaf(plan, part + 1) - first, stack);
+            reduce_leaves(&walk, first_leaf(plan, part + 1) - first, &result);
         }
-        if (plan->parts == 1) finish_strip(job, &strip, stack);
-        else
-            memcpy(job->part_results + task * plan->partial_bytes, stack,
-                   (size_t)plan->partial_bytes);
+        if (plan->parts == 1) {
+            finish_strip(job, &strip, stack);
+            continue;
+        }
+        *count_at(plan, stack) = result.count;
+        memcpy(job->part_results + task * plan->partial_bytes, stack, (size_t)plan->partial_bytes);
     }
     return SD_OK;
 }
@@ -156,10 +214,13 @@ static void merge_parts(const reduce_job *job) {
     for (int64_t s = 0; s < plan->strips; s++, sd_cursor_next(&strip, &plan->kept)) {
         char *first = job->part_results + s * plan->partial_bytes;
         for (int64_t gap = 1; gap < plan->parts; gap *= 2)
-            for (int64_t part = 0; part + gap < plan->parts; part += 2 * gap)
-                plan->reducer->merge(partial_at(plan, first + part * next_part),
-                                     partial_at(plan, first + (part + gap) * next_part),
-                                     sd_piece_at(&plan->strip, &strip));
+            for (int64_t part = 0; part + gap < plan->parts; part += 2 * gap) {
+                char *held = first + part * next_part, *offered = held + gap * next_part;
+                sd_partial into = partial_at(plan, held), other = partial_at(plan, offered);
+                into.count = *count_at(plan, held), other.count = *count_at(plan, offered);
+                merge(plan, &into, &other, sd_piece_at(&plan->strip, &strip));
+                *count_at(plan, held) = into.count;
+            }
         finish_strip(job, &strip, first);
     }
 }
@@ -182,13 +243,18 @@ static int run_reduce(const sd_plan *base, char *const *data) {
 #define X(name) extern const sd_reducer SD_ISA(sd_reducers_##name)[];
 REDUCED_DTYPES(X)
 #undef X
+extern const sd_reducer SD_ISA(sd_moments_float32), SD_ISA(sd_moments_float64);
 
 static const sd_reducer *find_reducer(int reduction, int dtype) {
+    if (reduction >= SD_VAR)
+        return dtype == SD_float32   ? &SD_ISA(sd_moments_float32)
+               : dtype == SD_float64 ? &SD_ISA(sd_moments_float64)
+                                     : NULL;
 #define X(name) [SD_##name] = SD_ISA(sd_reducers_##name),
     static const sd_reducer *const tables[SD_DTYPE_COUNT] = {
         [SD_boolean] = SD_ISA(sd_reducers_uint8), REDUCED_DTYPES(X)};
 #undef X
-    return tables[dtype] && tables[dtype][reduction].merge ? &tables[dtype][reduction] : NULL;
+    return tables[dtype] && tables[dtype][reduction].down ? &tables[dtype][reduction] : NULL;
 }
 
 static void split_axes(reduce_plan *plan, const sd_layout *out, const sd_layout *in,
@@ -201,8 +267,8 @@ static void split_axes(reduce_plan *plan, const sd_layout *out, const sd_layout 
         axis.stride[OUT] = reduced ? plan->finds_index * plan->reduced_size : out->strides[own];
         if (!reduced || out->ndim == in->ndim) own--;
         if (reduced) plan->reduced_size *= axis.size;
-        /* Read forwards, unless the order breaks ties. */
-        if (axis.stride[IN] < 0 && !(reduced && plan->finds_index))
+        /* Read forwards, unless the order matters. */
+        if (axis.stride[IN] < 0 && !(reduced && (plan->finds_index || plan->in_order)))
             for (int i = 0; i < 2; i++) {
                 plan->origin[i] += (axis.size - 1) * axis.stride[i];
                 axis.stride[i] = -axis.stride[i];
@@ -219,28 +285,49 @@ static int main_axis(sd_axes *axes) {
     return axes->axis[0].size >= SHORT_AXIS ? 0 : sd_axes_longest(axes, 0);
 }
 
+/* Sets `fold`, if the leaves are dense blocks of short rows and long enough to gain by it. */
+static void choose_fold(reduce_plan *plan, const sd_axis *kept, const sd_axis *reduced) {
+    const int64_t row_bytes = kept->size * plan->item;
+    plan->fold = 1;
+    if (plan->in_order || kept->size < 2 || row_bytes >= FOLD_BYTES / 2 || kept->stride[IN] == 0 ||
+        reduced->stride[IN] != kept->size * kept->stride[IN] ||
+        reduced->size * row_bytes < 8 * FOLD_BYTES)
+        return;
+    while (plan->fold * row_bytes < FOLD_BYTES) plan->fold *= 2;
+    for (int i = 0; plan->finds_index && i < plan->fold * kept->size; i++)
+        plan->row_of[i] = (uint16_t)(i / (int)kept->size);
+}
+
 static void cut_leaves(reduce_plan *plan) {
     int kept_axis = main_axis(&plan->kept), reduced_axis = main_axis(&plan->reduced);
+    if (plan->in_order) reduced_axis = 0;
+    choose_fold(plan, &plan->kept.axis[0], &plan->reduced.axis[reduced_axis]);
+    if (plan->fold > 1) kept_axis = 0;
     const sd_axis *kept = &plan->kept.axis[kept_axis], *reduced = &plan->reduced.axis[reduced_axis];
     const int64_t enough = sd_max(SHORT_AXIS, 32 / plan->item);
     bool reduced_is_faster =
         (uint64_t)sd_abs(reduced->stride[IN]) - 1 < (uint64_t)kept->stride[IN] - 1;
     plan->across = sd_min(kept->size, reduced->size) < enough ? reduced->size >= kept->size
                                                               : reduced_is_faster;
+    plan->across &= plan->fold == 1;
     plan->direct = plan->in_dtype == plan->work_dtype &&
                    (plan->across ? reduced : kept)->stride[IN] == plan->item;
 
-    int64_t elements = (plan->direct ? LEAF_BYTES : BUFFERED_LEAF_BYTES) / plan->item;
+    bool read_once = plan->direct && !plan->has_moments;
+    int64_t elements = (read_once ? LEAF_BYTES : REREAD_LEAF_BYTES) / plan->item;
     int64_t widest = sd_min(kept->size, sd_min(MAX_STRIP, STRIP_BYTES / plan->item)), width, length;
-    if (plan->across) {
+    if (plan->fold > 1) {
+        width = kept->size;
+        length = plan->fold * (plan->direct ? SD_MAX_DOWN_ROWS : SD_MAX_DOWN_ROWS / 2);
+    } else if (plan->across) {
         /* Outputs that interleave in memory are read together. */
         length = sd_clamp(reduced->size, 1,
                           reduced_is_faster ? elements : elements / sd_min(kept->size, enough));
         width = sd_min(widest, elements / length);
     } else {
-        length =
-            sd_clamp(elements / widest, plan->finds_index ? SD_MAX_DOWN_ROWS / 2 : MIN_DOWN_ROWS,
-                     SD_MAX_DOWN_ROWS);
+        /* The dearer a merge, the more rows it takes to pay for it. */
+        int64_t fewest = MIN_DOWN_ROWS * (plan->finds_index ? 4 : plan->has_moments ? 2 : 1);
+        length = sd_clamp(elements / widest, fewest, SD_MAX_DOWN_ROWS);
         length = sd_clamp(reduced->size, 1, reduced_is_faster ? SD_MAX_DOWN_ROWS : length);
         width = plan->direct ? widest : sd_min(widest, elements / length / SHORT_AXIS * SHORT_AXIS);
     }
@@ -251,20 +338,22 @@ static void cut_leaves(reduce_plan *plan) {
 }
 
 static void size_work(reduce_plan *plan) {
-    int64_t width = plan->strip.piece, padded = sd_round_up(width, SD_CACHE_LINE / plan->item);
+    int64_t width = plan->strip.piece;
+    int64_t padded = sd_round_up(width * plan->fold, SD_CACHE_LINE / plan->item);
     plan->values_bytes = padded * plan->item;
-    plan->partial_bytes =
-        plan->values_bytes + plan->finds_index * sd_round_up(padded * 8, SD_CACHE_LINE);
+    plan->partial_bytes = plan->values_bytes * (plan->has_moments ? 3 : 1) +
+                          plan->finds_index * sd_round_up(padded * 8, SD_CACHE_LINE) +
+                          SD_CACHE_LINE;
     plan->buffer_bytes =
         plan->direct ? 0 : sd_round_up(width * plan->leaf.piece * plan->item, SD_CACHE_LINE);
-    int depth = 65 - __builtin_clzll((uint64_t)plan->leaves | 1);
+    int depth = 66 - __builtin_clzll((uint64_t)plan->leaves | 1);
     plan->scratch_bytes = plan->buffer_bytes + depth * plan->partial_bytes;
 
     /* A part must outweigh the cost of passing its result between cores. */
-    double strip_work =
-        (double)width * (double)plan->reduced_size * plan->item * (plan->direct ? 1 : 2);
+    int passes = 1 + !plan->direct + plan->has_moments;
+    double strip_work = (double)width * (double)plan->reduced_size * plan->item * passes;
     double worthwhile = strip_work / (double)(GRAIN_BYTES + 16 * plan->partial_bytes);
-    int64_t most = sd_min(plan->leaves, TARGET_TASKS / plan->strips);
+    int64_t most = plan->in_order ? 1 : sd_min(plan->leaves, TARGET_TASKS / plan->strips);
     for (plan->parts = 1; 2 * plan->parts <= most && 2 * plan->parts <= worthwhile;)
         plan->parts *= 2;
     plan->grain = 1 + (int64_t)(GRAIN_BYTES /
@@ -281,11 +370,16 @@ static int prepare_reduce(sd_plan *base, const sd_request *request) {
     plan->item = sd_item_size(plan->work_dtype);
     plan->finds_index = plan->reduction == SD_ARGMAX || plan->reduction == SD_ARGMIN;
     if (!(plan->reducer = find_reducer(plan->reduction, plan->work_dtype))) return SD_UNSUPPORTED;
+    plan->has_moments = plan->reduction >= SD_VAR;
+    plan->in_order = !plan->reducer->merge;
     base->run = sd_run_nothing;
     if (sd_layout_size(out) == 0) return SD_OK;
 
     split_axes(plan, out, in, request->params[2]);
     if (plan->finds_index && plan->reduced_size == 0) return SD_UNSUPPORTED;
+    double correction = plan->has_moments ? ((const sd_float64 *)request->params)[3] : 0;
+    plan->divisor = (double)plan->reduced_size - correction;
+    if (plan->divisor < 0 || plan->reduced_size == 0) plan->divisor = 0;
     cut_leaves(plan);
     size_work(plan);
     base->run = run_reduce;

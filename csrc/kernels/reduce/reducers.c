@@ -1,81 +1,68 @@
-/* The inner loops of the reductions. Element i of a row always goes to lane i mod GROUP_BYTES, and
- * lanes combine in a fixed tree, so the width of the vectors does not show in the result.
+/* The inner loops of sums, products and extremes.
  * Built once for each of: int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64
  * complex64 complex128 */
-#include "kernels/reducer.h"
-#include "simd/arithmetic.h"
+#include "kernels/reduce/fold.h"
 
-enum {
-    GROUP_BYTES = 128,
-    GROUP = GROUP_BYTES / VEC_BYTES,
-    BURST_BYTES = 16 * GROUP_BYTES, /* summed apart, then added: errors grow more slowly */
-    DOWN_VECTORS = 4,
-};
-
-typedef vec (*combine)(vec so_far, vec next);
+typedef vec (*combine_two)(vec so_far, vec next, vec after); /* with half the latency */
 typedef vmask (*beats)(vec challenger, vec holder);
 
-#define EACH(k, count) _Pragma("GCC unroll 8") for (int k = 0; k < (count); k++)
-
-SD_INLINE vec load_some(const char *from, int64_t bytes, vec fill) {
-    return bytes >= VEC_BYTES ? load(from) : (vec)load_first(from, bytes, ITEM, (vbits)fill);
-}
-
 /* The first element of the result is the row's. */
-SD_INLINE vec fold_row(const char *from, int64_t bytes, combine op, vec identity) {
+SD_INLINE vec fold_row(const char *from, int64_t bytes, combine op, combine_two two, vec identity) {
     vec total[GROUP];
     EACH (k, GROUP) total[k] = identity;
-    int64_t at = 0, grouped = bytes - bytes % GROUP_BYTES;
-    while (at < grouped) {
+    int64_t at = 0, paired = bytes - bytes % (2 * GROUP_BYTES);
+    while (at < paired) {
         vec burst[GROUP];
-        int64_t end = sd_min(at + BURST_BYTES, grouped);
-        EACH (k, GROUP) burst[k] = load(from + at + k * VEC_BYTES);
-        for (at += GROUP_BYTES; at < end; at += GROUP_BYTES)
-            EACH (k, GROUP) burst[k] = op(burst[k], load(from + at + k * VEC_BYTES));
+        EACH (k, GROUP) burst[k] = identity;
+        for (int64_t end = sd_min(at + BURST_BYTES, paired); at < end; at += 2 * GROUP_BYTES) {
+            prefetch(from + at, PREFETCH_BYTES, 2 * GROUP_BYTES);
+            EACH (k, GROUP)
+                burst[k] = two(burst[k], load(from + at + k * VEC_BYTES),
+                               load(from + at + GROUP_BYTES + k * VEC_BYTES));
+        }
         EACH (k, GROUP) total[k] = op(total[k], burst[k]);
     }
-    if (at < bytes)
-        EACH (k, GROUP) {
-            int64_t left = bytes - at - k * VEC_BYTES;
-            if (left > 0)
-                total[k] = op(total[k], load_some(from + at + k * VEC_BYTES, left, identity));
-            else if (PARTS == 2) total[k] = op(total[k], identity); /* inf * (1 + 0j) is not inf */
-        }
-    EACH (round, __builtin_ctz(GROUP)) {
-        int half = GROUP / 2 >> round;
-        EACH (k, half) total[k] = op(total[k], total[k + half]);
+    if (at + GROUP_BYTES <= bytes) {
+        EACH (k, GROUP) total[k] = op(total[k], load(from + at + k * VEC_BYTES));
+        at += GROUP_BYTES;
     }
-    EACH (round, __builtin_ctz(LANES))
-        total[0] = op(total[0], (vec)upper_half((vbits)total[0], VEC_BYTES / 2 >> round));
-    return total[0];
+    EACH (k, GROUP) {
+        int64_t left = bytes - at - k * VEC_BYTES;
+        if (left > 0) total[k] = op(total[k], load_some(from + at + k * VEC_BYTES, left, identity));
+    }
+    return fold_group(total, op);
 }
 
 SD_INLINE void fold_across(sd_partial to, const char *from, int64_t stride, int64_t rows,
-                           int64_t cols, combine op, vec identity) {
+                           int64_t cols, combine op, combine_two two, vec identity) {
     for (int64_t r = 0; r < rows; r++) {
-        vec total = fold_row(from + r * stride, cols * ITEM, op, identity);
+        vec total = fold_row(from + r * stride, cols * ITEM, op, two, identity);
         memcpy(to.values + r * ITEM, &total, ITEM);
     }
 }
 
 SD_INLINE void fold_columns(char *to, const char *from, int64_t stride, int64_t rows, int vectors,
-                            int64_t bytes, combine op, vec identity) {
+                            int64_t bytes, combine op, combine_two two, vec identity) {
     vec total[DOWN_VECTORS];
     EACH (k, vectors) total[k] = identity;
-    for (int64_t r = 0; r < rows; r++, from += stride)
+    for (; rows >= 2; rows -= 2, from += 2 * stride)
+        EACH (k, vectors)
+            total[k] = two(total[k], load_some(from + k * VEC_BYTES, bytes, identity),
+                           load_some(from + stride + k * VEC_BYTES, bytes, identity));
+    if (rows)
         EACH (k, vectors) total[k] = op(total[k], load_some(from + k * VEC_BYTES, bytes, identity));
     EACH (k, vectors) store(to + k * VEC_BYTES, total[k]);
 }
 
 SD_INLINE void fold_down(sd_partial to, const char *from, int64_t stride, int64_t rows,
-                         int64_t cols, combine op, vec identity) {
+                         int64_t cols, combine op, combine_two two, vec identity) {
     int64_t bytes = cols * ITEM, at = 0;
     for (; at + DOWN_VECTORS * VEC_BYTES <= bytes; at += DOWN_VECTORS * VEC_BYTES)
-        fold_columns(to.values + at, from + at, stride, rows, DOWN_VECTORS, VEC_BYTES, op,
+        fold_columns(to.values + at, from + at, stride, rows, DOWN_VECTORS, VEC_BYTES, op, two,
                      identity);
     for (; at < bytes; at += VEC_BYTES) {
         int64_t start = sd_clamp(bytes - VEC_BYTES, 0, at); /* the last vector moves back to fit */
-        fold_columns(to.values + start, from + start, stride, rows, 1, bytes, op, identity);
+        fold_columns(to.values + start, from + start, stride, rows, 1, bytes, op, two, identity);
     }
 }
 
@@ -84,9 +71,8 @@ SD_INLINE void fold_merge(sd_partial into, sd_partial other, int64_t count, comb
         store(into.values + at, op(load(into.values + at), load(other.values + at)));
 }
 
-/* The position of the first element that equals the first of `wanted`, which is in the row. */
+/* The position of the first element that equals `wanted`, which is in the row. */
 SD_INLINE int64_t locate(const char *from, int64_t bytes, vec wanted) {
-    wanted = (vec)splat_item(&wanted, ITEM);
     for (int64_t at = 0; at < bytes; at += VEC_BYTES) {
         vec next = load_some(from + at, bytes - at, wanted);
         int byte = first_set_byte((vbits)(vequal(next, wanted) | vis_nan(next)));
@@ -95,19 +81,26 @@ SD_INLINE int64_t locate(const char *from, int64_t bytes, vec wanted) {
     return 0; /* another thread changed the row */
 }
 
-/* Finds the best burst by value alone, and searches only that one for the position. */
+/* Finds each row's best burst by value alone, and then searches only that one for the position. The
+ * searches come last, as their ends are hard to predict and would hold up the folds. */
 SD_INLINE void find_across(sd_partial to, const char *from, int64_t stride, int64_t rows,
-                           int64_t cols, combine op, beats wins, vec identity) {
-    for (int64_t r = 0; r < rows; r++, from += stride) {
-        int64_t bytes = cols * ITEM, best_at = 0;
+                           int64_t cols, combine op, combine_two two, beats wins, vec identity) {
+    const int64_t bytes = cols * ITEM;
+    for (int64_t r = 0; r < rows; r++) {
+        int64_t best_at = 0;
         vec best = identity;
         for (int64_t at = 0; at < bytes; at += BURST_BYTES) {
-            vec next = fold_row(from + at, sd_min(BURST_BYTES, bytes - at), op, identity);
-            if (wins(next, best)[0]) best = next, best_at = at;
+            vec next = fold_row(from + r * stride + at, sd_min(BURST_BYTES, bytes - at), op, two,
+                                identity);
+            if (at == 0 || wins(next, best)[0]) best = next, best_at = at;
         }
         memcpy(to.values + r * ITEM, &best, ITEM);
-        to.indices[r] =
-            best_at / ITEM + locate(from + best_at, sd_min(BURST_BYTES, bytes - best_at), best);
+        to.indices[r] = best_at;
+    }
+    for (int64_t r = 0; r < rows; r++) {
+        int64_t at = to.indices[r];
+        to.indices[r] = at / ITEM + locate(from + r * stride + at, sd_min(BURST_BYTES, bytes - at),
+                                           (vec)splat_item(to.values + r * ITEM, ITEM));
     }
 }
 
@@ -180,7 +173,15 @@ SD_INLINE vec max_op(vec so_far, vec next) {
 SD_INLINE vec min_op(vec so_far, vec next) {
     return (vec)((vmask)vlesser_of(next, so_far) | vis_nan(next));
 }
+SD_INLINE vec max_two(vec so_far, vec a, vec b) {
+    return (vec)((vmask)vgreater_of(vgreater_of(a, b), so_far) | vunordered(a, b));
+}
+SD_INLINE vec min_two(vec so_far, vec a, vec b) {
+    return (vec)((vmask)vlesser_of(vlesser_of(a, b), so_far) | vunordered(a, b));
+}
 #else
+SD_INLINE vec max_two(vec so_far, vec a, vec b) { return vmaximum(so_far, vmaximum(a, b)); }
+SD_INLINE vec min_two(vec so_far, vec a, vec b) { return vminimum(so_far, vminimum(a, b)); }
 SD_INLINE vec max_op(vec so_far, vec next) { return vmaximum(so_far, next); }
 SD_INLINE vec min_op(vec so_far, vec next) { return vminimum(so_far, next); }
 #endif
@@ -196,32 +197,54 @@ SD_INLINE vmask min_wins(vec challenger, vec holder) {
 #define NAME max
 #define IDENTITY LOWEST
 #define WINS max_wins
-#include "kernels/reducers.inc"
+#include "kernels/reduce/reducers.inc"
 
 #define NAME min
 #define IDENTITY HIGHEST
 #define WINS min_wins
-#include "kernels/reducers.inc"
+#include "kernels/reduce/reducers.inc"
 
 #if ELEMENT_BITS >= 64 || defined(ELEMENT_IS_FLOAT) /* narrower integers accumulate in 64 bits */
 #define ACCUMULATES
-SD_INLINE vec sum_op(vec so_far, vec next) { return so_far + next; }
-SD_INLINE vec prod_op(vec so_far, vec next) { return vmultiply(so_far, next); }
+SD_INLINE vec sum_two(vec so_far, vec a, vec b) { return so_far + (a + b); }
 
 #define NAME sum
 #define IDENTITY splat(0)
-#include "kernels/reducers.inc"
+#include "kernels/reduce/reducers.inc"
 
-#define NAME prod
-#define IDENTITY vone()
-#include "kernels/reducers.inc"
+/* Products go in order: regrouped, [0, 1e200, 1e200] would be 0 * inf. */
+static void prod_across(const sd_partial *to, const char *from, int64_t stride, int64_t rows,
+                        int64_t cols) {
+    for (int64_t r = 0; r < rows; r++, from += stride) {
+        vec total = to->count ? (vec)splat_item(to->values + r * ITEM, ITEM) : vone();
+#if PARTS == 1
+        elem product = total[0];
+        for (int64_t i = 0; i < cols; i++) product *= ((const elem *)from)[i];
+        total[0] = product;
+#else
+        for (int64_t i = 0; i < cols; i++)
+            total = vmultiply(total, (vec)splat_item(from + i * ITEM, ITEM));
+#endif
+        memcpy(to->values + r * ITEM, &total, ITEM);
+    }
+}
+
+static void prod_down(const sd_partial *to, const char *from, int64_t stride, int64_t rows,
+                      int64_t cols) {
+    for (int64_t at = 0, bytes = cols * ITEM; at < bytes; at += VEC_BYTES) {
+        vec total = to->count ? load(to->values + at) : vone();
+        for (int64_t r = 0; r < rows; r++)
+            total = vmultiply(total, load_some(from + r * stride + at, bytes - at, vone()));
+        store(to->values + at, total);
+    }
+}
 #endif
 
 const sd_reducer SD_TYPED(sd_reducers)[SD_REDUCTION_COUNT] = {
 #ifdef ACCUMULATES
     [SD_SUM] = {sum_across, sum_down, sum_merge},
     [SD_MEAN] = {sum_across, sum_down, sum_merge},
-    [SD_PROD] = {prod_across, prod_down, prod_merge},
+    [SD_PROD] = {prod_across, prod_down, NULL},
 #endif
     [SD_MAX] = {max_across, max_down, max_merge},
     [SD_MIN] = {min_across, min_down, min_merge},

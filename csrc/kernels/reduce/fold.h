@@ -1,0 +1,33 @@
+/* Folding a row into one value. Byte i of a row always goes to lane i mod GROUP_BYTES, and lanes
+ * combine in a fixed tree, so the width of the vectors does not show in the result. */
+#pragma once
+
+#include "kernels/reduce/reducer.h"
+#include "simd/arithmetic.h"
+#include "simd/folding.h"
+
+enum {
+    GROUP_BYTES = 128,
+    GROUP = GROUP_BYTES / VEC_BYTES,
+    BURST_BYTES = 16 * GROUP_BYTES, /* summed apart, then added: errors grow more slowly */
+    DOWN_VECTORS = 4,
+};
+
+typedef vec (*combine)(vec so_far, vec next);
+
+SD_INLINE vec load_some(const char *from, int64_t bytes, vec fill) {
+    return bytes >= VEC_BYTES ? load(from) : (vec)load_first(from, bytes, ITEM, (vbits)fill);
+}
+
+/* The first element of the result is the group's. */
+SD_INLINE vec fold_group(vec group[GROUP], combine op) {
+    EACH (round, __builtin_ctz(GROUP)) {
+        int half = GROUP / 2 >> round;
+        EACH (k, half) group[k] = op(group[k], group[k + half]);
+    }
+    EACH (round, __builtin_ctz(LANES))
+        group[0] = op(group[0], (vec)upper_half((vbits)group[0], VEC_BYTES / 2 >> round));
+    return group[0];
+}
+
+SD_INLINE vec sum_op(vec so_far, vec next) { return so_far + next; }

@@ -1,0 +1,31 @@
+/* The inner loops of a reduction, as the engine in reduce.c calls them. */
+#pragma once
+
+#include "runtime/base.h"
+
+#define SD_MAX_DOWN_ROWS 64 /* a row number must fit the narrowest lane */
+
+enum { SD_VAR = SD_REDUCTION_COUNT, SD_STD }; /* _ops/variance.py has the same numbers */
+
+/* Results so far for a strip of outputs. Each array has a vector's worth of room at the end. */
+typedef struct {
+    char *values; /* for variances, the sums of squared deviations */
+    union {
+        int64_t *indices; /* argmax and argmin */
+        char *pivots;     /* variances: a mean is kept as pivot + offset, so it loses no digits */
+    };
+    char *offsets;
+    int64_t count; /* of the elements in each result; the engine keeps it */
+} sd_partial;
+
+/* Reduces a block whose rows are contiguous and `stride` bytes apart. */
+typedef void (*sd_reduce_block)(const sd_partial *to, const char *from, int64_t stride,
+                                int64_t rows, int64_t cols);
+
+typedef struct {
+    sd_reduce_block across; /* one result a row */
+    sd_reduce_block down;   /* one result a column */
+    /* NULL if the elements must be taken in order. The other two then go on from `to`, unless its
+     * count is 0. */
+    void (*merge)(const sd_partial *into, const sd_partial *other, int64_t width);
+} sd_reducer;

@@ -1,0 +1,72 @@
+/* What scans and reductions need beyond vec.h: prefetching, widening, and spreading one lane. */
+#pragma once
+
+#include "simd/vec.h"
+
+#define EACH(k, count) _Pragma("GCC unroll 8") for (int k = 0; k < (count); k++)
+
+enum { PREFETCH_BYTES = 4096 }; /* the hardware's own prefetching stops at the end of each page */
+
+/* Asks for a constant number of bytes, `ahead` of `from`. They need not exist. */
+SD_INLINE void prefetch(const char *from, int64_t ahead, int bytes) {
+    EACH (line, (bytes + SD_CACHE_LINE / 2) / SD_CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)from + ahead + line * SD_CACHE_LINE), 0, 2);
+}
+
+/* LANES64 elements of float32. */
+SD_INLINE vfloat64 load_widened(const void *from) {
+#if defined(ISA_AVX512)
+    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif defined(ISA_AVX2)
+    return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+    vfloat64 wide = {0};
+    EACH_LANE (wide) wide[i] = ((const sd_float32 *)from)[i];
+    return wide;
+#endif
+}
+
+SD_INLINE void store_narrowed(void *to, vfloat64 value) {
+#if defined(ISA_AVX512)
+    _mm256_storeu_ps(to, _mm512_cvtpd_ps(value));
+#elif defined(ISA_AVX2)
+    _mm_storeu_ps(to, _mm256_cvtpd_ps(value));
+#else
+    EACH_LANE (value) ((sd_float32 *)to)[i] = (float)value[i];
+#endif
+}
+
+/* Where either is NaN. */
+#define vunordered(a, b) SD_BY_WIDTH(unordered, a)(a, b)
+
+SD_INLINE vint32 unordered32(vfloat32 a, vfloat32 b) {
+#if defined(ISA_AVX512)
+    return (vint32)_mm512_movm_epi32(_mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q));
+#elif defined(ISA_AVX2)
+    return (vint32)_mm256_cmp_ps(a, b, _CMP_UNORD_Q);
+#else
+    return (a != a) | (b != b);
+#endif
+}
+
+SD_INLINE vint64 unordered64(vfloat64 a, vfloat64 b) {
+#if defined(ISA_AVX512)
+    return (vint64)_mm512_movm_epi64(_mm512_cmp_pd_mask(a, b, _CMP_UNORD_Q));
+#elif defined(ISA_AVX2)
+    return (vint64)_mm256_cmp_pd(a, b, _CMP_UNORD_Q);
+#else
+    return (a != a) | (b != b);
+#endif
+}
+
+/* Fills each run of `span` lanes with its own lane number `which`. Both are constants. */
+SD_INLINE vbits spread_lane(vbits value, int span, int which) {
+    vbits source = {0};
+    EACH (i, LANES64) source[i] = (uint64_t)(i / span * span + which);
+#ifdef __clang__
+    EACH (i, LANES64) source[i] = value[source[i]];
+    return source;
+#else
+    return __builtin_shuffle(value, source);
+#endif
+}

@@ -1,0 +1,176 @@
+"""Variances and standard deviations."""
+
+from __future__ import annotations
+
+from _struct import pack, unpack
+
+from strida._core.conversion import as_operands, as_tensor, convert
+from strida._core.dtype import DType, real_dtype, work_dtype
+from strida._core.plan import Launch, Plan, result_spec
+from strida._core.primitive import Primitive, deliver, spec_of_out
+from strida._core.promotion import check_computable, promote
+from strida._core.shapes import broadcasts_to
+from strida._native import lib
+from strida._ops import arithmetic, reduce
+from strida._ops.elementwise import as_mask, choose
+from strida._ops.reduce import REDUCE, as_axis, averaged, reduced_axes, reduced_shape
+from strida._ops.reinterpret import imag, real
+from strida._ops.views import expanded
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from strida._core.spec import Spec
+    from strida._core.tensor import Tensor
+    from strida._ops.reduce import Axis
+    from strida._types import AxisLike, DTypeLike, TensorLike
+
+_VAR, _STD = lib.SD_REDUCTION_COUNT, lib.SD_REDUCTION_COUNT + 1  # as in kernels/reduce/reducer.h
+
+
+def _plan(
+    name: str,
+    specs: Sequence[Spec],
+    out: Spec | None,
+    axis: Axis,
+    keepdims: bool,
+    dtype: DType,
+    correction: float,
+) -> Plan:
+    check_computable(name, specs)
+    (source,) = specs
+    axes = reduced_axes(name, axis, source.ndim)
+    result = result_spec(name, out, dtype, reduced_shape(source.shape, axes, keepdims))
+    work = work_dtype(promote(dtype, averaged(source.dtype)))
+    code, bits = _STD if name == "std" else _VAR, sum([1 << number for number in axes])
+    (packed,) = unpack("q", pack("d", correction))
+    return Plan(result, Launch(name, REDUCE, (result, source), code, work._code, bits, packed))
+
+
+_KEYWORDS = ("axis", "keepdims", "dtype", "correction")
+_var, _std = Primitive("var", _plan, _KEYWORDS), Primitive("std", _plan, _KEYWORDS)
+
+
+def as_correction(name: str, ddof: Any, correction: Any) -> float:
+    """What to take off the count, from NumPy's spelling or the standard's."""
+    if correction is not None:
+        if ddof != 0:
+            raise ValueError(f"{name}: pass ddof or correction, but not both")
+        ddof = correction
+    if not hasattr(ddof, "__float__"):
+        raise TypeError(f"{name}: ddof must be a real number, not {ddof!r}")
+    return float(ddof)
+
+
+def _result_dtype(name: str, x: Tensor, dtype: DTypeLike | None, out: Tensor | None) -> DType:
+    if dtype is not None:
+        return DType(dtype)
+    natural = real_dtype(averaged(x.dtype))
+    return natural if out is None else promote(natural, spec_of_out(name, out).dtype)
+
+
+def _squared(x: Tensor) -> Tensor:
+    if x.dtype.kind == "c":
+        return arithmetic.square(real(x)) + arithmetic.square(imag(x))
+    return arithmetic.square(x)
+
+
+def _by_deviations(
+    name: str,
+    x: Tensor,
+    axis: Axis,
+    keepdims: bool,
+    work: DType,
+    correction: float,
+    where: TensorLike,
+    mean: TensorLike | None,
+) -> Tensor:
+    """The variance of some of the elements, or around a given mean."""
+    reduced_axes(name, axis, x.ndim)
+    check_computable(name, (x._spec,))
+    x = convert(name, x, promote(work, averaged(x.dtype)))
+    mask = expanded(as_mask(name, where, x), x.shape)
+    if mean is None:
+        # The second step takes off what rounding left of the mean.
+        deviations = x - reduce.mean(x, axis, keepdims=True, where=mask)
+        deviations = deviations - reduce.mean(deviations, axis, keepdims=True, where=mask)
+    else:
+        centre = as_operands(name, x, mean)[1]
+        if not broadcasts_to(shape := getattr(centre, "shape", ()), x.shape):
+            raise ValueError(f"{name}: mean has shape {shape}, which does not fit {x.shape}")
+        deviations = x - centre
+    if where is not True:
+        deviations = choose((mask, deviations, 0))
+    count = reduce.sum(mask, axis, keepdims=keepdims)
+    total = reduce.sum(_squared(deviations), axis, keepdims=keepdims)
+    return total / arithmetic.maximum(count - correction, 0)
+
+
+def spread(
+    name: str,
+    x: TensorLike,
+    axis: AxisLike | None,
+    dtype: DTypeLike | None,
+    out: Tensor | None,
+    correction: float,
+    keepdims: bool,
+    where: TensorLike,
+    mean: TensorLike | None,
+) -> Tensor:
+    """The variance, or its root if `name` ends in "std"."""
+    x, axis, keepdims = as_tensor(name, x), as_axis(name, axis), bool(keepdims)
+    target, is_root = _result_dtype(name, x, dtype, out), name.endswith("std")
+    plain = where is True and mean is None
+    if plain and target.kind == "f" and x._spec.dtype.kind != "c":
+        primitive, params = _std if is_root else _var, (axis, keepdims, target, correction)
+        return primitive.unary(x, params) if out is None else primitive((x,), params, out)
+    work = work_dtype(real_dtype(averaged(target)))
+    if plain:
+        params = (axis, keepdims, work, correction)
+        result = _var.unary(real(x), params)
+        if x.dtype.kind == "c":
+            result = result + _var.unary(imag(x), params)
+    else:
+        result = _by_deviations(name, x, axis, keepdims, work, correction, where, mean)
+    return deliver(name, convert(name, arithmetic.sqrt(result) if is_root else result, target), out)
+
+
+def var(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: TensorLike = True,
+    mean: TensorLike | None = None,
+    correction: float | None = None,
+) -> Tensor:
+    """The variance over `axis` (all by default): squared deviations over `count - ddof`.
+
+    `correction` is the standard's name for `ddof`. A known `mean` has its reduced axes kept.
+    """
+    correction = as_correction("var", ddof, correction)
+    return spread("var", x, axis, dtype, out, correction, keepdims, where, mean)
+
+
+def std(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: TensorLike = True,
+    mean: TensorLike | None = None,
+    correction: float | None = None,
+) -> Tensor:
+    """The standard deviation: the square root of `var`, with the same arguments."""
+    correction = as_correction("std", ddof, correction)
+    return spread("std", x, axis, dtype, out, correction, keepdims, where, mean)
