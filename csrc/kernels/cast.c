@@ -33,6 +33,13 @@ SD_INLINE void cast(char *restrict to, int to_dtype, const char *restrict from, 
     if (from_dtype == SD_float32 && to_dtype == SD_float16)
         for (; i + LANES32 <= count; i += LANES32)
             store_float16(to + 2 * i, (vfloat32)load_bits(from + 4 * i));
+    if (from_dtype == SD_float64 && to_dtype == SD_float16)
+        for (; i + LANES32 <= count; i += LANES32) {
+            float singles[LANES32];
+            for (int k = 0; k < LANES32; k++)
+                singles[k] = float_for_narrowing(((const sd_float64 *)from)[i + k]);
+            store_float16(to + 2 * i, (vfloat32)load_bits(singles));
+        }
     for (; i < count; i++)
         sd_convert(to + i * sd_item_size(to_dtype), to_dtype, from + i * sd_item_size(from_dtype),
                    from_dtype);

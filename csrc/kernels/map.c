@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     const sd_loop *loop;
     bool flat, streams;
+    bool joins; /* nothing is buffered, so neighbouring tiles of a row can be done as one */
     unsigned scalars;
     int64_t tiles, grain, scratch_bytes;
     operand operand[SD_MAX_OPERANDS];
@@ -37,8 +38,8 @@ typedef struct {
 
 typedef struct {
     const map_plan *plan;
-    char *const *data;
     bool streams;
+    char *data[SD_MAX_OPERANDS];
 } map_job;
 
 typedef struct {
@@ -144,14 +145,19 @@ static int map_tiles(void *context, int64_t begin, int64_t end) {
     memset(t.loaded, 0, sizeof t.loaded);
     sd_cursor cursor;
     sd_cursor_seek(&cursor, &plan->grid, begin);
-    for (int64_t number = begin; number < end; number++, sd_cursor_next(&cursor, &plan->grid)) {
+    for (int64_t number = begin, tiles = 1; number < end; number += tiles) {
+        if (plan->joins && !job->streams)
+            tiles = sd_min(end - number, plan->grid.axis[0].size - cursor.index[0]);
         t.rows = sd_piece_at(&plan->rows, &cursor);
-        t.cols = sd_piece_at(&plan->cols, &cursor);
+        t.cols = sd_min(tiles * plan->cols.piece,
+                        plan->cols.whole.size - cursor.index[0] * plan->cols.piece);
         for (int i = 0; i < plan->grid.operands; i++)
             t.block[i] = (sd_block){job->data[i] + cursor.offset[i], plan->rows.whole.stride[i],
                                     plan->cols.whole.stride[i]};
         if (plan->loop) compute_tile(job, &t);
         else copy_tile(job, &t);
+        if (tiles == 1) sd_cursor_next(&cursor, &plan->grid);
+        else if (number + tiles < end) sd_cursor_seek(&cursor, &plan->grid, number + tiles);
     }
     if (job->streams) stream_fence();
     return SD_OK;
@@ -162,7 +168,8 @@ static int run_map(const sd_plan *base, char *const *data) {
     bool in_place = false; /* then reading has brought the output into the cache anyway */
     for (int i = 1; i < base->count; i++) in_place |= data[i] == data[0];
     if (in_place && !plan->loop) return SD_OK;
-    map_job job = {plan, data, plan->streams && !in_place};
+    _Alignas(SD_CACHE_LINE) map_job job = {plan, plan->streams && !in_place, {0}};
+    for (int i = 0; i < base->count; i++) job.data[i] = data[i];
     return sd_parallel_for(plan->tiles, plan->grain, map_tiles, &job);
 }
 
@@ -188,11 +195,12 @@ static bool flattens_freely(const map_plan *plan, const sd_axis *rows, const sd_
     return true;
 }
 
-static void cut_tiles(map_plan *plan, int item) {
+static void cut_tiles(map_plan *plan, int item, bool large) {
     sd_axes *grid = &plan->grid;
     const int64_t length = grid->axis[0].size, lanes = plan->loop ? plan->loop->lanes : 1;
     int row_axis = turned_axis(grid);
-    int64_t cols = TILE_BYTES / item, elements = cols;
+    bool long_rows = !row_axis && length * item >= STREAMED_TILE_BYTES;
+    int64_t cols = (large && long_rows ? STREAMED_TILE_BYTES : TILE_BYTES) / item, elements = cols;
     if (row_axis && length * item > TURN_COL_BYTES / 2 && grid->axis[row_axis].size >= SHORT_AXIS) {
         cols = sd_max(TURN_COL_BYTES / item, SD_MAX_LANES);
         elements = cols * (TURN_ROW_BYTES / item);
@@ -225,9 +233,11 @@ static access choose_access(const map_plan *plan, int i) {
 
 static void lay_out_scratch(map_plan *plan) {
     int64_t elements = plan->rows.piece * plan->cols.piece;
+    plan->joins = plan->rows.piece == 1;
     for (int i = 0; i < plan->grid.operands; i++) {
         operand *op = &plan->operand[i];
         op->access = plan->loop ? choose_access(plan, i) : DIRECT;
+        plan->joins &= op->access != BUFFERED;
         op->buffer = plan->scratch_bytes;
         plan->scalars |= (unsigned)(op->access == SCALAR) << i;
         if (op->access == SCALAR) plan->scratch_bytes += SD_MAX_LANES * op->work_item;
@@ -270,7 +280,7 @@ static int prepare_map(sd_plan *base, const sd_request *request) {
         if (!aliases_itself && walks_like_output(plan, i)) base->may_be_output |= 1u << i;
     }
 
-    cut_tiles(plan, widest);
+    cut_tiles(plan, widest, traffic > STREAM_BYTES);
     const sd_block out = {NULL, plan->rows.whole.stride[0], plan->cols.whole.stride[0]};
     bool long_writes =
         plan->flat ? sd_block_is_dense(out, plan->rows.piece, plan->cols.piece, out_item)

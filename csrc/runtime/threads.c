@@ -14,32 +14,31 @@
 
 enum {
     SPIN_NANOSECONDS = 200 * 1000, /* covers the Python between two operations */
-    SPINS_PER_YIELD = 128,
+    SPINS_PER_YIELD = 512,
     CHUNKS_PER_SHARE = 8,
 };
 
-typedef struct {
-    _Alignas(SD_CACHE_LINE) _Atomic int64_t next;
-    int64_t end;
-} share;
+enum { IDLE, INVITED, WORKING };
 
 typedef struct {
-    _Alignas(SD_CACHE_LINE) atomic_bool invited;
-    atomic_bool asleep;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
-} worker;
-
-static struct {
-    _Alignas(SD_CACHE_LINE) atomic_bool open;
-    atomic_int inside; /* workers that may be reading the job */
-    atomic_int status;
-    int participants;
-    int64_t chunk;
     sd_task task;
     void *context;
-    share shares[SD_MAX_THREADS];
+    int64_t chunk;
+    int participants;
 } job;
+
+/* All that a worker needs to start is on the cache line that it spins on: each line that passes
+ * between cores costs as much as a thousand additions. */
+typedef struct {
+    _Alignas(2 * SD_CACHE_LINE) atomic_int state;
+    atomic_bool asleep;
+    char status;
+    job job;
+    _Atomic int64_t next; /* its share of the items */
+    int64_t end;
+    _Alignas(SD_CACHE_LINE) pthread_mutex_t lock;
+    pthread_cond_t wake;
+} worker;
 
 static worker workers[SD_MAX_THREADS]; /* number 0 stands for the caller */
 static int started = 1;
@@ -65,34 +64,41 @@ static void relax(unsigned spins) {
 #endif
 }
 
-static void take_part(int self) {
-    for (int k = 0; k < job.participants; k++) {
-        share *from = &job.shares[(self + k) % job.participants];
-        while (atomic_load_explicit(&from->next, memory_order_relaxed) < from->end) {
-            int64_t begin = atomic_fetch_add_explicit(&from->next, job.chunk, memory_order_relaxed);
-            if (begin >= from->end) break;
-            int status = job.task(job.context, begin, sd_min(begin + job.chunk, from->end));
-            if (status != SD_OK) job.status = status;
+static int take_part(int self, job work) {
+    int status = SD_OK;
+    for (int k = 0; k < work.participants; k++) {
+        worker *owner = &workers[(self + k) % work.participants];
+        while (atomic_load_explicit(&owner->next, memory_order_relaxed) < owner->end) {
+            int64_t begin =
+                atomic_fetch_add_explicit(&owner->next, work.chunk, memory_order_relaxed);
+            if (begin >= owner->end) break;
+            int outcome = work.task(work.context, begin, sd_min(begin + work.chunk, owner->end));
+            if (outcome != SD_OK) status = outcome;
         }
     }
+    return status;
+}
+
+static bool change_state(worker *self, int from, int to) {
+    return self->state == from && atomic_compare_exchange_strong(&self->state, &from, to);
 }
 
 static void await_invitation(worker *self) {
     int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
-    for (unsigned spins = 1; !self->invited; spins++) {
+    for (unsigned spins = 1; !change_state(self, INVITED, WORKING); spins++) {
         relax(spins);
         if (spins % SPINS_PER_YIELD != 0 || nanoseconds() < deadline) continue;
         pthread_mutex_lock(&self->lock);
         self->asleep = true;
-        while (!self->invited) pthread_cond_wait(&self->wake, &self->lock);
+        while (self->asleep && self->state != INVITED) pthread_cond_wait(&self->wake, &self->lock);
         self->asleep = false;
         pthread_mutex_unlock(&self->lock);
+        deadline = nanoseconds() + SPIN_NANOSECONDS; /* if that job is over, more may follow */
     }
-    self->invited = false;
 }
 
 static void invite(worker *guest) {
-    guest->invited = true;
+    guest->state = INVITED;
     if (!guest->asleep) return;
     pthread_mutex_lock(&guest->lock);
     guest->asleep = false; /* one signal is enough, however long the worker takes to wake */
@@ -100,14 +106,19 @@ static void invite(worker *guest) {
     pthread_cond_signal(&guest->wake);
 }
 
+/* Withdraws the invitation, or else waits for the worker and returns its status. */
+static int see_off(worker *guest) {
+    if (change_state(guest, INVITED, IDLE)) return SD_OK;
+    for (unsigned spins = 1; guest->state != IDLE; spins++) relax(spins);
+    return guest->status;
+}
+
 static void *work(void *argument) {
     worker *self = argument;
-    int number = (int)(self - workers);
     for (;;) {
         await_invitation(self);
-        job.inside++;
-        if (job.open && number < job.participants) take_part(number);
-        job.inside--;
+        self->status = (char)take_part((int)(self - workers), self->job);
+        atomic_store_explicit(&self->state, IDLE, memory_order_release);
     }
     return NULL;
 }
@@ -115,8 +126,6 @@ static void *work(void *argument) {
 /* Only the forking thread exists in the child. */
 static void forget_workers(void) {
     started = 1;
-    job.open = false;
-    job.inside = 0;
     atomic_flag_clear(&busy);
 }
 
@@ -132,7 +141,8 @@ static int start_workers(int wanted) {
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     for (; started < wanted; started++) {
         worker *fresh = &workers[started];
-        fresh->invited = fresh->asleep = false;
+        fresh->state = IDLE;
+        fresh->asleep = false;
         pthread_mutex_init(&fresh->lock, NULL);
         pthread_cond_init(&fresh->wake, NULL);
         pthread_t thread;
@@ -152,22 +162,20 @@ int sd_parallel_for(int64_t count, int64_t grain, sd_task task, void *context) {
 
     int participants = start_workers(wanted);
     int64_t each = count / participants, spare = count % participants, begin = 0;
+    int64_t chunk = sd_ceil_div(each + (spare > 0), sd_clamp(each / grain, 1, CHUNKS_PER_SHARE));
+    const job work = {task, context, chunk, participants};
     for (int i = 0; i < participants; i++) {
-        atomic_store_explicit(&job.shares[i].next, begin, memory_order_relaxed);
-        job.shares[i].end = begin += each + (i < spare);
+        workers[i].job = work;
+        atomic_store_explicit(&workers[i].next, begin, memory_order_relaxed);
+        workers[i].end = begin += each + (i < spare);
     }
-    job.chunk = sd_ceil_div(each + (spare > 0), sd_clamp(each / grain, 1, CHUNKS_PER_SHARE));
-    job.participants = participants;
-    job.task = task;
-    job.context = context;
-    atomic_store_explicit(&job.status, SD_OK, memory_order_relaxed);
-    job.open = true;
     for (int i = 1; i < participants; i++) invite(&workers[i]);
 
-    take_part(0);
-    job.open = false;
-    for (unsigned spins = 1; job.inside > 0; spins++) relax(spins);
-    int status = job.status;
+    int status = take_part(0, work);
+    for (int i = 1; i < participants; i++) {
+        int outcome = see_off(&workers[i]);
+        if (outcome != SD_OK) status = outcome;
+    }
     atomic_flag_clear(&busy);
     return status;
 }

@@ -81,11 +81,15 @@ SD_INLINE uint8_t narrow_to_int4(float value) {
 }
 
 /* Rounds to odd: an inexact result keeps its last bit set. A second rounding to a narrower type
- * then gives what a single one would have. */
+ * then gives what a single one would have. Twelve bits of fraction are enough for float16, and few
+ * enough to fit float32's subnormals wherever bfloat16 has any. */
 SD_INLINE float float_for_narrowing(double value) {
-    float nearest = (float)value;
-    double error = __builtin_fabs((double)nearest) - __builtin_fabs(value);
-    return float_of_bits((bits_of_float(nearest) - (error > 0)) | (error > 0) | (error < 0));
+    const uint64_t dropped = (UINT64_C(1) << 40) - 1;
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    bits = (bits | ((bits & dropped) + dropped)) & ~dropped;
+    memcpy(&value, &bits, sizeof value);
+    return (float)value;
 }
 
 /* The same from 64 bits to 53. */
