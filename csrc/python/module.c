@@ -14,6 +14,8 @@ static PyMethodDef functions[] = {
     {"set_operand_types", sd_py_set_operand_types, METH_VARARGS, NULL},
     {"run_cached", FASTCALL(sd_py_run_cached), NULL},
     {"prepare", FASTCALL(sd_py_prepare), NULL},
+    {"make_dlpack", sd_py_make_dlpack, METH_VARARGS, NULL},
+    {"take_dlpack", sd_py_take_dlpack, METH_O, NULL},
     {"literal_key", sd_py_literal_key, METH_O, NULL},
     {0},
 };

@@ -24,4 +24,6 @@ PyObject *sd_py_load_lists(PyObject *module, PyObject *const *args, Py_ssize_t c
 PyObject *sd_py_set_operand_types(PyObject *module, PyObject *args);
 PyObject *sd_py_run_cached(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *sd_py_prepare(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *sd_py_make_dlpack(PyObject *module, PyObject *args);
+PyObject *sd_py_take_dlpack(PyObject *module, PyObject *capsule);
 PyObject *sd_py_literal_key(PyObject *module, PyObject *value);

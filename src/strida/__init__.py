@@ -38,7 +38,9 @@ from strida._core.promotion import (
 )
 from strida._core.shapes import AxisError as AxisError
 from strida._core.tensor import Tensor as Tensor
+from strida._interop.dlpack import *
 from strida._interop.files import *
+from strida._interop.namespace import *
 from strida._native import Storage as Storage
 from strida._ops.arithmetic import *
 from strida._ops.choice import *

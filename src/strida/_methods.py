@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from strida._core.conversion import UnconvertibleError
 from strida._core.tensor import Tensor
-from strida._interop import numpy_export
+from strida._interop import dlpack, namespace, numpy_export
 from strida._ops import (
     arithmetic,
     choice,
@@ -202,7 +202,10 @@ class TensorMethods:
     __str__ = printing.to_str
     __format__ = printing.to_format
 
-    # NumPy
+    # Other libraries
+    __array_namespace__ = namespace.array_namespace
+    __dlpack__ = dlpack.to_dlpack
+    __dlpack_device__ = dlpack.dlpack_device
     numpy = numpy_export.numpy
     __array__ = numpy_export.to_array
     __array_interface__ = attribute(numpy_export.array_interface)

@@ -62,6 +62,16 @@ def store_lists(address: int, packed_layout: bytes, nested: object, /) -> None:
 def load_lists(address: int, packed_layout: bytes, /) -> Any:
     """Reads memory as nested lists, or as one number."""
 
+def make_dlpack(
+    owner: object, address: int, packed_layout: bytes, code: int, versioned: bool, flags: int, /
+) -> object:
+    """A DLPack capsule that keeps `owner` alive."""
+
+def take_dlpack(
+    capsule: object, /
+) -> tuple[object, int, int, tuple[int, int, int], tuple[int, ...], tuple[int, ...] | None, int]:
+    """Consumes a capsule: its owner, address, device, (code, bits, lanes), shape, strides, flags."""
+
 def literal_key(value: object, /) -> bytes | None:
     """A cache key for integers, booleans, None, `...` and slices, tuples and lists of them.
 

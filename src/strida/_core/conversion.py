@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from strida._core.device import device_flags
+from strida._core.dlpack import import_dlpack
 from strida._core.dtype import bool_, float64, int64, uint64
 from strida._core.foreign import from_array_interface, from_buffer
 from strida._core.primitive import assign
@@ -82,6 +83,8 @@ def _wrap(name: str, data: Any, dtype: DType | None, depth: int = 0) -> tuple[Te
     if type(data) not in WEAK_SPECS and not isinstance(data, (list, tuple)):
         if (interface := getattr(data, "__array_interface__", None)) is not None:
             return from_array_interface(name, data, interface)
+        if hasattr(type(data), "__dlpack__"):
+            return import_dlpack(name, data)
         if hasattr(data, "__array__") and hasattr(array := data.__array__(), "__array_interface__"):
             return from_array_interface(name, array, array.__array_interface__)
         if not isinstance(data, (int, float, complex)):

@@ -50,6 +50,18 @@ def check_within(name: str, storage: Storage, spec: Spec, offset: int) -> None:
         )
 
 
+def at_address(
+    name: str, dtype: DType, shape: Any, strides: Any, address: int, readonly: bool, owner: object
+) -> Tensor:
+    """A tensor over memory that lives as long as `owner` does."""
+    spec, low, high = _spec_and_span(name, dtype, shape, strides)
+    if not address and spec.size:
+        raise ValueError(f"{name}: the data of shape {spec.shape} has a null address")
+    if not address:
+        return new_tensor(name, make_spec(name, dtype, spec.shape))
+    return _over(spec, foreign_storage(address + low, high - low, readonly, owner), -low)
+
+
 def byte_storage(name: str, buffer: Any) -> Storage:
     """All the bytes of a contiguous buffer."""
     try:
@@ -106,12 +118,8 @@ def from_array_interface(name: str, source: Any, interface: dict[str, Any]) -> t
         raise TypeError(f"{name}: no dtype holds {getattr(source, 'dtype', typestr)!r}") from None
     data, shape, strides = interface.get("data"), interface["shape"], interface.get("strides")
     if isinstance(data, tuple):
-        spec, low, high = _spec_and_span(name, dtype, shape, strides)
-        if not data[0] and spec.size:
-            raise ValueError(f"{name}: the array interface gives a null address")
         # A NumPy scalar's memory lives in the dict, not in the scalar.
-        storage = foreign_storage(data[0] + low, high - low, data[1], (source, interface))
-        tensor = _over(spec, storage, -low)
+        tensor = at_address(name, dtype, shape, strides, data[0], data[1], (source, interface))
     else:
         storage = byte_storage(name, source if data is None else data)
         tensor = over_bytes(name, storage, dtype, shape, strides, interface.get("offset", 0))
