@@ -18,6 +18,7 @@ from typing import NamedTuple
 import cffi
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 SOURCES = Path("csrc")
 LIMITED_API = "0x030B0000"
@@ -116,7 +117,8 @@ class BuildNative(build_ext):
         command += [f"-I{self.objects}", "-o", str(target)]
         if not is_fresh(target, command):
             target.with_suffix(".command").unlink(missing_ok=True)
-            subprocess.run(command, check=True)
+            if subprocess.run(command).returncode:
+                raise CompileError(f"could not compile {unit.source} ({unit.variant})")
             target.with_suffix(".command").write_text(shlex.join(command))
         return str(target)
 

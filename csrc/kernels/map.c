@@ -277,7 +277,8 @@ static int prepare_map(sd_plan *base, const sd_request *request) {
         op->work_item = sd_item_size(op->work_dtype);
         widest = (int)sd_max(widest, op->work_item);
         traffic += (double)sd_min(base->high[i] - base->low[i], size * sd_item_size(op->dtype));
-        if (!aliases_itself && walks_like_output(plan, i)) base->may_be_output |= 1u << i;
+        if ((!aliases_itself || !loop) && walks_like_output(plan, i))
+            base->may_be_output |= 1u << i;
     }
 
     cut_tiles(plan, widest, traffic > STREAM_BYTES);

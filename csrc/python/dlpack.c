@@ -1,6 +1,8 @@
 /* DLPack 1.1 capsules, legacy and versioned. The structures follow dlpack.h field for field. */
 #include "python/python.h"
 
+#include <stdlib.h>
+
 #include "runtime/plan.h"
 
 enum { DL_MAJOR = 1, DL_MINOR = 1, DL_CPU = 1 };

@@ -43,13 +43,17 @@ from strida._interop.files import *
 from strida._interop.namespace import *
 from strida._native import Storage as Storage
 from strida._ops.arithmetic import *
+from strida._ops.arrange import *
+from strida._ops.callables import *
 from strida._ops.choice import *
 from strida._ops.copying import *
 from strida._ops.creation import *
 from strida._ops.curves import *
 from strida._ops.dtypes import *
 from strida._ops.einsum import *
+from strida._ops.facts import *
 from strida._ops.gather import *
+from strida._ops.grids import *
 from strida._ops.histogram import *
 from strida._ops.join import *
 from strida._ops.logic import *
@@ -111,6 +115,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from strida import nn as nn, random as random
 else:
+    del TYPE_CHECKING
 
     def __getattr__(name):
         """Loads the larger submodules on first use, which keeps `import strida` quick."""

@@ -14,6 +14,7 @@ from strida._ops import (
     choice,
     copying,
     creation,
+    gather,
     indexing,
     logic,
     matmul,
@@ -156,6 +157,7 @@ class TensorMethods:
     __setitem__ = indexing.setitem
     __iter__ = indexing.iterate
     fill = copying.fill
+    take = gather.take
 
     # Views
     reshape = reshaping.reshape_method

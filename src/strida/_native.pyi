@@ -70,7 +70,7 @@ def make_dlpack(
 def take_dlpack(
     capsule: object, /
 ) -> tuple[object, int, int, tuple[int, int, int], tuple[int, ...], tuple[int, ...] | None, int]:
-    """Consumes a capsule: its owner, address, device, (code, bits, lanes), shape, strides, flags."""
+    """Uses a capsule up: owner, address, device, (code, bits, lanes), shape, strides, flags."""
 
 def literal_key(value: object, /) -> bytes | None:
     """A cache key for integers, booleans, None, `...` and slices, tuples and lists of them.

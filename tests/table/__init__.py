@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 import strida as sd
+from support.arrays import sample
 
 
 class Case:
@@ -62,6 +63,17 @@ class Row:
 
     def rng(self):
         return np.random.default_rng(zlib.crc32(self.name.encode()))
+
+
+def listed(calls):
+    """Cases from tuples of arguments."""
+    return lambda rng: (Case(*args) for args in calls)
+
+
+def on_shape(shape, *calls):
+    """Cases with a tensor of this shape, and then each of these tuples of arguments."""
+    dtypes = ("float32", "int16", "complex128")
+    return lambda rng: (Case(sample(rng, shape, d), *args) for d in dtypes for args in calls)
 
 
 def all_rows():

@@ -55,7 +55,7 @@ class Primitive:
     `planner(name, specs, out, *params)` checks the operands' specs and makes a `Plan`. Params are
     hashable, and equal only if they mean the same. `keywords` names them as the public function
     does; if its arguments are not simply the operands and those keywords, `spell(kernel, operands,
-    *params)` makes the call.
+    *params)` makes the call. One that no public function stands for is not `listed`.
     """
 
     def __init__(
@@ -64,6 +64,8 @@ class Primitive:
         planner: Callable[..., Plan],
         keywords: Sequence[str] = (),
         spell: UserKernel | None = None,
+        *,
+        listed: bool = True,
     ):
         self.name = name
         self.planner = planner
@@ -71,7 +73,8 @@ class Primitive:
         self.spell = spell
         self.replacements: dict[str, UserKernel] = {}  # by device
         self.plans: dict[Hashable, Plan] = new_cache()
-        PRIMITIVES[name] = self
+        if listed:
+            PRIMITIVES[name] = self
 
     def __call__(
         self, operands: Sequence[Operand], params: Params = (), out: Tensor | None = None

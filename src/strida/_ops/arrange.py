@@ -1,0 +1,3 @@
+"""Rearranging, splitting and stacking."""
+
+__all__: list[str] = []

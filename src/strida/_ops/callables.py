@@ -1,0 +1,3 @@
+"""Functions that take Python callables."""
+
+__all__: list[str] = []

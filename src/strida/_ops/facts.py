@@ -1,0 +1,3 @@
+"""Questions about any tensor-like value."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Index grids and triangles."""
+
+__all__: list[str] = []
