@@ -6,44 +6,45 @@
 
 enum { SHORT_SPAN_BITS = 23 }; /* under this, most batches are settled by their upper words */
 
-typedef struct {
-    const uint64_t *low, *width, *doubt; /* a span may be 2**64, and its width is one less */
-    sd_uint64 *out;
-} ranges;
-
 SD_INLINE uint64_t surplus(uint64_t width) { return ~width ? ~width % (width + 1) : 0; }
 
 SD_INLINE bool try_bounded(void *state, int i, uint64_t number, uint64_t unused) {
     (void)unused;
-    const ranges *r = state;
+    const sd_ranges *r = state;
     unsigned __int128 product = (unsigned __int128)number * r->width[i] + number;
     r->out[i] = r->low[i] + (uint64_t)(product >> 64);
     return !SD_UNLIKELY((uint64_t)product < r->doubt[i]) ||
            (uint64_t)product >= surplus(r->width[i]);
 }
 
-/* Returns whether no lower word could carry into a result, or have it rejected. */
-SD_INLINE bool settle_by_upper_words(const ranges *r, const uint32_t *upper, int count) {
-    uint64_t unsettled = 0;
+/* Returns whether no lower word could carry into a result, or have it rejected. `step` is 0 if all
+ * the ranges are the same, and otherwise 1. */
+SD_INLINE bool settle_by_upper_words(const sd_ranges *r, int step, const uint32_t *upper,
+                                     int count) {
+    const uint64_t *restrict low = r->low, *restrict width = r->width;
+    sd_uint64 *restrict out = r->out;
+    uint64_t widths = 0;
+    for (int i = 0; i < (step ? count : 1); i++) widths |= width[i];
+    if (widths >> SHORT_SPAN_BITS) return false;
+    uint32_t unsettled = 0;
     for (int i = 0; i < count; i++) {
-        uint64_t width = r->width[i], product = upper[i] * (width & UINT32_MAX) + upper[i];
-        uint64_t remainder = product & UINT32_MAX;
-        r->out[i] = r->low[i] + (product >> 32);
-        unsettled |= width | (remainder + width) | (remainder - 1);
+        uint32_t span = (uint32_t)width[i * step] + 1, remainder = upper[i] * span;
+        out[i] = low[i * step] + ((uint64_t)upper[i] * span >> 32);
+        unsettled |= remainder - 1 >= -span;
     }
-    return !(unsettled >> 32);
+    return !unsettled;
 }
 
 /* The first try takes its two words from two streams, so that it can often do without one. */
-void sd_draw_bounded(uint64_t key, int64_t first, int count, const uint64_t *low,
-                     const uint64_t *width, const uint64_t *doubt, sd_uint64 *restrict out) {
-    ranges r = {low, width, doubt, out};
+void sd_draw_bounded(uint64_t key, int64_t first, int count, sd_ranges r) {
     SD_ALIGNED union {
         uint64_t blocks[BATCH];
         uint32_t words[BATCH];
     } upper, lower;
     sd_blocks_from(key, (uint64_t)first / 2, (count + 1) / 2, upper.blocks);
-    if (!(width[0] >> SHORT_SPAN_BITS) && settle_by_upper_words(&r, upper.words, count)) return;
+    if (r.are_same ? settle_by_upper_words(&r, 0, upper.words, count)
+                   : settle_by_upper_words(&r, 1, upper.words, count))
+        return;
     sd_blocks_from(sd_substream(key, 1), (uint64_t)first / 2, (count + 1) / 2, lower.blocks);
     SD_ALIGNED uint64_t pending[BATCH];
     int rejected = 0;
@@ -75,8 +76,9 @@ static bool admit_bounds(sd_batch *batch) {
 }
 
 static void draw_integers(const sd_batch *batch, void *restrict out) {
-    sd_draw_bounded(batch->key, batch->first, batch->count, batch->column[0].uint64,
-                    batch->column[1].uint64, batch->column[2].uint64, out);
+    sd_ranges ranges = {batch->column[0].uint64, batch->column[1].uint64, batch->column[2].uint64,
+                        !batch->plan->parameters_vary, out};
+    sd_draw_bounded(batch->key, batch->first, batch->count, ranges);
 }
 
 static int prepare_integers(sd_plan *base, const sd_request *request) {

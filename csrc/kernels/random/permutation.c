@@ -45,7 +45,7 @@ static void shuffle(deck cards, permutation_plan plan, uint64_t key) {
         int count = (int)sd_min(BATCH, plan.steps - first);
         for (int i = 0; i < count; i++)
             low[i] = (uint64_t)(first + i), width[i] = (uint64_t)(plan.population - 1 - first - i);
-        sd_draw_bounded(key, first, count, low, width, width, places);
+        sd_draw_bounded(key, first, count, (sd_ranges){low, width, width, false, places});
         for (int i = 0; i < count; i++) {
             int64_t soon = (int64_t)places[sd_min(i + LOOK_AHEAD, count - 1)];
             if (soon < cards.listed) __builtin_prefetch(cards.list + soon);

@@ -49,10 +49,15 @@ typedef struct sd_sampler_plan {
 
 int sd_prepare_sampler(sd_plan *base, const sd_request *request, const sd_sampler *sampler);
 
-/* out[i] is uniform on low[i] + [0, width[i]]. A try whose remainder reaches `doubt[i]` is accepted
- * without a division, so that must be at least 2**64 modulo (width[i] + 1). */
-void sd_draw_bounded(uint64_t key, int64_t first, int count, const uint64_t *low,
-                     const uint64_t *width, const uint64_t *doubt, sd_uint64 *restrict out);
+/* out[i] is to be uniform on low[i] + [0, width[i]]. A try whose remainder reaches `doubt[i]` is
+ * accepted without a division, so that must be at least 2**64 modulo (width[i] + 1). */
+typedef struct {
+    const uint64_t *low, *width, *doubt;
+    bool are_same;
+    sd_uint64 *out;
+} sd_ranges;
+
+void sd_draw_bounded(uint64_t key, int64_t first, int count, sd_ranges ranges);
 
 /* One try at element `i` of a batch, which returns whether it succeeded. */
 typedef bool (*sd_attempt)(void *state, int i, uint64_t block, uint64_t second_block);

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import inf, isfinite, prod, sqrt
 
 from strida._core.conversion import convert
-from strida._core.dtype import FOR_STORAGE, DType, float64, int64, uint64, work_dtype
+from strida._core.dtype import FOR_STORAGE, DType, bool_, float64, int64, sized, uint64, work_dtype
 from strida._core.plan import Kernel
 from strida._core.promotion import get_default_dtype
 from strida._core.shapes import as_shape
@@ -23,6 +23,11 @@ if TYPE_CHECKING:
     from strida.random._stream import Stream
 
 _MAX_POISSON_MEAN = 9.223372006484771e18  # as in the kernel
+_INTEGER_RANGES = {
+    bool_: range(2),
+    **{sized("u", n): range(256**n) for n in (1, 2, 4, 8)},
+    **{sized("i", n): range(-(256**n) // 2, 256**n // 2) for n in (1, 2, 4, 8)},
+}
 
 
 def _spell_seeded(
@@ -181,13 +186,6 @@ def _truncated(name: str, value: Any) -> Any:
     return int(value)
 
 
-def _integer_range(name: str, dtype: DType) -> range:
-    if dtype.kind not in "biu" or dtype in FOR_STORAGE:
-        raise TypeError(f"{name}: dtype must be bool or an integer of 8 to 64 bits, not {dtype}")
-    values = 2 if dtype.kind == "b" else 1 << 8 * dtype.itemsize
-    return range(-values // 2, values // 2) if dtype.kind == "i" else range(values)
-
-
 def _unrounded(name: str, bound: TensorLike) -> TensorLike:
     """A uint64 bound. Left to itself, a list with numbers on both sides of 2**63 becomes floats."""
     if isinstance(bound, (list, tuple)) and convert(name, bound).dtype.kind == "f":
@@ -207,11 +205,13 @@ def integers(
 ) -> Tensor:
     """Uniform on [low, high), or on [0, low) if there is no `high`."""
     item, closed = dtype_or(dtype, int64), int(bool(endpoint))
-    allowed = _integer_range(name, item)
+    if (allowed := _INTEGER_RANGES.get(item)) is None:
+        raise TypeError(f"{name}: dtype must be bool or an integer of 8 to 64 bits, not {item}")
     given = [0, low] if high is None else [low, high]
     if item is uint64:
         given = [_unrounded(name, x) for x in given]
-    first, end = (_truncated(name, x) for x in as_parameters(name, *given))
+    bounds = as_parameters(name, *given)
+    first, end = _truncated(name, bounds[0]), _truncated(name, bounds[1])
     # One past the last value of a dtype may fit no dtype, so a number is passed as the last value.
     last, includes_last = (end, closed) if isinstance(end, Tensor) else (end - 1 + closed, 1)
     numbers = [x for x in (first, last) if type(x) is int]

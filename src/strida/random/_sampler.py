@@ -6,11 +6,12 @@ from strida._core.conversion import as_operands, convert
 from strida._core.device import device_flags
 from strida._core.dtype import uint32
 from strida._core.plan import Kernel, Launch, Plan, result_spec
-from strida._core.primitive import PRIMITIVES, Primitive
+from strida._core.primitive import Primitive
 from strida._core.promotion import check_computable
 from strida._core.shapes import as_shape, broadcast, broadcasts_to
 from strida._core.spec import META, WEAK, scalar_spec
 from strida._core.tensor import Tensor
+from strida._native import run_cached
 from strida._ops.creation import empty
 
 TYPE_CHECKING = False
@@ -20,25 +21,10 @@ if TYPE_CHECKING:
 
     from strida._core.dtype import DType
     from strida._core.spec import Spec
-    from strida._types import Operand, Shape, ShapeLike, TensorLike
+    from strida._types import Operand, Shape, ShapeLike
     from strida.random._stream import Stream
 
 _META_KEY = empty(2, uint32, device="meta")
-
-
-class Draw(Primitive):
-    """A primitive whose first operand is a key.
-
-    Only those with a `spell` are in the registry. The others have no public function that takes a
-    seed, so a replacement could not be told which numbers to draw.
-    """
-
-    def __init__(
-        self, name: str, planner: Callable[..., Plan], spell: Callable[..., Any] | None = None
-    ):
-        super().__init__(name, planner, spell=spell)
-        if spell is None:
-            del PRIMITIVES[name]
 
 
 def key_for(stream: Stream, is_meta: int) -> Tensor:
@@ -46,8 +32,13 @@ def key_for(stream: Stream, is_meta: int) -> Tensor:
     return _META_KEY if is_meta else stream.next_key()
 
 
-def as_parameters(name: str, *values: TensorLike) -> Sequence[Operand]:
+def as_parameters(name: str, *values: Any) -> Sequence[Operand]:
     """A distribution's parameters, as real Python numbers or tensors."""
+    for value in values:
+        if type(value) is not float and type(value) is not int:
+            break
+    else:
+        return values
     operands = as_operands(name, *values)
     for operand in operands:
         if isinstance(operand, Tensor):
@@ -57,13 +48,33 @@ def as_parameters(name: str, *values: TensorLike) -> Sequence[Operand]:
     return operands
 
 
-class Sampler(Draw):
+def _align(
+    name: str, parameters: Sequence[Operand], shape: Shape | None, device: str | None
+) -> tuple[Sequence[Operand], Shape, str]:
+    """The parameters on the result's device, the result's shape, and that device."""
+    tensors = [x for x in parameters if isinstance(x, Tensor)]
+    common = broadcast(name, [x.shape for x in tensors])
+    if shape is not None and not broadcasts_to(common, shape):
+        raise ValueError(f"{name}: parameters of shape {common} do not broadcast to size {shape}")
+    if device is None:
+        device = "meta" if any(x._spec.flags & META for x in tensors) else "cpu"
+    else:
+        parameters = [
+            convert(name, x, device=device) if isinstance(x, Tensor) else x for x in parameters
+        ]
+    return parameters, common if shape is None else shape, device
+
+
+class Sampler(Primitive):
     """A distribution whose parameters broadcast against the result, one value to each element.
 
-    Its params are the caller's name, the result's shape and dtype, and the kernel's own.
-    `scalar_dtypes(dtype)` says how parameters that are Python numbers are stored. `accepts` checks
-    them if all are, and otherwise the kernel does; the error is
-    `refusal(name, dtype, *parameters, *options)`.
+    Its operands are a key and the parameters; its params are the caller's name, the result's shape
+    and dtype, and the kernel's options. `scalar_dtypes(dtype)` says how parameters that are Python
+    numbers are stored. `accepts` checks them if all are, and otherwise the kernel does; the error
+    is `refusal(name, dtype, *parameters, *options)`.
+
+    Without a `spell` it is not in the registry: it has no public function that takes a seed, so a
+    replacement could not be told which numbers to draw.
     """
 
     def __init__(
@@ -75,7 +86,7 @@ class Sampler(Draw):
         refusal: Callable[..., Exception],
         spell: Callable[..., Any] | None = None,
     ):
-        super().__init__(name, self.make_plan, spell)
+        super().__init__(name, self.make_plan, spell=spell, listed=spell is not None)
         self.kernel = kernel
         self.scalar_dtypes = scalar_dtypes
         self.accepts = accepts
@@ -116,27 +127,17 @@ class Sampler(Draw):
         out: Tensor | None = None,
     ) -> Tensor:
         """Draws a tensor of shape `size`, which is by default that of the parameters."""
-        shape = () if size is None else as_shape(name, size)
-        is_meta = device is not None and device_flags(device)
+        shape = None if size is None else as_shape(name, size)
+        for parameter in parameters:
+            if isinstance(parameter, Tensor):
+                parameters, shape, device = _align(name, parameters, shape, device)
+                break
+        else:
+            if parameters and not self.accepts(*parameters):
+                raise self.refusal(name, dtype, *parameters, *options)
         if out is not None:
-            is_meta = out._spec.flags & META
-        elif not parameters and not is_meta:
-            return self.unary(stream.next_key(), (name, shape, dtype))
-        tensors = [x for x in parameters if isinstance(x, Tensor)]
-        if tensors:
-            if device is not None:
-                parameters = [
-                    convert(name, x, device=device) if isinstance(x, Tensor) else x
-                    for x in parameters
-                ]
-            is_meta = is_meta or any(x._spec.flags & META for x in tensors)
-            common = broadcast(name, [x.shape for x in tensors])
-            if size is None:
-                shape = common
-            elif not broadcasts_to(common, shape):
-                raise ValueError(
-                    f"{name}: parameters of shape {common} do not broadcast to size {shape}"
-                )
-        elif parameters and not self.accepts(*parameters):
-            raise self.refusal(name, dtype, *parameters, *options)
-        return self((key_for(stream, is_meta), *parameters), (name, shape, dtype, *options), out)
+            device = out.device
+        key = stream.next_key() if device is None else key_for(stream, device_flags(device))
+        operands, params = (key, *parameters), (name, shape or (), dtype, *options)
+        result = run_cached(self.plans, operands, params, out)
+        return self(operands, params, out) if result is None else result

@@ -9,14 +9,14 @@ from math import sqrt
 from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import float64, int64
 from strida._core.plan import Kernel, Launch, Plan, check_writable
-from strida._core.primitive import assign
+from strida._core.primitive import Primitive, assign
 from strida._core.shapes import as_shape, normalize_axis
 from strida._core.spec import META, make_spec
 from strida._core.tensor import Tensor
 from strida._ops.dtypes import finfo
 from strida._ops.gather import take
 from strida.random._distributions import integers
-from strida.random._sampler import Draw, as_parameters, key_for
+from strida.random._sampler import as_parameters, key_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,8 +61,8 @@ def _plan_choice(
     return Plan(result, launch, explain=explain)
 
 
-_permutation = Draw("permutation", _plan_permutation)
-_choice = Draw("choice", _plan_choice)
+_permutation = Primitive("permutation", _plan_permutation, listed=False)
+_choice = Primitive("choice", _plan_choice, listed=False)
 
 
 def _shuffled(name: str, stream: Stream, x: Tensor, axis: int) -> Tensor:
