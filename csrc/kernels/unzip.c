@@ -45,7 +45,6 @@ SD_INLINE void unzip_vectors(char *to, int64_t to_stride, const char *from, int 
 SD_INLINE void unzip(char *to, const char *from, int64_t rows, int cols) {
     for (int64_t r = 0; r < rows; r += LANES) {
         int64_t row = sd_min(r, rows - LANES); /* the last rows move back to fit */
-        prefetch(from + row * cols * ITEM, PREFETCH_BYTES, cols * VEC_BYTES);
         unzip_vectors(to + row * ITEM, rows * ITEM, from + row * cols * ITEM, cols);
     }
 }

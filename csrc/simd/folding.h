@@ -1,17 +1,9 @@
-/* What scans and reductions need beyond vec.h: prefetching, widening, and spreading one lane. */
+/* What scans and reductions need beyond vec.h: widening, NaN tests and spreading one lane. */
 #pragma once
 
 #include "simd/vec.h"
 
 #define EACH(k, count) _Pragma("GCC unroll 8") for (int k = 0; k < (count); k++)
-
-enum { PREFETCH_BYTES = 4096 }; /* the hardware's own prefetching stops at the end of each page */
-
-/* Asks for a constant number of bytes, `ahead` of `from`. They need not exist. */
-SD_INLINE void prefetch(const char *from, int64_t ahead, int bytes) {
-    EACH (line, (bytes + SD_CACHE_LINE / 2) / SD_CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)from + ahead + line * SD_CACHE_LINE), 0, 2);
-}
 
 /* LANES64 elements of float32. */
 SD_INLINE vfloat64 load_widened(const void *from) {

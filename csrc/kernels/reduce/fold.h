@@ -19,15 +19,19 @@ SD_INLINE vec load_some(const char *from, int64_t bytes, vec fill) {
     return bytes >= VEC_BYTES ? load(from) : (vec)load_first(from, bytes, ITEM, (vbits)fill);
 }
 
-/* The first element of the result is the group's. */
-SD_INLINE vec fold_group(vec group[GROUP], combine op) {
+SD_INLINE vec fold_vectors(vec group[GROUP], combine op) {
     EACH (round, __builtin_ctz(GROUP)) {
         int half = GROUP / 2 >> round;
         EACH (k, half) group[k] = op(group[k], group[k + half]);
     }
-    EACH (round, __builtin_ctz(LANES))
-        group[0] = op(group[0], (vec)upper_half((vbits)group[0], VEC_BYTES / 2 >> round));
     return group[0];
+}
+
+/* Into the first element. */
+SD_INLINE vec fold_lanes(vec lanes, combine op) {
+    EACH (round, __builtin_ctz(LANES))
+        lanes = op(lanes, (vec)upper_half((vbits)lanes, VEC_BYTES / 2 >> round));
+    return lanes;
 }
 
 SD_INLINE vec sum_op(vec so_far, vec next) { return so_far + next; }

@@ -19,14 +19,13 @@ SD_INLINE vec centred(deviations sums, vec offset) {
     return vselect(sums.squared < (elem)__builtin_inf(), sums.squared - excess, sums.squared);
 }
 
-/* In the first element of each sum. `last_pass` fetches what follows the row meanwhile. */
-SD_INLINE deviations row_deviations(const char *from, int64_t bytes, vec pivot, bool last_pass) {
+/* In the first element of each sum. */
+SD_INLINE deviations row_deviations(const char *from, int64_t bytes, vec pivot) {
     vec plain[GROUP] = {0}, squared[GROUP] = {0};
-    int64_t at = 0, grouped = bytes - bytes % GROUP_BYTES;
+    int64_t at = 0, grouped = bytes & -GROUP_BYTES;
     while (at < grouped) {
         vec burst_plain[GROUP] = {0}, burst_squared[GROUP] = {0};
         for (int64_t end = sd_min(at + BURST_BYTES, grouped); at < end; at += GROUP_BYTES) {
-            if (last_pass) prefetch(from + at, sd_max(bytes, PREFETCH_BYTES), GROUP_BYTES);
             EACH (k, GROUP)
                 add_deviation(&burst_plain[k], &burst_squared[k],
                               load(from + at + k * VEC_BYTES) - pivot);
@@ -39,7 +38,7 @@ SD_INLINE deviations row_deviations(const char *from, int64_t bytes, vec pivot, 
             add_deviation(&plain[k], &squared[k],
                           load_some(from + at + k * VEC_BYTES, left, pivot) - pivot);
     }
-    return (deviations){fold_group(plain, sum_op), fold_group(squared, sum_op)};
+    return (deviations){fold_lanes(fold_vectors(plain, sum_op), sum_op), fold_lanes(fold_vectors(squared, sum_op), sum_op)};
 }
 
 static void moments_across(const sd_partial *to, const char *from, int64_t stride, int64_t rows,
@@ -50,10 +49,10 @@ static void moments_across(const sd_partial *to, const char *from, int64_t strid
     for (int64_t r = 0; r < rows; r++) {
         const char *row = from + r * stride;
         elem first = *(const elem *)row;
-        pivots[r] = first + row_deviations(row, cols * ITEM, splat(first), false).plain[0] * share;
+        pivots[r] = first + row_deviations(row, cols * ITEM, splat(first)).plain[0] * share;
     }
     for (int64_t r = 0; r < rows; r++) {
-        deviations sums = row_deviations(from + r * stride, cols * ITEM, splat(pivots[r]), true);
+        deviations sums = row_deviations(from + r * stride, cols * ITEM, splat(pivots[r]));
         vec offset = sums.plain * share;
         offsets[r] = offset[0];
         squares[r] = centred(sums, offset)[0];
@@ -70,7 +69,6 @@ SD_INLINE void moments_of_columns(sd_partial to, int64_t at, const char *from, i
             plain[k] += load_some(from + r * stride + k * VEC_BYTES, bytes, splat(0)) - pivot[k];
     EACH (k, vectors) pivot[k] += plain[k] * share, plain[k] = splat(0);
     for (int64_t r = 0; r < rows; r++, from += stride) {
-        prefetch(from, 2 * DOWN_VECTORS * VEC_BYTES, vectors * VEC_BYTES);
         EACH (k, vectors)
             add_deviation(&plain[k], &squared[k],
                           load_some(from + k * VEC_BYTES, bytes, splat(0)) - pivot[k]);

@@ -17,7 +17,7 @@
 #include "runtime/threads.h"
 
 enum {
-    LEAF_BYTES = 32 << 10,
+    LEAF_BYTES = SD_MAX_ACROSS_BYTES,
     REREAD_LEAF_BYTES = 16 << 10,
     STRIP_BYTES = 8 << 10,
     MAX_STRIP = 2048,

@@ -4,6 +4,7 @@
 #include "runtime/base.h"
 
 #define SD_MAX_DOWN_ROWS 64 /* a row number must fit the narrowest lane */
+#define SD_MAX_ACROSS_BYTES (32 << 10)
 
 enum { SD_VAR = SD_REDUCTION_COUNT, SD_STD }; /* _ops/variance.py has the same numbers */
 

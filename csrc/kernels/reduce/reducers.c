@@ -6,31 +6,60 @@
 typedef vec (*combine_two)(vec so_far, vec next, vec after); /* with half the latency */
 typedef vmask (*beats)(vec challenger, vec holder);
 
-/* The first element of the result is the row's. */
-SD_INLINE vec fold_row(const char *from, int64_t bytes, combine op, combine_two two, vec identity) {
+enum {
+    STREAMS = 8, /* memory delivers more when several pages are read at once */
+    PAGE_BYTES = 4096,
+};
+
+SD_INLINE void fold_two_groups(vec total[GROUP], const char *a, const char *b, combine_two two) {
+    EACH (k, GROUP) total[k] = two(total[k], load(a + k * VEC_BYTES), load(b + k * VEC_BYTES));
+}
+
+/* Adds a short stretch to `total`, and gives the lanes of that. */
+SD_INLINE vec fold_onto(vec total[GROUP], const char *from, int64_t bytes, combine op,
+                        combine_two two, vec identity) {
+    for (; bytes >= 2 * GROUP_BYTES; bytes -= 2 * GROUP_BYTES, from += 2 * GROUP_BYTES)
+        fold_two_groups(total, from, from + GROUP_BYTES, two);
+    if (bytes >= GROUP_BYTES) {
+        EACH (k, GROUP) total[k] = op(total[k], load(from + k * VEC_BYTES));
+        bytes -= GROUP_BYTES, from += GROUP_BYTES;
+    }
+    EACH (k, GROUP)
+        if (bytes > k * VEC_BYTES)
+            total[k] =
+                op(total[k], load_some(from + k * VEC_BYTES, bytes - k * VEC_BYTES, identity));
+    return fold_vectors(total, op);
+}
+
+SD_INLINE vec fold_burst(const char *from, int64_t bytes, combine op, combine_two two,
+                         vec identity) {
     vec total[GROUP];
     EACH (k, GROUP) total[k] = identity;
-    int64_t at = 0, paired = bytes - bytes % (2 * GROUP_BYTES);
-    while (at < paired) {
-        vec burst[GROUP];
-        EACH (k, GROUP) burst[k] = identity;
-        for (int64_t end = sd_min(at + BURST_BYTES, paired); at < end; at += 2 * GROUP_BYTES) {
-            prefetch(from + at, PREFETCH_BYTES, 2 * GROUP_BYTES);
+    return fold_onto(total, from, bytes, op, two, identity);
+}
+
+/* The first element of the result is the row's. */
+SD_INLINE vec fold_row(const char *from, int64_t bytes, combine op, combine_two two, vec identity) {
+    vec total[GROUP], burst[GROUP];
+    EACH (k, GROUP) total[k] = identity;
+    for (; bytes >= STREAMS * PAGE_BYTES; bytes -= STREAMS * PAGE_BYTES, from += STREAMS * PAGE_BYTES)
+        for (int at = 0; at < PAGE_BYTES; at += GROUP_BYTES) {
+            EACH (k, GROUP) burst[k] = load(from + at + k * VEC_BYTES);
+            EACH (pair, STREAMS / 2 - 1) {
+                const char *next = from + at + (2 * pair + 1) * PAGE_BYTES;
+                fold_two_groups(burst, next, next + PAGE_BYTES, two);
+            }
             EACH (k, GROUP)
-                burst[k] = two(burst[k], load(from + at + k * VEC_BYTES),
-                               load(from + at + GROUP_BYTES + k * VEC_BYTES));
+                total[k] = two(total[k], burst[k],
+                               load(from + at + (STREAMS - 1) * PAGE_BYTES + k * VEC_BYTES));
         }
+    for (; bytes >= BURST_BYTES; bytes -= BURST_BYTES, from += BURST_BYTES) {
+        EACH (k, GROUP) burst[k] = identity;
+        for (int at = 0; at < BURST_BYTES; at += 2 * GROUP_BYTES)
+            fold_two_groups(burst, from + at, from + at + GROUP_BYTES, two);
         EACH (k, GROUP) total[k] = op(total[k], burst[k]);
     }
-    if (at + GROUP_BYTES <= bytes) {
-        EACH (k, GROUP) total[k] = op(total[k], load(from + at + k * VEC_BYTES));
-        at += GROUP_BYTES;
-    }
-    EACH (k, GROUP) {
-        int64_t left = bytes - at - k * VEC_BYTES;
-        if (left > 0) total[k] = op(total[k], load_some(from + at + k * VEC_BYTES, left, identity));
-    }
-    return fold_group(total, op);
+    return fold_lanes(fold_onto(total, from, bytes, op, two, identity), op);
 }
 
 SD_INLINE void fold_across(sd_partial to, const char *from, int64_t stride, int64_t rows,
@@ -71,36 +100,46 @@ SD_INLINE void fold_merge(sd_partial into, sd_partial other, int64_t count, comb
         store(into.values + at, op(load(into.values + at), load(other.values + at)));
 }
 
-/* The position of the first element that equals `wanted`, which is in the row. */
-SD_INLINE int64_t locate(const char *from, int64_t bytes, vec wanted) {
-    for (int64_t at = 0; at < bytes; at += VEC_BYTES) {
-        vec next = load_some(from + at, bytes - at, wanted);
-        int byte = first_set_byte((vbits)(vequal(next, wanted) | vis_nan(next)));
-        if (byte < VEC_BYTES) return (at + byte) / ITEM;
-    }
-    return 0; /* another thread changed the row */
+SD_INLINE int first_match(vec next, vec wanted, bool is_nan) {
+    return first_set_byte((vbits)(is_nan ? vis_nan(next) : vequal(next, wanted)));
 }
 
-/* Finds each row's best burst by value alone, and then searches only that one for the position. The
- * searches come last, as their ends are hard to predict and would hold up the folds. */
+/* The first byte of the first element that equals the one at `value`, which is in the row. */
+SD_INLINE int64_t locate(const char *from, int64_t bytes, const void *value) {
+    const vec wanted = (vec)splat_item(value, ITEM);
+    const bool is_nan = vis_nan(wanted)[0];
+    int64_t at = 0;
+    for (; at + VEC_BYTES < bytes; at += VEC_BYTES) {
+        int byte = first_match(load(from + at), wanted, is_nan);
+        if (byte < VEC_BYTES) return at + byte;
+    }
+    int64_t byte = first_match(load_some(from + at, bytes - at, wanted), wanted, is_nan);
+    return byte < bytes - at ? at + byte : 0; /* 0 if another thread changed the row */
+}
+
+/* Finds each row's best value, and from the lanes of its bursts the first burst that has it. The
+ * searches in those come last, as their ends are hard to predict and would hold up the folds. */
 SD_INLINE void find_across(sd_partial to, const char *from, int64_t stride, int64_t rows,
-                           int64_t cols, combine op, combine_two two, beats wins, vec identity) {
+                           int64_t cols, combine op, combine_two two, vec identity) {
     const int64_t bytes = cols * ITEM;
     for (int64_t r = 0; r < rows; r++) {
-        int64_t best_at = 0;
-        vec best = identity;
-        for (int64_t at = 0; at < bytes; at += BURST_BYTES) {
-            vec next = fold_row(from + r * stride + at, sd_min(BURST_BYTES, bytes - at), op, two,
-                                identity);
-            if (at == 0 || wins(next, best)[0]) best = next, best_at = at;
+        vec bursts[SD_MAX_ACROSS_BYTES / BURST_BYTES], best = identity;
+        int count = 0;
+        for (int64_t at = 0; at < bytes; at += BURST_BYTES, count++) {
+            bursts[count] =
+                fold_burst(from + r * stride + at, sd_min(BURST_BYTES, bytes - at), op, two, identity);
+            best = count ? op(best, bursts[count]) : bursts[0];
         }
+        best = fold_lanes(best, op);
         memcpy(to.values + r * ITEM, &best, ITEM);
-        to.indices[r] = best_at;
+        to.indices[r] = count == 1 ? 0
+                                   : locate((const char *)bursts, count * VEC_BYTES,
+                                            to.values + r * ITEM) / VEC_BYTES * BURST_BYTES;
     }
     for (int64_t r = 0; r < rows; r++) {
         int64_t at = to.indices[r];
-        to.indices[r] = at / ITEM + locate(from + r * stride + at, sd_min(BURST_BYTES, bytes - at),
-                                           (vec)splat_item(to.values + r * ITEM, ITEM));
+        at += locate(from + r * stride + at, sd_min(BURST_BYTES, bytes - at), to.values + r * ITEM);
+        to.indices[r] = (int64_t)((uint64_t)at / ITEM);
     }
 }
 

@@ -20,7 +20,7 @@ static void OWN(_merge)(const sd_partial *into, const sd_partial *other, int64_t
 #ifdef WINS
 static void OWN(_find_across)(const sd_partial *to, const char *from, int64_t stride, int64_t rows,
                               int64_t cols) {
-    find_across(*to, from, stride, rows, cols, OWN(_op), OWN(_two), WINS, IDENTITY);
+    find_across(*to, from, stride, rows, cols, OWN(_op), OWN(_two), IDENTITY);
 }
 
 static void OWN(_find_down)(const sd_partial *to, const char *from, int64_t stride, int64_t rows,
