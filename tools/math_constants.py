@@ -155,11 +155,10 @@ def fits(kind):
         "EXP_SIXTEENTH", "exp x = 1 + x + x^2 P(x)", pick(2, 5), -half_ln2 / 15.9, half_ln2 / 15.9,
         lambda x: (mp.expm1(x) - x) / x**2, lambda x: x**2,
     )  # fmt: skip
-    for name, terms in ("EXP2", pick(6, 11)), ("EXP2_ROUGH", pick(5, 11)):
-        yield Fit(
-            name, "2^x = 1 + x P(x)", terms, -0.5, 0.5,
-            lambda x: (2**x - 1) / x, lambda x: x / 2**x,
-        )  # fmt: skip
+    yield Fit(
+        "EXP2", "2^x = 1 + x P(x)", pick(5, 11), -0.5, 0.5,
+        lambda x: (2**x - 1) / x, lambda x: x / 2**x,
+    )  # fmt: skip
     yield Fit(
         "LOG", "log(1 + x) = x + x^2 P(x)", pick(4, 9), min(rests), max(rests),
         lambda x: (mp.log1p(x) - x) / x**2, lambda x: x,
@@ -172,6 +171,11 @@ def fits(kind):
         yield Fit(
             "LOG_WIDE", "log(1 + x) = x + x^2 P(x)", 8, mp.sqrt(0.5) - 1, mp.sqrt(2) - 1,
             lambda x: (mp.log1p(x) - x) / x**2, lambda x: x**2 / mp.log1p(x),
+        )  # fmt: skip
+    else:
+        yield Fit(
+            "LOG_WIDE", "2 atanh x = 2 x + x^3 P(x^2)", 7, 0, (3 - mp.sqrt(8)) ** 2,
+            lambda z: 2 * (mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z, lambda z: z / 2,
         )  # fmt: skip
     yield odd_series("SIN", mp.sin, pick(3, 6), angle)
     yield even_series("COS", mp.cos, pick(4, 7), angle)
@@ -204,9 +208,15 @@ def scalars(kind):
     """Named numbers. Those with numbered names add up to the constant."""
     short_ln2 = to_multiple(mp.ln2, kind.pick(12, 36))
     yield from (("LN2_1", short_ln2), ("LN2_2", mp.ln2 - short_ln2))
-    sums = ("LOG2_E", 1 / mp.ln2, 2), ("LOG10_E", 1 / mp.ln10, 2), ("HALF_PI", mp.pi / 2, 3)
-    for name, value, count in sums:
-        yield from ((f"{name}_{i + 1}", part) for i, part in enumerate(kind.parts(value, count)))
+    sums = {
+        "LOG2_E": 1 / mp.ln2,
+        "LOG10_E": 1 / mp.ln10,
+        "LOG10_2": mp.log10(2),
+        "HALF_PI": mp.pi / 2,
+    }
+    for name, value in sums.items():
+        parts = kind.parts(value, 3 if name == "HALF_PI" else 2)
+        yield from ((f"{name}_{i}", part) for i, part in enumerate(parts, 1))
     yield "LOG_TABLE_FROM", LOG_TABLE_FROM
 
 
@@ -245,7 +255,7 @@ def two_over_pi(kind):
 def header(kind):
     """The text of one header."""
     c_type = kind.pick("float", "double")
-    text = f"/* Constants of the float{kind.bits} math functions. Written by tools/math_constants.py. */\n"
+    text = f"/* Constants for float{kind.bits}. Written by tools/math_constants.py. */\n"
     text += "#pragma once\n\n/* clang-format off */\n"
     text += "".join(f"#define {name} ({kind.literal(value)})\n" for name, value in scalars(kind))
     for fit in fits(kind):

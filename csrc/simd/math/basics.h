@@ -42,10 +42,9 @@ SD_INLINE vec power_of_two(vec biased) { return (vec)((vunsigned)biased << FRACT
 SD_INLINE vec sign_of(vec x) { return (vec)((vmask)x & (vmask)splat(-0.0)); }
 SD_INLINE vec flip_sign(vec x, vec by) { return (vec)((vmask)x ^ (vmask)sign_of(by)); }
 
-/* These three keep a NaN. */
+/* These two keep a NaN. */
 SD_INLINE vec at_most(vec x, elem limit) { return vlesser_of(splat(limit), x); }
 SD_INLINE vec at_least(vec x, elem limit) { return vgreater_of(splat(limit), x); }
-SD_INLINE vec within(vec x, elem limit) { return at_most(at_least(x, -limit), limit); }
 
 /* Long polynomials start as two chains, of odd and of even terms, which halves their latency. The
  * leading quarter of the terms decides the rounding error, and is always summed by Horner's rule.

@@ -14,7 +14,7 @@ SD_INLINE vtest has_none_of(vmask a, int64_t bits) {
 
 /* Anything but a positive, normal, finite number. */
 SD_INLINE vtest is_irregular(vec x) {
-    return (vmask)((vunsigned)x + (FRACTION_MASK + 1)) <= 2 * FRACTION_MASK + 1;
+    return (vmask)((vunsigned)x + (FRACTION_MASK + 1)) < 2 * (FRACTION_MASK + 1);
 }
 
 #if defined(ISA_AVX2)
@@ -24,8 +24,10 @@ SD_INLINE bool any_lane(vtest test) { return vany(test); }
 #endif
 
 SD_INLINE vec pick(vtest test, vec yes, vec no) {
-#if defined(ISA_AVX2)
-    return (vec)_mm256_blendv_ps((__m256)no, (__m256)yes, (__m256)test);
+#if defined(ISA_AVX2) && PART_BITS == 32
+    return _mm256_blendv_ps(no, yes, (vec)test);
+#elif defined(ISA_AVX2)
+    return _mm256_blendv_pd(no, yes, (vec)test);
 #else
     return vselect(test, yes, no);
 #endif
@@ -37,6 +39,10 @@ SD_INLINE vec look_up(const elem *table, vunsigned index) {
     return _mm256_blendv_ps(_mm256_permutevar8x32_ps(load(table), (__m256i)index),
                             _mm256_permutevar8x32_ps(load(table + 8), (__m256i)index),
                             (__m256)(index << 28));
+#elif defined(ISA_AVX2) /* gather instructions are slower than this on most CPUs */
+    index &= 15;
+    return _mm256_blend_pd(_mm256_blend_pd(splat(table[index[0]]), splat(table[index[1]]), 2),
+                           _mm256_blend_pd(splat(table[index[2]]), splat(table[index[3]]), 8), 12);
 #else
     vec found = {0};
     index &= 15;
@@ -63,5 +69,14 @@ SD_INLINE vec scale(vec x, vec n) {
     return x * power_of_two(half) * power_of_two(n - half + 2 * offset);
 }
 
-/* x * 2^floor(n), for a multiple n of 1/16. */
-SD_INLINE vec scale_by_floor(vec x, vec n) { return scale(x, n - (elem)(15.0 / 32)); }
+/* Whether it pays to test for the cases in which one product would do. */
+#define SCALING_IS_SLOW true
+
+/* `scale` by the floor of a multiple of 1/16, or zero where `nonzero` fails. CPUs are very slow to
+ * underflow, so it pays to rule out the lanes that would. */
+SD_INLINE vec scale_or_zero(vtest nonzero, vec x, vec n) {
+    return scale((vec)((vmask)x & nonzero), (vec)((vmask)(n - (elem)(15.0 / 32)) & nonzero));
+}
+
+/* The same as vsqrt, for where nothing else hides that instruction's time. */
+SD_INLINE vec square_root(vec x) { return vsqrt(x); }

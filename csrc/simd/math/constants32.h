@@ -1,4 +1,4 @@
-/* Constants of the float32 math functions. Written by tools/math_constants.py. */
+/* Constants for float32. Written by tools/math_constants.py. */
 #pragma once
 
 /* clang-format off */
@@ -8,6 +8,8 @@
 #define LOG2_E_2 (0x1.4ae0cp-26f)
 #define LOG10_E_1 (0x1.bcb7b2p-2f)
 #define LOG10_E_2 (-0x1.5b235ep-27f)
+#define LOG10_2_1 (0x1.344136p-2f)
+#define LOG10_2_2 (-0x1.ec10cp-27f)
 #define HALF_PI_1 (0x1.921fb6p0f)
 #define HALF_PI_2 (-0x1.777a5cp-25f)
 #define HALF_PI_3 (-0x1.ee59dap-50f)
@@ -21,12 +23,8 @@ static const float EXP_TERMS[] = {
 static const float EXP_SIXTEENTH_TERMS[] = {
     0x1.000228p-1f, 0x1.555838p-3f};
 
-/* 2^x = 1 + x P(x), with P on [-0.5, 0.5]. Error: 2^-28.3 */
-static const float EXP2_TERMS[] = {
-    0x1.62e43p-1f, 0x1.ebfbdcp-3f, 0x1.c6af7cp-5f, 0x1.3b2dep-7f, 0x1.5f082ep-10f, 0x1.416b62p-13f};
-
 /* 2^x = 1 + x P(x), with P on [-0.5, 0.5]. Error: 2^-23.4 */
-static const float EXP2_ROUGH_TERMS[] = {
+static const float EXP2_TERMS[] = {
     0x1.62e42ap-1f, 0x1.ebf9c2p-3f, 0x1.c6b6d8p-5f, 0x1.3ce8b4p-7f, 0x1.5bdaeep-10f};
 
 /* log(1 + x) = x + x^2 P(x), with P on [-0.0342, 0.0312]. Error: 2^-31.1 */

@@ -1,4 +1,4 @@
-/* Constants of the float64 math functions. Written by tools/math_constants.py. */
+/* Constants for float64. Written by tools/math_constants.py. */
 #pragma once
 
 /* clang-format off */
@@ -8,6 +8,8 @@
 #define LOG2_E_2 (0x1.777d0ffda0d24p-56)
 #define LOG10_E_1 (0x1.bcb7b1526e50ep-2)
 #define LOG10_E_2 (0x1.95355baaafad3p-57)
+#define LOG10_2_1 (0x1.34413509f79ffp-2)
+#define LOG10_2_2 (-0x1.9dc1da994fd21p-59)
 #define HALF_PI_1 (0x1.921fb54442d18p0)
 #define HALF_PI_2 (0x1.1a62633145c07p-54)
 #define HALF_PI_3 (-0x1.f1976b7ed8fbcp-110)
@@ -30,12 +32,6 @@ static const double EXP2_TERMS[] = {
     0x1.5d87fe78b38e7p-10, 0x1.4309130c00973p-13, 0x1.ffcbfbf9703f8p-17, 0x1.62bfcde00a8dcp-20,
     0x1.b5260c85b65bfp-24, 0x1.e6119d4c85089p-28, 0x1.e8103d06869b6p-32};
 
-/* 2^x = 1 + x P(x), with P on [-0.5, 0.5]. Error: 2^-57.8 */
-static const double EXP2_ROUGH_TERMS[] = {
-    0x1.62e42fefa39efp-1, 0x1.ebfbdff82c59cp-3, 0x1.c6b08d704a0d5p-5, 0x1.3b2ab6fba11f7p-7,
-    0x1.5d87fe78b38e7p-10, 0x1.4309130c00973p-13, 0x1.ffcbfbf9703f8p-17, 0x1.62bfcde00a8dcp-20,
-    0x1.b5260c85b65bfp-24, 0x1.e6119d4c85089p-28, 0x1.e8103d06869b6p-32};
-
 /* log(1 + x) = x + x^2 P(x), with P on [-0.0342, 0.0312]. Error: 2^-61.4 */
 static const double LOG_TERMS[] = {
     -0x1p-1, 0x1.55555555554e3p-2, -0x1.fffffffffd791p-3, 0x1.9999999bc8c41p-3,
@@ -47,6 +43,11 @@ static const double LOG_PRECISE_TERMS[] = {
     0x1.5555555555556p-2, -0x1.ffffffffffe95p-3, 0x1.9999999994771p-3, -0x1.555555580e862p-3,
     0x1.24924971c9154p-3, -0x1.ffffc880b5c1bp-4, 0x1.c7191d18967cap-4, -0x1.9a811bb3beb61p-4,
     0x1.7ac211776ca98p-4};
+
+/* 2 atanh x = 2 x + x^3 P(x^2), with P on [0, 0.0294]. Error: 2^-59.5 */
+static const double LOG_WIDE_TERMS[] = {
+    0x1.5555555555592p-1, 0x1.999999997ff13p-2, 0x1.24924941e1bd5p-2, 0x1.c71c5213fd449p-3,
+    0x1.74663cfe6f093p-3, 0x1.39a1e6f640378p-3, 0x1.2f03cf3552354p-3};
 
 /* sin x = x + x^3 P(x^2), with P on [0, 0.64]. Error: 2^-57.5 */
 static const double SIN_TERMS[] = {

@@ -7,6 +7,6 @@
 SD_INLINE vec verf(vec x) {
     vec size = at_most(vabs(x), BY_PRECISION(4, 6)); /* where the result has become 1 */
     vec near = vfma(polynomial(size * size, ERF_TERMS), size, size);
-    vec far = 1 - exp2_in_range(polynomial(size - 1, ERFC_TERMS));
+    vec far = 1 - binary_exp(polynomial(size - 1, ERFC_TERMS), true);
     return flip_sign(pick(is_less(size, splat(1)), near, far), x);
 }

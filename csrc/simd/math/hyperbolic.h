@@ -1,7 +1,7 @@
 /* Hyperbolic functions and their inverses. */
 #pragma once
 
-#include "simd/math/log.h"
+#include "simd/math/log_pair.h"
 
 /* Below this, x^3 is lost beside x. Above its inverse, 1 is lost beside x^2. */
 #define NEGLIGIBLE_SQUARED BY_PRECISION(0x1p-13, 0x1p-28)
@@ -32,7 +32,7 @@ SD_INLINE vec vtanh(vec x) {
     vec size = at_most(vabs(x), 20), square = size * size;
     vec biased = vfma(size, splat(2 * LOG2_E_1), splat(offset));
     vec r = vfma(size, splat(2 * LOG2_E_1), offset - biased);
-    vec growth = vfma(polynomial(r, EXP2_ROUGH_TERMS), r, splat(1));
+    vec growth = vfma(polynomial(r, EXP2_TERMS), r, splat(1));
     vtest small = is_less(size, splat(1));
     vec below =
         pick(small, polynomial(square, TANH_TERMS), vfma(growth, power_of_two(biased), splat(1)));

@@ -3,10 +3,11 @@
 
 #include "simd/math/pair.h"
 
-/* quarters * pi/2 + factor * arc, where both products are exact. */
+/* quarters * pi/2 + factor * arc. The leading part of pi/2 is on the short side, so that the first
+ * sum is not rounded more coarsely than the result. */
 SD_INLINE vec add_quarter_turns(vec quarters, vec factor, vpair arc) {
-    return vfma(factor, arc.high, quarters * HALF_PI_1) +
-           vfma(factor, arc.low, quarters * HALF_PI_2);
+    const elem leading = 1.5625, rest = (HALF_PI_1 - leading) + HALF_PI_2;
+    return vfma(factor, arc.high, quarters * leading) + vfma(factor, arc.low, quarters * rest);
 }
 
 /* asin(size) where `central`, and acos(size) / 2 elsewhere. */
@@ -31,10 +32,11 @@ SD_INLINE vec vacos(vec x) {
     return add_quarter_turns(quarters, factor, short_arc(vabs(x), central));
 }
 
-/* atan(slope) for a slope in [0, 1]. */
+/* atan(slope) for a slope in [0, 1]. That of 1 is set, so that 4 * atan(1) is pi. */
 SD_INLINE vpair arc_of_slope(vec slope) {
-    vec square = slope * slope;
-    return (vpair){slope, slope * square * polynomial(square, ATAN_TERMS)};
+    vec square = slope * slope, rest = slope * square * polynomial(square, ATAN_TERMS);
+    return (vpair){
+        slope, pick(is_equal(slope, splat(1)), splat((HALF_PI_1 / 2 - 1) + HALF_PI_2 / 2), rest)};
 }
 
 /* Worst error: 1.26 ULP in float32, 1.66 in float64. */

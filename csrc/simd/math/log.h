@@ -1,7 +1,7 @@
-/* Logarithms: x = 2^n m with m near 1, and m = (1 + r) / inverse with `inverse` from a table. */
+/* Logarithms: x = 2^n m with m near 1, and a series for log m. */
 #pragma once
 
-#include "simd/math/exp.h"
+#include "simd/math/pair.h"
 
 typedef struct {
     vec n, m;
@@ -23,37 +23,6 @@ SD_INLINE vsplit split_any_exponent(vec x, elem from) {
     return split;
 }
 
-/* log x = base.high + base.low + log(1 + r), where base.high and r are exact. */
-typedef struct {
-    vpair base;
-    vec r;
-} log_argument;
-
-SD_INLINE log_argument reduce_by_table(vsplit x) {
-    return (log_argument){{vfma(x.n, splat(LN2_1), look_up(LOG_TABLE_1, x.sixteenth)),
-                           vfma(x.n, splat(LN2_2), look_up(LOG_TABLE_2, x.sixteenth))},
-                          fused(x.m, look_up(LOG_INVERSES, x.sixteenth), splat(-1))};
-}
-
-SD_INLINE vec log_tail(log_argument a) {
-    return vfma(a.r * a.r, polynomial(a.r, LOG_TERMS), a.base.low);
-}
-
-/* Good to about five bits more than the dtype has. */
-SD_INLINE vpair log_as_pair(vsplit x) {
-    log_argument a = reduce_by_table(x);
-    vpair sum = ordered_sum(a.base.high, a.r);
-    return (vpair){sum.high, sum.low + log_tail(a)};
-}
-
-/* log(2^doublings * x), for a pair whose high part is regular. */
-SD_INLINE vpair log_of_pair(vpair x, vec doublings) {
-    vsplit split = split_exponent(x.high, LOG_TABLE_FROM);
-    split.n += doublings;
-    vpair sum = log_as_pair(split);
-    return (vpair){sum.high, sum.low + x.low / x.high};
-}
-
 /* `found`, or the logarithm of x where that is not finite. */
 SD_INLINE vec with_log_limits(vec x, vec found) {
     found = pick(is_less(x, splat(INFINITE)), found, x);
@@ -61,72 +30,52 @@ SD_INLINE vec with_log_limits(vec x, vec found) {
                 pick(is_less(x, splat(0)), splat(NAN), found));
 }
 
-SD_INLINE vec logarithm(vec x, elem from, vec of_split(vsplit)) {
+#define LOG_FROM ((elem)M_SQRT1_2)
+
+/* log m - (m - 1) is factor * series. In float64 a polynomial in m - 1 would be too long, so it is
+ * the series of 2 atanh((m - 1) / (m + 1)). */
+typedef struct {
+    vec linear, factor, series;
+} log_terms;
+
+SD_INLINE log_terms log_near_one(vec m) {
+    vec r = m - 1;
+    if (PART_BITS == 32) return (log_terms){r, r * r, polynomial(r, LOG_WIDE_TERMS)};
+    vec ratio = r / (m + 1), square = ratio * ratio;
+    return (log_terms){r, ratio, vfma(square, polynomial(square, LOG_WIDE_TERMS), -r)};
+}
+
+SD_INLINE vec natural_log(vsplit x) {
+    log_terms t = log_near_one(x.m);
+    if (PART_BITS == 32) /* ln 2 happens to lie very near a float32 */
+        return fused(x.n, splat(M_LN2), vfma(t.factor, t.series, t.linear));
+    return vfma(x.n, splat(LN2_1), t.linear + vfma(t.factor, t.series, x.n * LN2_2));
+}
+
+/* log(m) * (high + low) */
+SD_INLINE vec log_times(vec m, elem high, elem low) {
+    log_terms t = log_near_one(m);
+    return fused(t.linear, splat(high), vfma(t.factor * high, t.series, t.linear * low));
+}
+
+SD_INLINE vec binary_log(vsplit x) { return x.n + log_times(x.m, LOG2_E_1, LOG2_E_2); }
+
+SD_INLINE vec decimal_log(vsplit x) {
+    vec rest = vfma(x.n, splat(LOG10_2_2), log_times(x.m, LOG10_E_1, LOG10_E_2));
+    return fused(x.n, splat(LOG10_2_1), rest);
+}
+
+SD_INLINE vec logarithm(vec x, vec of_split(vsplit)) {
     if (SD_UNLIKELY(any_lane(is_irregular(x))))
-        return with_log_limits(x, of_split(split_any_exponent(x, from)));
-    return of_split(split_exponent(x, from));
+        return with_log_limits(x, of_split(split_any_exponent(x, LOG_FROM)));
+    return of_split(split_exponent(x, LOG_FROM));
 }
-
-#if PART_BITS == 32 /* a longer polynomial is cheaper than the table */
-#define NATURAL_LOG_FROM ((elem)M_SQRT1_2)
-SD_INLINE vec natural_log(vsplit x) {
-    vec r = x.m - 1, near = vfma(r * r, polynomial(r, LOG_WIDE_TERMS), r);
-    return fused(x.n, splat(M_LN2), near);
-}
-#else
-#define NATURAL_LOG_FROM LOG_TABLE_FROM
-SD_INLINE vec natural_log(vsplit x) {
-    log_argument a = reduce_by_table(x);
-    return a.base.high + (a.r + log_tail(a));
-}
-#endif
-
-/* With one rounding that counts, so that powers of the base give whole numbers. */
-SD_INLINE vec log_times(vsplit x, elem high, elem low) {
-    vpair natural = log_as_pair(x);
-    return fused(natural.high, splat(high), vfma(natural.low, splat(high), natural.high * low));
-}
-
-SD_INLINE vec binary_log(vsplit x) { return log_times(x, LOG2_E_1, LOG2_E_2); }
-SD_INLINE vec decimal_log(vsplit x) { return log_times(x, LOG10_E_1, LOG10_E_2); }
 
 /* Worst error: 1.08 ULP in float32, 0.96 in float64. */
-SD_INLINE vec vlog(vec x) { return logarithm(x, NATURAL_LOG_FROM, natural_log); }
+SD_INLINE vec vlog(vec x) { return logarithm(x, natural_log); }
 
 /* Worst error: 0.51 ULP in float32, 0.51 in float64. */
-SD_INLINE vec vlog2(vec x) { return logarithm(x, LOG_TABLE_FROM, binary_log); }
+SD_INLINE vec vlog2(vec x) { return logarithm(x, binary_log); }
 
 /* Worst error: 0.53 ULP in float32, 0.53 in float64. */
-SD_INLINE vec vlog10(vec x) { return logarithm(x, LOG_TABLE_FROM, decimal_log); }
-
-/* Worst error: 0.66 ULP in float32, 0.66 in float64. */
-SD_INLINE vec vlog1p(vec x) {
-    vpair sum = ordered_sum(at_least(x, 1), at_most(x, 1)), parts = log_of_pair(sum, splat(-0.0));
-    vec found = vcopysign(parts.high + parts.low, x);
-    return SD_UNLIKELY(any_lane(is_irregular(sum.high))) ? with_log_limits(sum.high, found) : found;
-}
-
-/* log(1 + x) for x in [0, 1], keeping the extra bits also where 1 + x has no room for them. */
-SD_INLINE vpair log1p_of_pair(vpair x) {
-    vpair sum = ordered_sum(splat(1), x.high);
-    sum.low += x.low;
-    vec series = vfma(x.high, splat(1.0 / 3), splat(-0.5)) * x.high;
-    return pick_pair(is_less(x.high, splat(BY_PRECISION(0x1p-10, 0x1p-20))),
-                     (vpair){x.high, vfma(series, x.high, x.low)}, log_of_pair(sum, splat(-0.0)));
-}
-
-/* Worst error: 1.48 ULP in float32, 1.22 in float64,
- * in units of the larger operand where the result is nearer to zero than that. */
-SD_INLINE vec vlogaddexp(vec a, vec b) {
-    vec larger = vgreater_of(a, b);
-    vpair gap = exact_sum(vlesser_of(b, a), -larger);
-    exp_argument reduced = reduce_by_ln2(at_least(gap.high, -EXP_LIMIT));
-    reduced.r += gap.low, reduced.exact_r.low += gap.low;
-    vpair ratio = exp_as_pair(reduced);
-    ratio = ordered_sum(ratio.high, ratio.low);
-    vpair excess =
-        log1p_of_pair((vpair){scale(ratio.high, reduced.n), scale(ratio.low, reduced.n)});
-    vec found =
-        pick(is_less(splat(-EXP_LIMIT), gap.high), (larger + excess.high) + excess.low, larger + 0);
-    return pick(is_unequal(a, a), a, found);
-}
+SD_INLINE vec vlog10(vec x) { return logarithm(x, decimal_log); }

@@ -4,7 +4,7 @@
  * that knows its one exponent may call the formula directly and get the same bits. */
 #pragma once
 
-#include "simd/math/log.h"
+#include "simd/math/log_pair.h"
 
 SD_INLINE vec to_zeroth(vec x) { return (void)x, splat(1); }
 SD_INLINE vec to_first(vec x) { return x; }
@@ -14,7 +14,10 @@ SD_INLINE vec to_fourth(vec x) { return to_second(x * x); }
 SD_INLINE vec to_minus_first(vec x) { return 1 / x; }
 
 /* Unlike sqrt, it has positive results for -0 and -infinity. */
-SD_INLINE vec to_half(vec x) { return vsqrt(pick(is_equal(x, splat(-INFINITE)), -x, x + 0)); }
+SD_INLINE vec to_half(vec x) {
+    return square_root(pick(is_equal(x, splat(-INFINITE)), splat(INFINITE), x + 0));
+}
+
 SD_INLINE vec to_minus_half(vec x) { return 1 / to_half(x); }
 SD_INLINE vec to_three_halves(vec x) { return vabs(x) * to_half(x); }
 
@@ -47,17 +50,17 @@ SD_INLINE vpair precise_log(vsplit x) {
     return (vpair){high, vfma(a.r * a.r * a.r, polynomial(a.r, LOG_PRECISE_TERMS), lost)};
 }
 
-/* exp(y * log_x), where `rough` is that product and below EXP_LIMIT in size. With the table only
+/* exp(y * log_x), where `rough` is that product and below EXP_LIMIT. With the table's errors only
  * the last rounding counts, so a moderate power that the dtype can hold comes out exact. */
-SD_INLINE vec exp_of_product(vec y, vpair log_x, vec rough) {
-    vec sixteenths = vfma(rough, splat(LOG2_E_1), splat(ROUNDER / 16)),
-        n = sixteenths - ROUNDER / 16;
+SD_INLINE vec exp_of_product(vec y, vpair log_x, vec rough, bool in_range) {
+    vec rounded = vfma(rough, splat(LOG2_E_1), splat(SIXTEENTHS)), n = rounded - SIXTEENTHS;
     vec r = fused(y, log_x.low, fused(y, log_x.high, n * -LN2_1));
     r = vfma(n, splat(-LN2_2), r);
-    vec power = look_up(EXP_TABLE, (vunsigned)sixteenths);
+    vec power = look_up(EXP_TABLE, (vunsigned)rounded);
     vec growth = vfma(r * r, polynomial(r, EXP_SIXTEENTH_TERMS),
-                      r + look_up(EXP_TABLE_ERRORS, (vunsigned)sixteenths));
-    return scale_by_floor(vfma(power, growth, power), n);
+                      r + look_up(EXP_TABLE_ERRORS, (vunsigned)rounded));
+    return scale_by_floor(vfma(power, growth, power), rounded, in_range,
+                          is_not_less(rough, splat(-EXP_LIMIT)));
 }
 
 SD_INLINE vec with_simple_powers(vec x, vec y, vec found) {
@@ -75,9 +78,8 @@ SD_OUT_OF_LINE vec pow_of_anything(vec x, vec y) {
     vec size = vabs(x);
     vpair log_x = precise_log(split_any_exponent(size, LOG_TABLE_FROM));
     vec rough = y * with_log_limits(size, log_x.high + log_x.low);
-    vec beyond = pick(is_less(rough, splat(0)), splat(0), rough * INFINITE);
-    vec found =
-        pick(is_less(vabs(rough), splat(EXP_LIMIT)), exp_of_product(y, log_x, rough), beyond);
+    vec found = pick(is_less(rough, splat(EXP_LIMIT)), exp_of_product(y, log_x, rough, false),
+                     rough * INFINITE);
 
     vtest is_odd = is_equal(vrint(y), y) & is_fraction(y * (elem)0.5);
     vtest has_no_root = is_less(x, splat(0)) & is_less(size, splat(INFINITE)) & is_fraction(y);
@@ -93,7 +95,7 @@ SD_INLINE vec vpow(vec x, vec y) {
     if (SD_UNLIKELY(any_lane(is_irregular(x) | may_be_simple(y)))) return pow_of_anything(x, y);
     vpair log_x = precise_log(split_exponent(x, LOG_TABLE_FROM));
     vec rough = y * (log_x.high + log_x.low);
-    if (SD_UNLIKELY(any_lane(is_not_less(vabs(rough), splat(EXP_LIMIT)))))
+    if (SD_UNLIKELY(any_lane(is_not_less(vabs(rough), splat(EXP_NORMAL)))))
         return pow_of_anything(x, y);
-    return exp_of_product(y, log_x, rough);
+    return exp_of_product(y, log_x, rough, true);
 }

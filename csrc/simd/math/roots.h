@@ -9,11 +9,9 @@ SD_INLINE vec inverse_cbrt_of_power(vec j) {
     return vfma(vfma(j, splat((up + down) / 2 - 1), splat((down - up) / 2)), j, splat(1));
 }
 
-/* Newton's method from an estimate of the inverse root, which needs no division.
- * Worst error: 0.51 ULP in float32, 0.50 in float64. */
-SD_INLINE vec vcbrt(vec x) {
-    vec size = vabs(x), third = splat(1.0 / 3);
-    vsplit split = split_any_exponent(size, 1);
+/* Newton's method from an estimate of the inverse root, which needs no division. */
+SD_INLINE vec cbrt_of_split(vsplit split) {
+    const vec third = splat(1.0 / 3);
     vec n = vfma(split.n, third, splat(ROUNDER)) - ROUNDER, j = vfma(n, splat(-3), split.n);
     vec cube = split.m * power_of_two(j + (ROUNDER + EXPONENT_BIAS));
     vec inverse = polynomial(split.m, CBRT_TERMS) * inverse_cbrt_of_power(j);
@@ -23,8 +21,16 @@ SD_INLINE vec vcbrt(vec x) {
     vec slope = inverse * inverse, root = cube * slope;
     vpair square = exact_product(root, root);
     vec rest = vfma(-square.low, root, fused(-square.high, root, cube));
-    root = vfma(rest, slope * third, root) * power_of_two(n + (ROUNDER + EXPONENT_BIAS));
-    return pick(is_less(splat(0), size) & is_less(size, splat(INFINITE)), flip_sign(root, x), x);
+    return vfma(rest, slope * third, root) * power_of_two(n + (ROUNDER + EXPONENT_BIAS));
+}
+
+/* Worst error: 0.51 ULP in float32, 0.50 in float64. */
+SD_INLINE vec vcbrt(vec x) {
+    vec size = vabs(x);
+    if (!SD_UNLIKELY(any_lane(is_irregular(size))))
+        return flip_sign(cbrt_of_split(split_exponent(size, 1)), x);
+    vtest has_digits = is_less(splat(0), size) & is_less(size, splat(INFINITE));
+    return pick(has_digits, flip_sign(cbrt_of_split(split_any_exponent(size, 1)), x), x);
 }
 
 /* Worst error: 1.18 ULP in float32, 1.13 in float64. */

@@ -1,10 +1,21 @@
 """Exponentials, logarithms, and trigonometric and special functions."""
 
+from __future__ import annotations
+
+from strida._core.conversion import as_tensor
+from strida._ops.arithmetic import rad2deg
 from strida._ops.elementwise import binary, to_float, unary
+from strida._ops.reinterpret import imag, real
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from strida._core.tensor import Tensor
+    from strida._types import TensorLike
 
 __all__ = [
     "acos",
     "acosh",
+    "angle",
     "asin",
     "asinh",
     "atan",
@@ -55,3 +66,10 @@ tanh = unary("tanh", to_float, "The hyperbolic tangent of each element.")
 asinh = unary("asinh", to_float, "The inverse hyperbolic sine of each element.")
 acosh = unary("acosh", to_float, "The inverse hyperbolic cosine of each element.")
 atanh = unary("atanh", to_float, "The inverse hyperbolic tangent of each element.")
+
+
+def angle(z: TensorLike, deg: bool = False) -> Tensor:
+    """The angle of each element in the complex plane, from -pi to pi, or in degrees with `deg`."""
+    z = as_tensor("angle", z)
+    radians = atan2(imag(z), real(z)) if z.dtype.kind == "c" else atan2(0, z)
+    return rad2deg(radians) if deg else radians
