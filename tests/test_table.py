@@ -9,22 +9,13 @@ import strida as sd
 from support.arrays import assert_matches, bits
 from support.machine import ISAS, using_isa, using_threads
 from support.views import KINDS, WRITABLE, Guarded
-from table import all_rows
+from table import all_rows, several
 
 ROWS = all_rows()
 
 
 def over(rows):
     return pytest.mark.parametrize("row", rows, ids=lambda row: row.name)
-
-
-def several(result):
-    return tuple(result) if isinstance(result, (tuple, list)) else (result,)
-
-
-def run(row, case, convert=sd.asarray, **extra):
-    args, kwargs = case.arguments(convert)
-    return several(row.function(*args, **kwargs, **extra))
 
 
 class Expectation:
@@ -60,7 +51,7 @@ def test_values_on_every_instruction_set_with_the_same_bits_where_there_is_fma(r
     for isa in ISAS:
         with using_isa(isa):
             for number, expectation in enumerate(expectations):
-                results = run(row, expectation.case)
+                results = row.run(expectation.case)
                 expectation.check(results, isa)
                 if isa != "generic":
                     found = [bits(result) for result in results]
@@ -80,7 +71,7 @@ def test_every_view_as_input(row, isa):
                 inputs.append((Guarded(array, kind := next(kinds)), kind))
                 return inputs[-1][0].tensor
 
-            expectation.check(run(row, case, convert), [kind for _, kind in inputs])
+            expectation.check(row.run(case, convert), [kind for _, kind in inputs])
             for (guarded, _), array in zip(inputs, case.arrays(), strict=True):
                 assert guarded.array.tobytes() == array.tobytes(), f"{case}: an input changed"
                 guarded.assert_guards_intact()
@@ -92,7 +83,7 @@ def test_every_view_as_out(row, isa):
         expectation = Expectation(row, case)
         for kind in (WRITABLE[number % len(WRITABLE)], WRITABLE[(number + 3) % len(WRITABLE)]):
             out = Guarded(np.ones_like(expectation.results[0]), kind)
-            results = run(row, case, out=out.tensor)
+            results = row.run(case, out=out.tensor)
             assert results[0] is out.tensor
             expectation.check(results, f"out {kind}")
             out.assert_guards_intact()
@@ -109,7 +100,7 @@ def test_out_may_overlap_an_input(row):
             for flipped in (False, True):
                 tensors = [sd.array(other) for other in case.arrays()]
                 out = sd.flip(tensors[position]) if flipped else tensors[position]
-                results = run(row, case, lambda _, left=iter(tensors): next(left), out=out)  # noqa: B008
+                results = row.run(case, lambda _, left=iter(tensors): next(left), out=out)  # noqa: B008
                 expectation.check(results, f"out is operand {position}, flipped: {flipped}")
 
 
@@ -129,9 +120,9 @@ def test_same_bits_on_any_number_of_threads_and_with_fma(row):
 @over([row for row in ROWS if row.on_meta])
 def test_meta_tensors_give_the_same_layouts(row):
     for case in row.cases(row.rng()):
-        real = run(row, case)
+        real = row.run(case)
         extra = {} if case.arrays() else {"device": "meta"}
-        ghosts = run(row, case, lambda array: sd.asarray(array).to_device("meta"), **extra)
+        ghosts = row.run(case, lambda array: sd.asarray(array).to_device("meta"), **extra)
         for ghost, result in zip(ghosts, real, strict=True):
             assert ghost.device == "meta", case
             assert (ghost.shape, ghost.dtype) == (result.shape, result.dtype), case

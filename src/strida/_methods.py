@@ -14,15 +14,19 @@ from strida._ops import (
     choice,
     copying,
     creation,
+    flat as flattened,
     gather,
     indexing,
     logic,
+    masks,
     matmul,
     padded,
     printing,
     reduce,
     reinterpret,
     reshape as reshaping,
+    scan,
+    statistics,
     values,
     views,
     windows,
@@ -151,6 +155,10 @@ class TensorMethods:
     any = reduce.any
     all = reduce.all
     trace = windows.trace
+    var = statistics.var
+    std = statistics.std
+    cumsum = scan.cumsum
+    cumprod = scan.cumprod
 
     # Indexing
     __getitem__ = indexing.getitem
@@ -158,6 +166,9 @@ class TensorMethods:
     __iter__ = indexing.iterate
     fill = copying.fill
     take = gather.take
+    repeat = gather.repeat
+    nonzero = masks.nonzero
+    flat = attribute(flattened.flat, settable=True)
 
     # Views
     reshape = reshaping.reshape_method

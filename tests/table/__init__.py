@@ -64,6 +64,15 @@ class Row:
     def rng(self):
         return np.random.default_rng(zlib.crc32(self.name.encode()))
 
+    def run(self, case, convert=sd.asarray, **extra):
+        """The function's results, always as a tuple."""
+        args, kwargs = case.arguments(convert)
+        return several(self.function(*args, **kwargs, **extra))
+
+
+def several(result):
+    return tuple(result) if isinstance(result, (tuple, list)) else (result,)
+
 
 def listed(calls):
     """Cases from tuples of arguments."""

@@ -1,7 +1,7 @@
 import numpy as np
 
 from support.arrays import BOOL, DTYPES, FLOATS, INTEGERS, REALS, extremes, sample
-from table import Case, Row
+from table import Case, Row, on_shape
 from table.elementwise import binary, unary
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
@@ -67,6 +67,7 @@ ROWS = [
         for op in ("and", "or", "xor", "left_shift", "right_shift")
     ),
     Row("where", np.where, where_cases, where_large, takes_out=True),
+    Row("where", np.where, on_shape((3, 4), ()), on_meta=False),
     Row("clip", np.clip, clip_cases, takes_out=True),
     Row("nan_to_num", np.nan_to_num, nan_to_num_cases),
     Row("isclose", np.isclose, isclose_cases),

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_operands, as_tensor, convert
+from strida._core.hints import overload
 from strida._core.primitive import deliver
 from strida._core.promotion import common_dtype
 from strida._core.tensor import Tensor
+from strida._native import run_cached
 from strida._ops.arithmetic import abs, add, maximum, minimum, multiply, subtract
 from strida._ops.dtypes import finfo, iinfo
 from strida._ops.elementwise import Elementwise, choose
 from strida._ops.logic import equal, isfinite, isnan, less_equal, logical_and, logical_or
+from strida._ops.masks import nonzero
 from strida._ops.reinterpret import imag, real
 
 TYPE_CHECKING = False
@@ -22,10 +25,28 @@ _clip = Elementwise("clip", common_dtype)
 _INFINITY = float("inf")
 
 
+@overload
+def where(condition: TensorLike, /) -> tuple[Tensor, ...]: ...
+@overload
 def where(
     condition: TensorLike, x1: TensorLike, x2: TensorLike, /, *, out: Tensor | None = None
-) -> Tensor:
-    """Elements of `x1` where `condition` is true, and of `x2` elsewhere."""
+) -> Tensor: ...
+def where(
+    condition: TensorLike,
+    x1: TensorLike | None = None,
+    x2: TensorLike | None = None,
+    /,
+    *,
+    out: Tensor | None = None,
+) -> Tensor | tuple[Tensor, ...]:
+    """Elements of `x1` where `condition` is true, and of `x2` elsewhere; alone, `nonzero`."""
+    result = run_cached(choose.plans, (condition, x1, x2), (), out)
+    if result is not None:
+        return result
+    if x1 is None and x2 is None and out is None:
+        return nonzero(condition)
+    if x1 is None or x2 is None:
+        raise ValueError("where: pass both of x1 and x2, or only the condition")
     return choose(as_operands("where", condition, x1, x2), (), out)
 
 
