@@ -7,7 +7,7 @@ from hypothesis import given, settings, strategies as st
 import strida as sd
 from strida._ops.flat import flat
 from strida._ops.indexing import apply_at
-from support.arrays import INTEGERS, assert_matches, bfloat16, sample
+from support.arrays import INTEGERS, assert_matches, bfloat16, extremes, sample
 from support.machine import using_threads
 from support.views import KINDS, WRITABLE, Guarded
 
@@ -270,6 +270,8 @@ def test_more_indices_than_a_launch_has_operands(rng):
 
 LARGE = [
     ((300_000,), lambda rng: rng.integers(-300_000, 300_000, 200_000)),
+    ((700,), lambda rng: rng.integers(-700, 700, 200_000)),
+    ((11, 5), lambda rng: rng.integers(0, 11, 30_000)),
     ((4000, 96), lambda rng: rng.integers(0, 4000, 3000)),
     ((9, 20_000), lambda rng: rng.integers(0, 9, 20)),
     ((60_000, 3), lambda rng: rng.integers(0, 60_000, 50_000)),
@@ -287,6 +289,8 @@ def test_large_selections_on_any_number_of_threads(shape, make_index, isa, rng):
     array, index = sample(rng, shape, "f4"), make_index(rng)
     picked = array[index]
     values = sample(rng, picked.shape, "f4")
+    if picked.size > 8 * array.size:  # then sums are made in pieces, so they must be exact
+        array, picked, values = array.round(), picked.round(), values.round()
     written, filled, striped, summed, largest = (array.copy() for _ in range(5))
     written[index], filled[index] = values, 7
     striped[index] = stripe = values[0]
@@ -313,6 +317,34 @@ def test_16_bit_sums_are_rounded_once(dtype, width):
     x = sd.asarray(np.ones((5, *width), dtype))
     apply_at(sd.add, x, sd.arange(6142) % 2, 1)
     assert_matches(x.T, np.broadcast_to(np.array([3072, 3072, 1, 1, 1], dtype), (*width, 5)))
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8", "u2", "f4", "f8", "c8", "?"])
+@pytest.mark.parametrize("count", [300, 100_000])
+def test_many_updates_of_a_small_table(dtype, count, rng):
+    array, index = np.resize(extremes(dtype), 80), rng.integers(0, 70, count)
+    values = rng.integers(-9, 9, count).astype(dtype)
+    values[-5:] = extremes(dtype)[-1]
+    for name in ("add", "maximum", "minimum")[: 1 if dtype == "c8" else 3]:
+        expected, x = array.copy(), sd.array(array)[::-1]
+        with np.errstate(all="ignore"):
+            getattr(np, name).at(expected[::-1], index, values)
+        apply_at(getattr(sd, name), x, index, values)
+        assert_matches(x[::-1], expected, ulp=4, signed_zeros=name == "add")
+
+
+def test_sums_in_pieces_have_the_same_bits_on_any_number_of_threads(rng):
+    index, values = rng.integers(0, 50, 300_000), sample(rng, 300_000, "f4")
+    results = set()
+    for threads in (1, 2, 5):
+        with using_threads(threads):
+            results.add(sd.scatter(sd.zeros(50, sd.float32), 0, index, values, "add").tobytes())
+    assert len(results) == 1
+
+
+def test_rows_that_are_written_past_the_caches(isa, rng):
+    array, index = sample(rng, (50, 1024), "f4"), rng.integers(0, 50, 4000)
+    assert np.array_equal(sd.asarray(array)[index].numpy(), array[index])
 
 
 def test_applying_casts_each_result_as_numpy_does():

@@ -104,6 +104,7 @@ def assigned(x, index, value):
         ("masked_fill", lambda: assigned(X, [False, True], [7, 8, 9])),
         ("masked_select", lambda: X[X > 2]),
         ("argwhere", lambda: sd.nonzero(X)[1]),
+        ("flatnonzero", lambda: X[[False, True]]),
         ("count_nonzero", lambda: sd.count_nonzero(X)),
         ("repeat", lambda: sd.repeat(X, [2, 1], 0)),
         ("unravel_index", lambda: sd.unravel_index([4, 1], (2, 3))[1]),

@@ -1,28 +1,36 @@
 /* Reads a window. Operands: the C-contiguous result, the table, the indices; see window.h. */
 #include "kernels/index/window.h"
+#include "kernels/tuning.h"
 #include "runtime/threads.h"
+#include "simd/vec.h"
 
 enum { TILE_SIZE = 32 << 10 };
 
 typedef struct {
     const sd_window *window;
     char *const *data;
+    bool streams;
 } gather_job;
 
 static void pick(const sd_batch *batch, void *context) {
-    (void)context;
-    sd_pick(batch);
+    if (((const gather_job *)context)->streams) sd_pick_streaming(batch);
+    else sd_pick(batch);
 }
 
 static int gather_tiles(void *context, int64_t begin, int64_t end) {
     const gather_job *job = context;
-    return sd_window_walk(job->window, job->data, begin, end, pick, NULL);
+    int status = sd_window_walk(job->window, job->data, begin, end, pick, context);
+    if (job->streams) stream_fence();
+    return status;
 }
 
 static int run_gather(const sd_plan *base, char *const *data) {
     const sd_window *window = (const sd_window *)base->state;
     if (window->empty) return sd_window_check(window, data);
-    return sd_parallel_for(window->tiles, window->grain, gather_tiles, &(gather_job){window, data});
+    const bool whole_lines =
+        (window->run.whole.size * window->item | (int64_t)(uintptr_t)data[0]) % SD_CACHE_LINE == 0;
+    gather_job job = {window, data, whole_lines && 2 * base->high[0] > STREAM_BYTES};
+    return sd_parallel_for(window->tiles, window->grain, gather_tiles, &job);
 }
 
 static int prepare_gather(sd_plan *base, const sd_request *request) {

@@ -22,6 +22,11 @@ SD_INLINE void read_run(char *run, char *values, int64_t bytes, int64_t step, in
     move(values, run, bytes, width);
 }
 
+SD_INLINE void stream_run(char *run, char *values, int64_t bytes, int64_t step, int variant) {
+    (void)step, (void)variant;
+    for (int64_t at = 0; at < bytes; at += VEC_BYTES) stream_bits(values + at, load_bits(run + at));
+}
+
 SD_INLINE void write_run(char *run, char *values, int64_t bytes, int64_t step, int width) {
     (void)step;
     move(run, values, bytes, width);
@@ -31,8 +36,7 @@ SD_INLINE void write_strided_run(char *run, char *values, int64_t bytes, int64_t
     sd_copy_block((sd_block){run, 0, item}, (sd_block){values, 0, step}, 1, bytes / item, item);
 }
 
-SD_INLINE void move_runs(const sd_batch *batch, bool packed,
-                         void visit(char *, char *, int64_t, int64_t, int)) {
+SD_INLINE void move_runs(const sd_batch *batch, bool packed, sd_run_visitor visit) {
     const int64_t bytes = batch->length * batch->item;
     if (bytes == 1) sd_each_run(batch, 1, packed, 1, visit);
     else if (bytes == 2) sd_each_run(batch, 2, packed, 2, visit);
@@ -48,6 +52,10 @@ SD_INLINE void move_runs(const sd_batch *batch, bool packed,
 }
 
 void sd_pick(const sd_batch *batch) { move_runs(batch, true, read_run); }
+
+void sd_pick_streaming(const sd_batch *batch) {
+    sd_each_run(batch, batch->length * batch->item, true, 0, stream_run);
+}
 
 void sd_put(const sd_batch *batch) {
     if (batch->length == 1 || batch->value_step == batch->item) move_runs(batch, false, write_run);

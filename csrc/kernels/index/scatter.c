@@ -4,18 +4,23 @@
  *
  * Each element gets its values in row-major order, on any number of threads. A lane is a sequence
  * of tiles that shares no element with another, so lanes run in parallel. If there are too few,
- * several threads walk each one, and every run of the table belongs to just one of them. */
+ * several threads walk each one, and every run of the table belongs to just one of them.
+ * Many sums or extremes in a small table go by partial.h instead. */
 #include "kernels/index/compress.h"
+#include "kernels/index/partial.h"
 #include "kernels/index/staged.h"
+#include "kernels/tuning.h"
 #include "runtime/threads.h"
 
 enum { SET, ADD };
 
 enum {
     TILE_SIZE = 32 << 10,
-    WIDENED_RUN = 256,  /* elements; shorter runs make more lanes, whose sums take less memory */
-    OWNED_RUN = 128,    /* bytes; from here on, finding the owner is little of a run's cost */
-    OWNED_SHIFT = 12,   /* shorter runs are owned by the page, so that threads share few lines */
+    FEW_LANES = 16,
+    WIDENED_RUN = 256, /* elements; shorter runs make more lanes, whose sums take less memory */
+    OWNED_RUN = 128,   /* bytes; from here on, finding the owner is little of a run's cost */
+    OWNED_SHIFT = 12,  /* runs are owned by the page, so that threads share few lines */
+    GRAINS_PER_OWNER = 4,
     OWNERS_OF_ITEMS = 4 /* each owner reads every index, which limits how many are of use */
 };
 
@@ -24,9 +29,11 @@ typedef struct {
     sd_batch_function write; /* NULL for the kinds in staged.h */
     sd_application application;
     bool checks_first;
+    sd_combination partial;
     int64_t lanes, depth; /* `depth` tiles make a lane */
     int64_t distinct;     /* runs in a lane, at most */
     int64_t most_owners;
+    int64_t span; /* of the table, in bytes */
 } scatter_plan;
 
 typedef struct {
@@ -45,9 +52,9 @@ static void write_own(const sd_batch *batch, void *context) {
     _Alignas(SD_CACHE_LINE) char is_own[BATCH_RUNS];
     sd_batch own = *batch;
     const int64_t start = own.table - job.data[0];
-    const int shift = own.length * own.item >= OWNED_RUN ? 7 : OWNED_SHIFT;
     for (int64_t i = 0; i < own.count; i++) {
-        uint32_t mixed = (uint32_t)((uint64_t)(start + own.table_at[i]) >> shift) * 0x9e3779b9;
+        uint32_t mixed =
+            (uint32_t)((uint64_t)(start + own.table_at[i]) >> OWNED_SHIFT) * 0x9e3779b9;
         is_own[i] = (mixed >> 16) * job.owners >> 16 == job.owner;
     }
     sd_compress(table_at, own.table_at, is_own, own.count, sizeof(int64_t));
@@ -79,7 +86,7 @@ static int scatter_lanes(void *context, int64_t begin, int64_t end) {
     int status = SD_OK;
     for (; begin < end && status == SD_OK; begin += plan->depth)
         status = sd_add_widened(window, job->data, begin, begin + plan->depth,
-                                plan->application.table_dtype, plan->distinct);
+                                plan->application.table_dtype, plan->distinct, plan->span);
     return status;
 }
 
@@ -87,6 +94,8 @@ static int run_scatter(const sd_plan *base, char *const *data) {
     const scatter_plan *plan = (const scatter_plan *)base->state;
     const sd_window *window = &plan->window;
     if (window->empty) return sd_window_check(window, data);
+    if (plan->partial.pieces > 1)
+        return sd_combine_in_pieces(window, data, plan->partial, base->low[0], base->high[0]);
     int status = plan->checks_first ? sd_window_check(window, data) : SD_OK;
     if (status != SD_OK) return status;
     int64_t owners = sd_min(plan->most_owners, sd_get_threads() / plan->lanes);
@@ -118,6 +127,17 @@ static bool aliases_itself(const sd_layout *table) {
     return sd_axes_self_overlap(&axes, 0, sd_item_size(table->dtype));
 }
 
+/* On long runs the elementwise loop is the faster, since it has vectors. */
+static void prefer_keeper(scatter_plan *plan) {
+    const sd_application *how = &plan->application;
+    const bool smaller = strcmp(how->loop->name, "minimum") == 0;
+    if ((!smaller && strcmp(how->loop->name, "maximum") != 0) ||
+        how->values_dtype != how->table_dtype || plan->window.run.piece >= SHORT_AXIS)
+        return;
+    plan->write = plan->partial.combine = sd_extreme_keeper(how->table_dtype, smaller);
+    plan->partial.identity = smaller ? __builtin_inf() : -__builtin_inf();
+}
+
 static int prepare_scatter(sd_plan *base, const sd_request *request) {
     scatter_plan *plan = (scatter_plan *)base->state;
     sd_window *window = &plan->window;
@@ -137,6 +157,9 @@ static int prepare_scatter(sd_plan *base, const sd_request *request) {
     if (tangled || sd_item_size(values->dtype) != window->item) limits.run_elements = 1;
     sd_window_cut(window, limits);
     if (window->empty) return SD_OK;
+    /* Negative zero is what adds nothing to a float, be that a zero of either sign. */
+    plan->partial = (sd_combination){plan->write, -0.0, table->dtype, 0};
+    if (plan->application.loop) prefer_keeper(plan);
 
     plan->checks_first =
         params[2] && window->tiles > 1; /* a tile is checked before it is written */
@@ -144,10 +167,14 @@ static int prepare_scatter(sd_plan *base, const sd_request *request) {
     plan->lanes = window->tiles / plan->depth;
     plan->distinct = sd_min(plan->depth * window->cols.piece * window->rows.piece,
                             sd_max(1, sd_layout_size(table) / window->run.whole.size));
+    plan->span = base->high[0] - base->low[0];
+    if (mode != SET && plan->write && !tangled && plan->lanes < FEW_LANES &&
+        plan->span == sd_layout_size(table) * window->item)
+        plan->partial.pieces = sd_partial_pieces(window, plan->span);
     const int64_t run_bytes = window->run.piece * window->item;
     if (plan->write && !tangled && (window->far || run_bytes >= OWNED_RUN))
-        plan->most_owners =
-            sd_min(OWNERS_OF_ITEMS + run_bytes / SD_CACHE_LINE, plan->depth / window->grain);
+        plan->most_owners = sd_min(OWNERS_OF_ITEMS + run_bytes / SD_CACHE_LINE,
+                                   plan->depth / window->grain / GRAINS_PER_OWNER);
     return SD_OK;
 }
 

@@ -2,6 +2,7 @@
  *
  *   count_nonzero  operands: an int64, and a mask of any dtype
  *   argwhere       operands: int64 (count, rank) with contiguous columns, and a mask of any dtype
+ *   flatnonzero    the same, with a vector for the row-major positions
  *   masked_select  operands: the contiguous result, a mask, and a source of the mask's shape
  *
  * Threads first count their chunks, to learn where each one's part of the list starts. If the mask
@@ -194,6 +195,7 @@ static int prepare_list(sd_plan *base, const sd_request *request) {
     select_plan *plan = (select_plan *)base->state;
     const sd_layout *list = &request->operand[0];
     cut_tiles(plan, request, true, sd_item_size(list->dtype));
+    if (list->ndim == 1) plan->ndim = 1;
     plan->listed = list->shape[0];
     plan->column_stride = list->strides[list->ndim - 1];
     base->run = sd_layout_size(list) && plan->tiles ? run_list : sd_run_nothing;
@@ -202,4 +204,5 @@ static int prepare_list(sd_plan *base, const sd_request *request) {
 
 const sd_kernel SD_ISA(sd_count_nonzero_kernel) = {prepare_count, sizeof(select_plan)};
 const sd_kernel SD_ISA(sd_argwhere_kernel) = {prepare_list, sizeof(select_plan)};
+const sd_kernel SD_ISA(sd_flatnonzero_kernel) = {prepare_list, sizeof(select_plan)};
 const sd_kernel SD_ISA(sd_masked_select_kernel) = {prepare_list, sizeof(select_plan)};

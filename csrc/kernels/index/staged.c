@@ -58,6 +58,7 @@ typedef struct {
     stage *stage;
     char *table;
     int dtype, bits;
+    bool direct; /* there is a slot for each element of the table, so none collide */
     int64_t length, used;
     int64_t *slots;   /* 0, or one more than a run's number */
     int64_t *offsets; /* by number */
@@ -86,9 +87,10 @@ static void add_widened(const sd_batch *batch, void *context) {
     wide->length = batch->length;
     for (int64_t i = 0; i < batch->count; i++) {
         const int64_t offset = batch->table - wide->table + batch->table_at[i];
-        uint64_t slot = hash(offset, wide->bits);
+        const uint64_t last = (UINT64_C(1) << wide->bits) - 1;
+        uint64_t slot = wide->direct ? (uint64_t)(offset >> 1) & last : hash(offset, wide->bits);
         while (wide->slots[slot] && wide->offsets[wide->slots[slot] - 1] != offset)
-            slot = (slot + 1) & ((UINT64_C(1) << wide->bits) - 1);
+            slot = (slot + 1) & last;
         if (!wide->slots[slot]) {
             wide->offsets[wide->used] = offset;
             wide->slots[slot] = ++wide->used;
@@ -103,11 +105,12 @@ static void add_widened(const sd_batch *batch, void *context) {
 }
 
 int sd_add_widened(const sd_window *window, char *const *data, int64_t begin, int64_t end,
-                   int dtype, int64_t distinct) {
+                   int dtype, int64_t distinct, int64_t span) {
     wide_sums wide = {.stage = sd_scratch(sizeof(stage)),
                       .table = data[window->table],
                       .dtype = dtype,
                       .bits = 65 - __builtin_clzll((uint64_t)distinct)};
+    wide.direct = 63 - __builtin_clzll((uint64_t)span) <= wide.bits;
     const size_t slot_bytes = sizeof(int64_t) << wide.bits;
     const size_t bytes =
         slot_bytes +

@@ -10,9 +10,9 @@
 enum { STAGED_ELEMENTS = 2048 }; /* the most that a tile may hold */
 
 /* Adds tiles [begin, end) to a table of 16-bit floats, with one rounding for each element. They
- * reach at most `distinct` runs. */
+ * reach at most `distinct` runs, and the table spans `span` bytes. */
 int sd_add_widened(const sd_window *window, char *const *data, int64_t begin, int64_t end,
-                   int dtype, int64_t distinct);
+                   int dtype, int64_t distinct, int64_t span);
 
 typedef struct {
     const sd_loop *loop;

@@ -92,7 +92,8 @@ void sd_window_lay_out(int64_t offsets[BATCH_ROOM], const sd_window *window, int
     memset(offsets + rows * cols, 0, VEC_BYTES);
 }
 
-/* to = from + index * stride, in whole vectors. False means that an index is out of range. */
+/* to = from + index * stride, in whole vectors. False means that an index is out of range,
+ * which is all that is found out if `to` is NULL. */
 SD_INLINE bool advance(int64_t *to, const int64_t *from, const char *indices, int64_t count,
                        const sd_indexed_axis *axis, bool shifts) {
     const int64_t last = axis->size - 1, stride = axis->stride;
@@ -105,6 +106,10 @@ SD_INLINE bool advance(int64_t *to, const int64_t *from, const char *indices, in
                                     : load_first(indices + 8 * i, 8 * (count - i), 8, (vbits){0}));
         index += (index < 0) & wrap;
         signs |= index | (last - index);
+        if (!to) {
+            __builtin_prefetch(indices + 8 * i + AHEAD_BYTES);
+            continue;
+        }
         vbits moved = shifts ? (vbits)index << shift : (vbits)(index * stride);
         store_bits(to + i, load_bits(from + i) + moved);
     }
@@ -121,8 +126,9 @@ static bool locate(int64_t *table_at, const int64_t *walked, const sd_window *wi
                             window->cols.whole.stride[i]};
         const char *wide = sd_contiguous((char *)widened, SD_int64, indices, dtype, rows, cols);
         bool shifts = axis->stride > 0 && !(axis->stride & (axis->stride - 1));
-        if (!(shifts ? advance(table_at, walked, wide, rows * cols, axis, true)
-                     : advance(table_at, walked, wide, rows * cols, axis, false)))
+        if (!(!table_at ? advance(NULL, NULL, wide, rows * cols, axis, false)
+              : shifts  ? advance(table_at, walked, wide, rows * cols, axis, true)
+                        : advance(table_at, walked, wide, rows * cols, axis, false)))
             return false;
     }
     return true;
@@ -137,12 +143,12 @@ int sd_window_walk(const sd_window *window, char *const *data, int64_t begin, in
                       .value_step = window->run.whole.stride[window->values],
                       .item = window->item,
                       .far = window->far};
-    sd_window_lay_out(walked, window, window->table);
+    if (visit) sd_window_lay_out(walked, window, window->table);
     if (visit && window->values != 0) sd_window_lay_out(values_at, window, window->values);
 
     sd_cursor cursor;
     sd_cursor_seek(&cursor, &window->grid, begin);
-    for (int64_t tile = begin; tile < end; tile++, sd_cursor_next(&cursor, &window->grid)) {
+    for (int64_t tile = begin; tile < end; tile++) {
         const int64_t rows = sd_piece_at(&window->rows, &cursor);
         const int64_t cols = sd_piece_at(&window->cols, &cursor);
         bool known = rows * cols <= batch.count;
@@ -150,12 +156,14 @@ int sd_window_walk(const sd_window *window, char *const *data, int64_t begin, in
             known &= located[i] == cursor.offset[i];
             located[i] = cursor.offset[i];
         }
-        if (!known && !locate(table_at, walked, window, data, &cursor, rows, cols))
+        if (!known && !locate(visit ? table_at : NULL, walked, window, data, &cursor, rows, cols))
             return SD_BAD_VALUE;
         batch.count = rows * cols;
         batch.length = sd_piece_at(&window->run, &cursor);
         batch.table = data[window->table] + cursor.offset[window->table];
         batch.values = data[window->values] + cursor.offset[window->values];
+        sd_cursor_next(&cursor, &window->grid);
+        batch.upcoming = data[FIRST_INDEX] + cursor.offset[FIRST_INDEX];
         if (visit) visit(&batch, context);
     }
     return SD_OK;

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from _operator import index as as_index
 
+from strida._core.cache import new_cache, remember
 from strida._core.conversion import UnconvertibleError
 from strida._core.dtype import bool_
 from strida._core.spec import META
 from strida._core.tensor import Tensor
-from strida._ops.masks import fill_in_place, selected, true_indices
+from strida._native import literal_key
+from strida._ops.masks import fill_in_place, selected, true_indices, true_positions
 from strida._ops.reshape import reshape, try_reshape
 from strida._ops.selection import (
     as_index_tensor,
@@ -26,9 +28,14 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._ops.selection import Site
+    from strida._types import TensorLike
+
+    Selection = tuple[Tensor, Sequence[Tensor], Site]
 
 _ALL = slice(None)
 _VALID = "only integers, slices, `...`, None, and integer or boolean tensors are valid indices"
+
+_patterns: dict[tuple[Any, ...], Pattern] = new_cache()
 
 
 def _as_item(item: Any) -> Any:
@@ -78,97 +85,73 @@ def _check_mask(x: Tensor, mask: Tensor, first: int) -> None:
             )
 
 
-class Advanced:
-    """A normalized index, applied to `x` as far as a view goes.
+class Pattern:
+    """All that a normalized index means for a tensor of some shape, whatever its tensors hold.
 
-    `parts` has each tensor of the index, with the first axis that it takes in `view` and in `x`.
-    Their broadcast axes go to position `place` of the result: where they stood if they and the
-    integers are all neighbours, and otherwise first.
+    `basic` selects a view (None for the whole), of which the tensors index `axes`; `labels` are
+    their numbers in `x`. The tensors' broadcast axes go to position `place` of the result: where
+    they stood if they and the integers are all neighbours, and otherwise first.
     """
 
-    __slots__ = ("parts", "place", "view")
+    __slots__ = ("axes", "basic", "has_masks", "is_one_mask", "labels", "place")
 
     def __init__(self, x: Tensor, items: Sequence[Any]):
-        named = ellipses = 0
-        for item in items:
-            if item is ...:
-                ellipses += 1
-            elif isinstance(item, Tensor) and item._spec.dtype is bool_:
-                named += item._spec.ndim
-            elif item is not None:
-                named += 1
-        unnamed = unnamed_axes("index", x._spec.shape, named, ellipses)
+        tensors = [item for item in items if isinstance(item, Tensor)]
+        masks = [tensor for tensor in tensors if tensor._spec.dtype is bool_]
+        named = sum(item is not None and item is not ... for item in items)
+        named += sum(mask._spec.ndim - 1 for mask in masks)
+        unnamed = unnamed_axes("index", x.shape, named, sum(item is ... for item in items))
+        self.has_masks, self.is_one_mask = bool(masks), len(masks) == len(tensors) == 1
+        self.axes: tuple[int, ...] = ()
+        self.labels: tuple[int, ...] = ()
 
-        self.parts: list[tuple[Tensor, int, int]] = []
         basic: list[Any] = []
         axis = own = 0  # the next axis of `x`, and of the view
-        place, has_gap, is_whole = -1, False, True
+        place, has_gap = -1, False
         for item in items:
             if type(item) is int or isinstance(item, Tensor):
                 place = own if place < 0 else 0 if has_gap else place
             else:
                 has_gap = place >= 0
             if isinstance(item, Tensor):
-                count = item._spec.ndim if item._spec.dtype is bool_ else 1
-                if item._spec.dtype is bool_ and item._spec.shape != x.shape[axis : axis + count]:
+                taken = item.ndim if item.dtype is bool_ else 1
+                if item.dtype is bool_ and item.shape != x.shape[axis : axis + taken]:
                     _check_mask(x, item, axis)
-                self.parts.append((item if count else reshape(item, 1), own, axis))
-                basic += [_ALL] * count or [None]  # a 0-d mask selects from a new axis
-                axis, own, is_whole = axis + count, own + (count or 1), is_whole and count > 0
-                continue
-            basic.append(item)
-            if item is ...:
-                axis, own = axis + unnamed, own + unnamed
-                continue
-            axis, own = axis + (item is not None), own + (type(item) is not int)
-            is_whole = is_whole and type(item) is slice and item == _ALL
+                    self.is_one_mask = False
+                basic += [_ALL] * taken or [None]  # a 0-d mask selects from a new axis
+                kept = taken or 1
+                self.axes += tuple(range(own, own + kept))
+                self.labels += tuple(range(axis, axis + kept))
+            else:
+                basic.append(item)
+                taken = unnamed if item is ... else item is not None
+                kept = unnamed if item is ... else type(item) is not int
+            axis, own = axis + taken, own + kept
         self.place = place
-        self.view = x if is_whole else basic_view(x, tuple(basic))
+        self.basic = None if all(item is ... or item == _ALL for item in basic) else tuple(basic)
 
-    def sole_mask(self) -> Tensor | None:
-        """The mask, if it is the only tensor and has the very shape of its axes."""
-        tensor, first, _ = self.parts[0]
-        spec = tensor._spec
-        if spec.dtype is not bool_ or len(self.parts) > 1:
-            return None
-        return tensor if spec.shape == self.view._spec.shape[first : first + spec.ndim] else None
-
-    def selection(self, name: str) -> tuple[Tensor, list[Tensor], Site]:
+    def selection(self, name: str, view: Tensor, tensors: Sequence[Tensor]) -> Selection:
         """The table, the integer indices and the site, for `gathered` or `scattered`."""
-        view, parts, mask = self.view, self.parts, self.sole_mask()
-        if (
-            mask is not None and mask._spec.ndim > 1
-        ):  # one list of positions is cheaper than several
-            _, first, label = parts[0]
-            shape = (*view.shape[:first], mask.size, *view.shape[first + mask.ndim :])
-            if (joined := try_reshape(view, shape)) is not None:
-                view, parts = joined, [(reshape(mask, -1), first, label)]
-        indices, axes, labels = [], [], []
-        for tensor, axis, label in parts:
-            for index in true_indices(name, tensor) if tensor._spec.dtype is bool_ else (tensor,):
-                indices.append(on_device_of(view, index))
-                axes.append(axis)
-                labels.append(label)
-                axis, label = axis + 1, label + 1
-        return view, indices, (name, tuple(axes), self.place, tuple(labels))
+        axes, labels = self.axes, self.labels
+        if self.is_one_mask:  # one list of positions is cheaper than one for each axis
+            joined: Tensor | None = view
+            if len(axes) > 1:
+                shape = view._spec.shape
+                joined = try_reshape(
+                    view, (*shape[: axes[0]], tensors[0].size, *shape[axes[-1] + 1 :])
+                )
+            if joined is not None:
+                positions = on_device_of(view, true_positions(name, tensors[0]))
+                return joined, (positions,), (name, axes[:1], self.place, labels[:1])
+        if self.has_masks:
+            tensors = [index for tensor in tensors for index in _as_integers(name, tensor)]
+        if view._spec.flags & META:
+            tensors = [on_device_of(view, tensor) for tensor in tensors]
+        return view, tensors, (name, axes, self.place, labels)
 
-    def get(self) -> Tensor:
-        """A copy of the selected elements."""
-        mask = self.sole_mask()
-        if mask is not None and mask._spec.ndim == self.view._spec.ndim:
-            return selected("index", self.view, mask)
-        return gathered(*self.selection("index"))
-
-    def set(self, value: Any) -> None:
-        """Writes `value`, broadcast and cast, to the selected elements."""
-        values, mask = as_values("setitem", value, self.view), self.sole_mask()
-        if mask is None or not self._fill(mask, values):
-            table, indices, site = self.selection("setitem")
-            scattered(table, values, indices, site, unique=mask is not None, in_place=True)
-
-    def _fill(self, mask: Tensor, values: Tensor) -> bool:
+    def fill(self, view: Tensor, mask: Tensor, values: Tensor) -> bool:
         """Writes values that are the same for each true element, without counting those."""
-        view, first, rank = self.view, self.parts[0][1], mask._spec.ndim
+        first, rank = self.axes[0], len(self.axes)
         after = view._spec.shape[first + rank :]
         if values._spec.ndim:
             window = [*view.shape[:first], *after]
@@ -179,6 +162,54 @@ class Advanced:
             fitted("setitem", values._spec, tuple(window))
             values = reshape(values, (*shape[:first], *[1] * rank, *shape[first:]))
         if after:
-            mask = reshape(mask, (*mask._spec.shape, *[1] * len(after)))
+            mask = reshape(mask, mask._spec.shape + (1,) * len(after))
         fill_in_place("setitem", view, mask, values)
         return True
+
+
+def _as_integers(name: str, tensor: Tensor) -> Sequence[Tensor]:
+    if tensor._spec.dtype is not bool_:
+        return (tensor,)
+    return true_indices(name, tensor) if tensor._spec.ndim else (true_positions(name, tensor),)
+
+
+def parsed(x: Tensor, items: Sequence[Any]) -> tuple[Pattern, Tensor, list[Tensor]]:
+    """The pattern of a normalized index, the view of `x` that it selects, and its tensors."""
+    literals, tensors = [], []
+    key: list[Any] = [x._spec, None]
+    for item in items:
+        if isinstance(item, Tensor):
+            tensors.append(item)
+            key.append(item._spec)
+            item = ()
+        literals.append(item)
+    key[1] = literal_key(literals)
+    pattern = _patterns.get(tuple(key))
+    if pattern is None:
+        pattern = Pattern(x, items)
+        if key[1] is not None:
+            remember(_patterns, tuple(key), pattern)
+    return pattern, x if pattern.basic is None else basic_view(x, pattern.basic), tensors
+
+
+def get_advanced(x: Tensor, items: Sequence[Any]) -> Tensor:
+    """A copy of the elements that a normalized index selects."""
+    pattern, view, tensors = parsed(x, items)
+    if pattern.is_one_mask and tensors[0]._spec.ndim == view._spec.ndim:
+        return selected("index", view, tensors[0])
+    return gathered(*pattern.selection("index", view, tensors))
+
+
+def set_advanced(x: Tensor, items: Sequence[Any], value: TensorLike) -> None:
+    """Writes `value`, broadcast and cast, to the elements that a normalized index selects."""
+    pattern, view, tensors = parsed(x, items)
+    values = as_values("setitem", value, x)
+    if pattern.is_one_mask:
+        if values._spec.ndim > 1 and len(items) == 1 and tensors[0].ndim == x.ndim:
+            raise TypeError(
+                f"setitem: a mask over all axes takes 0-d or 1-d values, not shape {values.shape}"
+            )
+        if pattern.fill(view, tensors[0], values):
+            return
+    table, indices, site = pattern.selection("setitem", view, tensors)
+    scattered(table, values, indices, site, unique=pattern.is_one_mask, in_place=True)

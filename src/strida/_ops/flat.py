@@ -13,7 +13,7 @@ from strida._ops.advanced import normalized
 from strida._ops.arithmetic import remainder
 from strida._ops.indexing import getitem, setitem
 from strida._ops.join import stack
-from strida._ops.masks import true_indices
+from strida._ops.masks import true_positions
 from strida._ops.ranges import arange
 from strida._ops.reshape import flatten, reshape, try_reshape
 from strida._ops.selection import as_index_tensor, as_values, extreme_outside
@@ -181,7 +181,7 @@ class FlatIterator:
         if not values.size:
             return
         if isinstance(item, Tensor):
-            item = true_indices("flat", item)[0] if item.dtype is bool_ else reshape(item, -1)
+            item = true_positions("flat", item) if item.dtype is bool_ else reshape(item, -1)
         count = len(range(len(self))[item] if isinstance(item, slice) else item)
         if count > values.size:
             values = values[remainder(arange(count, device=values.device), values.size)]

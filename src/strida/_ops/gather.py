@@ -127,9 +127,9 @@ def take(
         x, axis = x if x._spec.ndim == 1 else reshape(x, -1), 0 if axis is None else axis
     axes = (normalize_axis("take", axis, x._spec.ndim),)
     index = indices if isinstance(indices, Tensor) else as_index_tensor("take", indices)
-    if index._spec.dtype is bool_:
-        index = convert("take", index, int64)
-    index = as_indices("take", index, x)
+    index = as_indices(
+        "take", convert("take", index, int64) if index._spec.dtype is bool_ else index, x
+    )
     if mode != "raise":
         if mode not in ("wrap", "clip"):
             raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")

@@ -10,7 +10,7 @@ from strida._core.promotion import is_castable
 from strida._core.spec import META, WEAK_SPECS
 from strida._core.tensor import Tensor
 from strida._ops import arithmetic
-from strida._ops.advanced import Advanced, normalized
+from strida._ops.advanced import get_advanced, normalized, parsed, set_advanced
 from strida._ops.copying import copied
 from strida._ops.elementwise import primitive_of
 from strida._ops.masks import fill_in_place, selected
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from strida._ops.elementwise import Elementwise
+    from strida._core.dtype import DType
+    from strida._ops.advanced import Selection
     from strida._types import BinaryFunction, TensorLike
 
 _GET_ROWS, _SET_ROWS = ("index", (0,), 0, (0,)), ("setitem", (0,), 0, (0,))
@@ -56,16 +57,7 @@ def getitem(self: Tensor, index: Any, /) -> Tensor:
     elif (view := view_at(self, index)) is not None:
         return view if view._spec.ndim or not _is_element(index) else copied(view)
     items, is_advanced = normalized(index)
-    return Advanced(self, items).get() if is_advanced else getitem(self, items)
-
-
-def _set_advanced(x: Tensor, items: tuple[Any, ...], value: TensorLike) -> None:
-    values = as_values("setitem", value, x)
-    if values._spec.ndim > 1 and len(items) == 1 and _marks_elements(x, items[0]):
-        raise TypeError(
-            f"setitem: a mask over all axes takes 0-d or 1-d values, not shape {values.shape}"
-        )
-    Advanced(x, items).set(values)
+    return (get_advanced if is_advanced else getitem)(self, items)
 
 
 def setitem(self: Tensor, index: Any, value: TensorLike, /) -> None:
@@ -92,7 +84,7 @@ def setitem(self: Tensor, index: Any, value: TensorLike, /) -> None:
         assign(view, source)
         return
     items, is_advanced = normalized(index)
-    (_set_advanced if is_advanced else setitem)(self, items, value)
+    (set_advanced if is_advanced else setitem)(self, items, value)
 
 
 def iterate(self: Tensor, /) -> Iterator[Tensor]:
@@ -102,30 +94,39 @@ def iterate(self: Tensor, /) -> Iterator[Tensor]:
     return (getitem(self, position) for position in range(self._spec.shape[0]))
 
 
+def _can_add_as(dtype: DType, target: DType) -> bool:
+    """Whether it is the same, but for rounding, to cast the values as to cast each sum."""
+    if dtype is target or (dtype.kind in "iu" and target.kind in "iu"):
+        return True
+    return is_castable(dtype, target, "same_kind")
+
+
 def apply_at(function: BinaryFunction, x: Tensor, index: Any, values: TensorLike, /) -> None:
     """NumPy's `ufunc.at`: `x[index] = function(x[index], values)`, one element at a time.
 
     So an element that is selected several times takes part each time. Results are cast to the dtype
     of `x` whatever theirs is.
     """
-    primitive = primitive_of(function)
-    name = f"{primitive.name}.at"
+    name = f"{function.__name__}.at"
     if not isinstance(x, Tensor):
         raise TypeError(f"{name}: can only write to a tensor, not to a {type(x).__name__}")
     operand = on_device_of(x, as_tensor(name, values))
-    items, is_advanced = normalized(index)
-    if not is_advanced:
-        view = basic_view(x, items)
-        check_writable(name, view._spec)
-        fitted(name, operand._spec, view.shape)
-        assign(view, function(view, operand))
+    if type(index) is Tensor and _picks_rows(x, index):
+        selection: Selection = x, (index,), (name, (0,), 0, (0,))
+    else:
+        items, is_advanced = normalized(index)
+        if not is_advanced:
+            view = basic_view(x, items)
+            check_writable(name, view._spec)
+            fitted(name, operand._spec, view.shape)
+            assign(view, function(view, operand))
+            return
+        pattern, view, tensors = parsed(x, items)
+        selection = pattern.selection(name, view, tensors)
+    table, indices, site = selection
+    if function is arithmetic.add and _can_add_as(operand._spec.dtype, x._spec.dtype):
+        scattered(table, as_values(name, operand, x), indices, site, "add", in_place=True)
         return
-    mode: str | Elementwise = primitive
-    if function is arithmetic.add:
-        both_integers = x.dtype.kind in "iu" and operand.dtype.kind in "iu"
-        if both_integers or is_castable(operand.dtype, x.dtype, "same_kind"):
-            mode, operand = "add", as_values(name, operand, x)
-    elif function is arithmetic.pow:
+    if function is arithmetic.pow:
         function(x.dtype(1), operand)  # which refuses negative integer exponents
-    table, indices, site = Advanced(x, items).selection(name)
-    scattered(table, operand, indices, site, mode, in_place=True)
+    scattered(table, operand, indices, site, primitive_of(function), in_place=True)

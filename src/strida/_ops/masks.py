@@ -14,12 +14,13 @@ from strida._ops.reduce import sum
 from strida._ops.reshape import reshape
 from strida._ops.selection import apart_from, as_values, on_device_of
 from strida._ops.slicing import basic_view
-from strida._ops.values import readable
+from strida._ops.values import readable, tolist
 from strida._ops.views import expanded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
+    from typing import Any
 
     from strida._core.spec import Spec
     from strida._core.tensor import Tensor
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = ["argwhere", "count_nonzero", "flatnonzero", "masked_fill", "masked_select", "nonzero"]
 
 _COUNT, _ARGWHERE = Kernel("count_nonzero"), Kernel("argwhere")
+_POSITIONS = Kernel("flatnonzero")
 _SELECT, _FILL = Kernel("masked_select"), Kernel("masked_fill")
 _ALL = slice(None)
 
@@ -40,6 +42,11 @@ def _plan_count(name: str, specs: Sequence[Spec], out: None) -> Plan:
 def _plan_argwhere(name: str, specs: Sequence[Spec], out: None, count: int) -> Plan:
     result = make_spec(name, int64, (count, specs[0].ndim), (8, 8 * (count or 1)))
     return Plan(result, Launch(name, _ARGWHERE, (result, *specs)))
+
+
+def _plan_positions(name: str, specs: Sequence[Spec], out: None, count: int) -> Plan:
+    result = make_spec(name, int64, (count,))
+    return Plan(result, Launch(name, _POSITIONS, (result, *specs)))
 
 
 def _plan_select(name: str, specs: Sequence[Spec], out: None, count: int) -> Plan:
@@ -64,9 +71,14 @@ def _plan_fill(name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
     return Plan(result, [(plan.steps[0][0], ((0, 0), (2, 0), (3, 0), (1, 0)))])
 
 
+def _spell_uncounted(kernel: Callable[..., Any], operands: Sequence[Tensor], count: int) -> Any:
+    return kernel(*operands)
+
+
 _count = Primitive("count_nonzero", _plan_count)
-_argwhere = Primitive("argwhere", _plan_argwhere, spell=lambda kernel, xs, count: kernel(*xs))
-_select = Primitive("masked_select", _plan_select, spell=lambda kernel, xs, count: kernel(*xs))
+_argwhere = Primitive("argwhere", _plan_argwhere, spell=_spell_uncounted)
+_positions = Primitive("flatnonzero", _plan_positions, spell=_spell_uncounted)
+_select = Primitive("masked_select", _plan_select, spell=_spell_uncounted)
 _fill = Primitive("masked_fill", _plan_fill)
 
 
@@ -84,19 +96,26 @@ def count_nonzero(
     return reshape(_count.unary(x), (1,) * x.ndim) if keepdims else _count.unary(x)
 
 
-def _listed(name: str, x: Tensor) -> Tensor:
-    mask = _truth(name, readable(name, x))
-    return _argwhere.unary(mask, (int(_count.unary(mask)),))
+def _listed(name: str, primitive: Primitive, x: Tensor) -> Tensor:
+    mask = x if x._spec.dtype is bool_ and not x._spec.flags else _truth(name, readable(name, x))
+    return primitive.unary(mask, (tolist(_count.unary(mask)),))
 
 
 def argwhere(x: TensorLike, /) -> Tensor:
     """The index of each nonzero element as a row, in row-major order."""
-    return _listed("argwhere", as_tensor("argwhere", x))
+    return _listed("argwhere", _argwhere, as_tensor("argwhere", x))
+
+
+def true_positions(name: str, x: Tensor) -> Tensor:
+    """`flatnonzero`, with errors in the name of another operation."""
+    return _listed(name, _positions, x)
 
 
 def true_indices(name: str, x: Tensor) -> tuple[Tensor, ...]:
     """`nonzero`, with errors in the name of another operation."""
-    rows = _listed(name, x)
+    if x._spec.ndim == 1:
+        return (_listed(name, _positions, x),)
+    rows = _listed(name, _argwhere, x)
     return tuple([basic_view(rows, (_ALL, axis)) for axis in range(x._spec.ndim)])
 
 
@@ -110,8 +129,7 @@ def nonzero(x: TensorLike, /) -> tuple[Tensor, ...]:
 
 def flatnonzero(x: TensorLike, /) -> Tensor:
     """The positions of the nonzero elements in flattened `x`."""
-    name = "flatnonzero"
-    return true_indices(name, reshape(_truth(name, as_tensor(name, x)), -1))[0]
+    return true_positions("flatnonzero", as_tensor("flatnonzero", x))
 
 
 def _as_mask(name: str, mask: Tensor) -> Tensor:
@@ -123,7 +141,7 @@ def _as_mask(name: str, mask: Tensor) -> Tensor:
 def selected(name: str, x: Tensor, mask: Tensor) -> Tensor:
     """`masked_select` for a boolean mask of the same shape."""
     mask = readable(name, mask)
-    count = int(_count.unary(mask))
+    count = tolist(_count.unary(mask))
     return _select.binary(x, on_device_of(x, mask), (count,))
 
 

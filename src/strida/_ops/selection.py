@@ -208,7 +208,9 @@ def gathered(x: Tensor, indices: Sequence[Tensor], site: Site) -> Tensor:
     """The window, as a new tensor."""
     if len(indices) > _MOST_INDICES:
         indices = _stacked(site, x, indices)
-    return _gather((x, *indices), (site,))
+    operands = (x, *indices)
+    result = run_cached(_gather.plans, operands, (site,), None)
+    return _gather(operands, (site,)) if result is None else result
 
 
 def apart_from(x: Tensor, operands: Sequence[Tensor]) -> list[Tensor]:
