@@ -333,6 +333,13 @@ def test_many_updates_of_a_small_table(dtype, count, rng):
         assert_matches(x[::-1], expected, ulp=4, signed_zeros=name == "add")
 
 
+def test_applied_extremes_order_zeros_as_the_functions_do():
+    old, new = sd.asarray([0.0, -0.0]), sd.asarray([-0.0, 0.0])
+    for function in (sd.maximum, sd.minimum):
+        apply_at(function, x := old.copy(), [0, 1], new)
+        assert x.tobytes() == function(old, new).tobytes()
+
+
 def test_sums_in_pieces_have_the_same_bits_on_any_number_of_threads(rng):
     index, values = rng.integers(0, 50, 300_000), sample(rng, 300_000, "f4")
     results = set()
@@ -368,6 +375,7 @@ def test_applying_casts_each_result_as_numpy_does():
         ([0, 2], "index 2 is out of bounds for axis 0 with size 2"),
         ((0, None, ..., [-5]), "index -5 is out of bounds for axis 2 with size 4"),
         ((slice(0), [3]), "index 3 is out of bounds for axis 1"),
+        (([], sd.asarray(-4)), "index -4 is out of bounds for axis 1"),
         (([], 3), "index 3 is out of bounds for axis 1"),
         (np.array([2**64 - 1], "u8"), "index 18446744073709551615 is"),
         ([-(2**63)], "index -9223372036854775808 is"),
@@ -415,6 +423,8 @@ def test_bad_values_and_read_only_targets_raise():
         ([True, False], [1, 2], ValueError),
         ((0, 0), [1], ValueError),
         ([0], 256, OverflowError),
+        (0, 256, OverflowError),
+        (0, [1, 2], ValueError),
         (x == 0, -1, OverflowError),
     ]:
         with pytest.raises(error, match="setitem: "):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import strida as sd
+from strida._ops.indexing import apply_at
 from support.arrays import assert_matches
 
 X = sd.arange(6.0).reshape(2, 3)
@@ -68,6 +69,24 @@ def test_a_bad_index_leaves_out_untouched():
     with pytest.raises(IndexError):
         sd.take(sd.ones(4999), sd.arange(5000), out=out)
     assert not out.any()
+
+
+def test_flat_positions_reach_into_a_view_that_cannot_be_flattened():
+    x = sd.zeros((30, 20))
+    sd.put_along_axis(x.T, [1, -2], [7, 8], None)
+    assert (x[1, 0], x[28, 19]) == (7, 8)
+    assert sd.take(x.T, [[598], [1]]).tolist() == [[8], [7]]
+    with pytest.raises(IndexError, match=r"^take: index -601"):
+        sd.take(x.T, [-601])
+
+
+def test_writes_to_a_view_that_overlaps_itself():
+    memory = np.zeros(5)
+    windows = sd.asarray(np.lib.stride_tricks.as_strided(memory, (3, 3), (8, 8)))
+    windows[[1]] = [1, 2, 3]
+    apply_at(sd.add, windows, [0, 2], 10)
+    windows[windows == 2 + 20] = 5
+    assert memory.tolist() == [10, 11, 5, 13, 10]
 
 
 def test_offsets_beyond_32_bits():

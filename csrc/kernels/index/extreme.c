@@ -4,18 +4,18 @@
 
 enum { SMALLER = 1 << 8 }; /* joins a dtype in a variant */
 
+SD_INLINE double load_float(const char *from, int dtype) {
+    return dtype == SD_float32 ? *(const sd_float32 *)from : *(const sd_float64 *)from;
+}
+
+/* NaN wins, and -0.0 is less than 0.0. */
 SD_INLINE bool keeps_old(const char *old, const char *value, int dtype, bool smaller) {
     const char *a = smaller ? value : old, *b = smaller ? old : value;
-    switch (dtype) {
-    case SD_int32: return *(const sd_int32 *)a > *(const sd_int32 *)b;
-    case SD_int64: return *(const sd_int64 *)a > *(const sd_int64 *)b;
-    case SD_float32:
-        return *(const sd_float32 *)a > *(const sd_float32 *)b ||
-               __builtin_isnan(*(const sd_float32 *)old);
-    default:
-        return *(const sd_float64 *)a > *(const sd_float64 *)b ||
-               __builtin_isnan(*(const sd_float64 *)old);
-    }
+    if (dtype == SD_int32) return *(const sd_int32 *)a >= *(const sd_int32 *)b;
+    if (dtype == SD_int64) return *(const sd_int64 *)a >= *(const sd_int64 *)b;
+    const double first = load_float(a, dtype), second = load_float(b, dtype);
+    return first > second || (first == second && __builtin_signbit(second)) ||
+           __builtin_isnan(smaller ? second : first);
 }
 
 SD_INLINE void keep_extremes(char *run, char *values, int64_t bytes, int64_t step, int variant) {

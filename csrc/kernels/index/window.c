@@ -50,7 +50,7 @@ const sd_int64 *sd_window_read(sd_window *window, const sd_request *request, int
     for (int k = 0; k < window->indexed_count; k++) {
         sd_indexed_axis *axis = &window->indexed[k];
         const sd_layout *index = &request->operand[axis->operand = FIRST_INDEX + (stacked ? 0 : k)];
-        axis->dtype = index->dtype;
+        axis->dtype = index->dtype, axis->scalar = index->ndim == 0;
         axis->start = stacked ? k * index->strides[0] : 0;
         align(grid, axis->operand, index, stacked, trailing);
         index_rank = (int)sd_max(index_rank, index->ndim - stacked);
@@ -179,8 +179,21 @@ static int check_tiles(void *context, int64_t begin, int64_t end) {
     return sd_window_walk(job->window, job->data, begin, end, NULL, NULL);
 }
 
+static int check_scalars(const sd_window *window, char *const *data) {
+    for (int k = 0; k < window->indexed_count; k++) {
+        const sd_indexed_axis *axis = &window->indexed[k];
+        int64_t index;
+        if (!axis->scalar) continue;
+        sd_convert_block((sd_block){(char *)&index, 0, 0}, SD_int64,
+                         (sd_block){data[axis->operand], 0, 0}, axis->dtype, 1, 1);
+        if (index >= axis->size || index < (axis->dtype == SD_uint64 ? 0 : -axis->size))
+            return SD_BAD_VALUE;
+    }
+    return SD_OK;
+}
+
 int sd_window_check(const sd_window *window, char *const *data) {
-    if (!window->tiles) return SD_OK;
+    if (!window->tiles) return check_scalars(window, data);
     int64_t grain = GRAIN_BYTES / (8 * window->cols.piece * window->rows.piece + SD_CACHE_LINE);
     return sd_parallel_for(window->tiles, grain, check_tiles, &(check_job){window, data});
 }

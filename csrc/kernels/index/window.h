@@ -29,6 +29,7 @@ enum {
 /* One indexed axis of the table. */
 typedef struct {
     int operand, dtype;
+    bool scalar;   /* then it is checked even if the other indices are empty, as an integer is */
     int64_t start; /* within the operand, in bytes */
     int64_t size, stride;
 } sd_indexed_axis;

@@ -27,10 +27,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    from strida._ops.selection import Site
+    from strida._ops.selection import Selection
     from strida._types import TensorLike
-
-    Selection = tuple[Tensor, Sequence[Tensor], Site]
 
 _ALL = slice(None)
 _VALID = "only integers, slices, `...`, None, and integer or boolean tensors are valid indices"

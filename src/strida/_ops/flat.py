@@ -25,40 +25,47 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._core.spec import Spec
+    from strida._ops.selection import Selection
     from strida._types import Shape, ShapeLike, TensorLike
 
 _UNRAVEL = Kernel("unravel_index")
 
 
-def _plan_unravel(
-    name: str, specs: Sequence[Spec], out: None, shape: Shape, as_index: bool
-) -> Plan:
-    """With `as_index`, positions follow the rules of an index: they may count from the end."""
-    size = make_spec(name, bool_, shape).size
+def _plan_unravel(name: str, specs: Sequence[Spec], out: None, shape: Shape, caller: str) -> Plan:
+    """For any other caller, positions are an index, and so may count from the end."""
+    size, wraps = make_spec(name, bool_, shape).size, caller != name
     result = make_spec(name, int64, (len(shape), specs[0].size))
 
     def explain(operands: Sequence[Tensor]) -> Exception:
-        bad = extreme_outside(operands[0], -size if as_index else 0, size)
-        error, caller = (IndexError, "flat") if as_index else (ValueError, name)
+        bad = extreme_outside(operands[0], -size if wraps else 0, size)
+        error = IndexError if wraps else ValueError
         return error(f"{caller}: index {bad} is out of bounds for size {size}")
 
-    return Plan(result, Launch(name, _UNRAVEL, (result, *specs), as_index, *shape), (), explain)
+    return Plan(result, Launch(name, _UNRAVEL, (result, *specs), wraps, *shape), (), explain)
 
 
 def _spell_unravel(
-    kernel: Callable[..., Any], operands: Sequence[Tensor], shape: Shape, as_index: bool
+    kernel: Callable[..., Any], operands: Sequence[Tensor], shape: Shape, caller: str
 ) -> Tensor:
-    if as_index or not shape:
-        return _unravel(operands, (shape, as_index))
-    return stack(kernel(*operands, shape))
+    if caller == "unravel_index" and shape:
+        return stack(kernel(*operands, shape))
+    return _unravel(operands, (shape, caller))
 
 
-_unravel = Primitive("unravel_index", _plan_unravel, spell=_spell_unravel)
+_unravel: Primitive = Primitive("unravel_index", _plan_unravel, spell=_spell_unravel)
 
 
-def _unraveled(positions: Tensor, shape: Shape, as_index: bool) -> tuple[Tensor, ...]:
-    rows = _unravel.unary(reshape(positions, -1), (shape, as_index))
+def _unraveled(name: str, positions: Tensor, shape: Shape) -> tuple[Tensor, ...]:
+    rows = _unravel.unary(reshape(positions, -1), (shape, name))
     return tuple(reshape(rows, (len(shape), *positions.shape)))
+
+
+def flat_selection(name: str, x: Tensor, positions: Tensor) -> Selection:
+    """The elements at these row-major positions, for `gathered` or `scattered`. It copies none."""
+    if (vector := try_reshape(x, -1)) is not None:
+        return vector, (positions,), (name, (0,), 0, (0,))
+    axes = tuple(range(x.ndim))
+    return x, _unraveled(name, positions, x.shape), (name, axes, 0, axes)
 
 
 def unravel_index(indices: TensorLike, shape: ShapeLike, order: str = "C") -> tuple[Tensor, ...]:
@@ -75,7 +82,7 @@ def unravel_index(indices: TensorLike, shape: ShapeLike, order: str = "C") -> tu
     if positions.ndim and not sizes:
         raise ValueError(f"{name}: shape () takes one index, not a tensor of {positions.shape}")
     step = 1 if order == "C" else -1
-    return _unraveled(positions, sizes[::step], False)[::step]
+    return _unraveled(name, positions, sizes[::step])[::step]
 
 
 def _coordinates(position: int, shape: Shape) -> tuple[int, ...]:
@@ -162,7 +169,7 @@ class FlatIterator:
             item = arange(len(steps), device=base.device) * stride + steps.start
         elif item.dtype is bool_:
             return base, reshape(item, base.shape)
-        return base, _unraveled(item, base.shape, True)
+        return base, _unraveled("flat", item, base.shape)
 
     def __getitem__(self, index: Any) -> Tensor:
         item = self._item(index)

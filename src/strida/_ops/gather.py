@@ -9,7 +9,7 @@ from strida._core.shapes import normalize_axis
 from strida._core.tensor import Tensor
 from strida._ops.arithmetic import remainder
 from strida._ops.choice import clip
-from strida._ops.flat import unravel_index
+from strida._ops.flat import flat_selection, unravel_index
 from strida._ops.repeat import repeat
 from strida._ops.reshape import reshape
 from strida._ops.selection import as_index_tensor, as_indices, as_values, gathered, scattered
@@ -17,6 +17,7 @@ from strida._ops.views import shrink
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from strida._ops.selection import Selection
     from strida._types import Shape, TensorLike
 
 __all__ = [
@@ -109,6 +110,22 @@ def index_select(x: TensorLike, /, axis: int, indices: TensorLike) -> Tensor:
     return gathered(x, (index,), ("index_select", axes, axes[0], axes))
 
 
+def _within(indices: Tensor, size: int, mode: str) -> Tensor:
+    if mode not in ("wrap", "clip"):
+        raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    if not size:
+        return indices
+    wide = indices if indices.dtype is uint64 else convert("take", indices, int64)
+    return remainder(wide, size) if mode == "wrap" else clip(wide, 0, size - 1)
+
+
+def _take_flat(name: str, x: Tensor, indices: Tensor) -> Tensor:
+    spec = x._spec
+    if not spec.is_c and 8 * spec.ndim * indices._spec.size > spec.nbytes:
+        x = reshape(x, -1)  # a copy is smaller than the indices for each axis would be
+    return gathered(*flat_selection(name, x, indices))
+
+
 def take(
     x: TensorLike,
     /,
@@ -123,28 +140,32 @@ def take(
     nearer end, so a negative one means 0.
     """
     x = as_tensor("take", x)
-    if axis is None or not x._spec.ndim:
-        x, axis = x if x._spec.ndim == 1 else reshape(x, -1), 0 if axis is None else axis
-    axes = (normalize_axis("take", axis, x._spec.ndim),)
     index = indices if isinstance(indices, Tensor) else as_index_tensor("take", indices)
-    index = as_indices(
-        "take", convert("take", index, int64) if index._spec.dtype is bool_ else index, x
-    )
-    if mode != "raise":
-        if mode not in ("wrap", "clip"):
-            raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-        if size := x.shape[axes[0]]:
-            index = index if index.dtype is uint64 else convert("take", index, int64)
-            index = remainder(index, size) if mode == "wrap" else clip(index, 0, size - 1)
-    result = gathered(x, (index,), ("take", axes, axes[0], axes))
+    if index._spec.dtype is bool_:
+        index = convert("take", index, int64)
+    index = as_indices("take", index, x)
+    if axis is not None:
+        axis = normalize_axis("take", axis, x._spec.ndim or 1)
+    if axis is None or not x._spec.ndim:
+        result = _take_flat("take", x, index if mode == "raise" else _within(index, x.size, mode))
+    else:
+        index = index if mode == "raise" else _within(index, x.shape[axis], mode)
+        result = gathered(x, (index,), ("take", (axis,), axis, (axis,)))
     return result if out is None else deliver("take", result, out)
 
 
-def _along(name: str, x: Tensor, indices: TensorLike, axis: int) -> tuple[Tensor, tuple[int]]:
+def _as_vector(name: str, x: Tensor, indices: TensorLike) -> Tensor:
+    index = as_indices(name, indices, x, IndexError)
+    if index.ndim != 1:
+        raise ValueError(f"{name}: with axis=None, indices must be 1-d, not of shape {index.shape}")
+    return index
+
+
+def _along(name: str, x: Tensor, indices: TensorLike, axis: int) -> Selection:
     axes = (normalize_axis(name, axis, x._spec.ndim),)
     index = as_indices(name, indices, x, IndexError)
     _check_rank(name, x, index)
-    return index, axes
+    return x, (index,), (name, axes, None, axes)
 
 
 def take_along_axis(x: TensorLike, /, indices: TensorLike, axis: int | None = -1) -> Tensor:
@@ -152,11 +173,11 @@ def take_along_axis(x: TensorLike, /, indices: TensorLike, axis: int | None = -1
 
     On the other axes, `x` and `indices` broadcast. With `axis=None`, `x` is flattened first.
     """
-    x = as_tensor("take_along_axis", x)
+    name = "take_along_axis"
+    x = as_tensor(name, x)
     if axis is None:
-        x, axis = reshape(x, -1), 0
-    index, axes = _along("take_along_axis", x, indices, axis)
-    return gathered(x, (index,), ("take_along_axis", axes, None, axes))
+        return _take_flat(name, x, _as_vector(name, x, indices))
+    return gathered(*_along(name, x, indices, axis))
 
 
 def put_along_axis(x: Tensor, /, indices: TensorLike, values: TensorLike, axis: int | None) -> None:
@@ -165,6 +186,7 @@ def put_along_axis(x: Tensor, /, indices: TensorLike, values: TensorLike, axis: 
     if not isinstance(x, Tensor):
         raise TypeError(f"{name}: can only write to a tensor, not to a {type(x).__name__}")
     if axis is None:
-        x, axis = reshape(x, -1, copy=False), 0
-    index, axes = _along(name, x, indices, axis)
-    scattered(x, as_values(name, values, x), (index,), (name, axes, None, axes), in_place=True)
+        table, index, site = flat_selection(name, x, _as_vector(name, x, indices))
+    else:
+        table, index, site = _along(name, x, indices, axis)
+    scattered(table, as_values(name, values, x), index, site, in_place=True)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._core.dtype import DType
-    from strida._ops.advanced import Selection
+    from strida._ops.selection import Selection
     from strida._types import BinaryFunction, TensorLike
 
 _GET_ROWS, _SET_ROWS = ("index", (0,), 0, (0,)), ("setitem", (0,), 0, (0,))
@@ -81,7 +81,10 @@ def setitem(self: Tensor, index: Any, value: TensorLike, /) -> None:
                 raise ValueError(
                     f"setitem: cannot set one element to a sequence of shape {source.shape}"
                 )
-        assign(view, source)
+        try:
+            assign(view, source)
+        except (OverflowError, TypeError, ValueError) as error:
+            raise type(error)(str(error).replace("copyto:", "setitem:", 1)) from None
         return
     items, is_advanced = normalized(index)
     (set_advanced if is_advanced else setitem)(self, items, value)

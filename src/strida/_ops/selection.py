@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from strida._types import Shape
 
     Site = tuple[str, tuple[int, ...], int | None, tuple[int, ...]]
+    Selection = tuple[Tensor, Sequence[Tensor], Site]  # a table, its indices and their site
     Mode = str | Elementwise  # "set", "add", or a binary function of the old and the new value
 
 _GATHER, _SCATTER = Kernel("gather"), Kernel("scatter")
@@ -111,7 +112,8 @@ def _window(site: Site, table: Spec, indices: Sequence[Spec]) -> tuple[Shape, li
 
 def extreme_outside(indices: Tensor, low: int, high: int) -> int | None:
     """For an error message, one of the indices that are not in [low, high)."""
-    for index in (int(indices.max()), int(indices.min())):
+    wide = indices if indices.dtype.kind == "u" else convert("", indices, int64)
+    for index in (int(wide.max()), int(wide.min())) if wide.size else ():
         if not low <= index < high:
             return index
     return None
