@@ -104,6 +104,8 @@ def binary_draws(rng, count, dtype):
     yield any_bits(rng, count, dtype), any_bits(rng, count, dtype)
     for first in unary_draws(rng, count, dtype):
         yield first, first * sizes_between(rng, count, -2, 2)
+    yield 1 + sizes_between(rng, count, -9, -1), 1 + sizes_between(rng, count, -9, -1)
+    yield np.finfo(dtype).max * rng.uniform(-1, 1, (2, count))
     yield sizes_between(rng, count, -60, 0), rng.uniform(-50, 5, count)
     yield sizes_between(rng, count, -8, 1), rng.uniform(-4, 1, count)
 

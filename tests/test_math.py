@@ -70,7 +70,8 @@ def test_within_2_ulp_with_the_same_bits_where_there_is_fma(name, dtype, rng):
 def test_float64_against_mpmath(name, isa, rng):
     for operands in accuracy.draws(name, rng, 12, "float64"):
         # mpmath has neither signed zeros nor a largest number.
-        sizes = np.abs([accuracy.reference(name, *operands), *operands])
+        with np.errstate(invalid="ignore"):
+            sizes = np.abs([accuracy.reference(name, *operands), *operands])
         in_range = ((sizes > 0) & (sizes < np.finfo(float).max)).all(0)
         assert_near_mpmath(name, *(x[in_range] for x in operands))
 

@@ -180,12 +180,12 @@ def fits(kind):
     yield odd_series("SIN", mp.sin, pick(3, 6), angle)
     yield even_series("COS", mp.cos, pick(4, 7), angle)
     yield odd_series("ASIN", mp.asin, pick(5, 12), mp.mpf(0.5))
-    yield odd_series("ATAN", mp.atan, pick(9, 21), mp.mpf(1))
+    yield odd_series("ATAN", mp.atan, pick(5, 12), mp.mpf(0.5))
     yield odd_series("SINH", mp.sinh, pick(3, 5), half_ln2)
     yield even_series("COSH", mp.cosh, pick(3, 5), half_ln2)
     yield Fit(
-        "TANH", "tanh x = x - x^3 / P(x^2)", pick(4, 9), 0, 1,
-        lambda z: z / (1 - mp.tanh(mp.sqrt(z)) / mp.sqrt(z)), lambda z: z / 9,
+        "TANH", "tanh x = x - x^3 / P(-x^2)", pick(4, 9), -1, 0,
+        lambda z: z / (mp.tanh(mp.sqrt(-z)) / mp.sqrt(-z) - 1), lambda z: z / 9,
     )  # fmt: skip
     yield Fit(
         "ERF", "erf x = x + x P(x^2)", pick(7, 12), 0, 1,

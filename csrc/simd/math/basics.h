@@ -33,6 +33,10 @@ enum { FRACTION_BITS = 52, EXPONENT_BIAS = 1023 };
 /* 2^n from n + ROUNDER + EXPONENT_BIAS. */
 SD_INLINE vec power_of_two(vec biased) { return (vec)((vunsigned)biased << FRACTION_BITS); }
 
+/* These two keep a NaN. */
+SD_INLINE vec at_most(vec x, elem limit) { return vlesser_of(splat(limit), x); }
+SD_INLINE vec at_least(vec x, elem limit) { return vgreater_of(splat(limit), x); }
+
 #if defined(ISA_AVX512)
 #include "simd/math/basics_avx512.h"
 #else
@@ -41,10 +45,6 @@ SD_INLINE vec power_of_two(vec biased) { return (vec)((vunsigned)biased << FRACT
 
 SD_INLINE vec sign_of(vec x) { return (vec)((vmask)x & (vmask)splat(-0.0)); }
 SD_INLINE vec flip_sign(vec x, vec by) { return (vec)((vmask)x ^ (vmask)sign_of(by)); }
-
-/* These two keep a NaN. */
-SD_INLINE vec at_most(vec x, elem limit) { return vlesser_of(splat(limit), x); }
-SD_INLINE vec at_least(vec x, elem limit) { return vgreater_of(splat(limit), x); }
 
 /* Long polynomials start as two chains, of odd and of even terms, which halves their latency. The
  * leading quarter of the terms decides the rounding error, and is always summed by Horner's rule.

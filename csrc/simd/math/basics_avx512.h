@@ -16,6 +16,8 @@ SD_INLINE vtest is_unequal(vec a, vec b) { return ON_FLOATS(cmp, _mask)(a, b, _C
 SD_INLINE vtest is_irregular(vec x) { return ON_FLOATS(fpclass, _mask)(x, 0xff); }
 SD_INLINE bool any_lane(vtest test) { return test; }
 SD_INLINE vec pick(vtest test, vec yes, vec no) { return ON_FLOATS(mask_mov, )(no, test, yes); }
+SD_INLINE vec size_at_most(vec x, elem limit) { return ON_FLOATS(range, )(x, splat(limit), 10); }
+SD_INLINE vec within(vec x, elem limit) { return ON_FLOATS(range, )(x, splat(limit), 2); }
 SD_INLINE vec scale(vec x, vec n) { return ON_FLOATS(scalef, )(x, n); }
 
 #define SCALING_IS_SLOW false

@@ -33,6 +33,10 @@ SD_INLINE vec pick(vtest test, vec yes, vec no) {
 #endif
 }
 
+/* For a NaN, these two give a NaN or the limit. */
+SD_INLINE vec size_at_most(vec x, elem limit) { return at_most(vabs(x), limit); }
+SD_INLINE vec within(vec x, elem limit) { return at_most(at_least(x, -limit), limit); }
+
 /* The entry of a table of 16 that the low four bits of `index` name. */
 SD_INLINE vec look_up(const elem *table, vunsigned index) {
 #if defined(ISA_AVX2) && PART_BITS == 32

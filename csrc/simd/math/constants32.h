@@ -52,10 +52,9 @@ static const float COS_TERMS[] = {
 static const float ASIN_TERMS[] = {
     0x1.5555c8p-3f, 0x1.330204p-4f, 0x1.747bb8p-5f, 0x1.8c3e58p-6f, 0x1.595c46p-5f};
 
-/* atan x = x + x^3 P(x^2), with P on [0, 1]. Error: 2^-27.9 */
+/* atan x = x + x^3 P(x^2), with P on [0, 0.25]. Error: 2^-27.5 */
 static const float ATAN_TERMS[] = {
-    -0x1.55553ep-2f, 0x1.9991e4p-3f, -0x1.242082p-3f, 0x1.c08beap-4f, -0x1.580736p-4f,
-    0x1.da20bcp-5f, -0x1.fd6598p-6f, 0x1.6403e6p-7f, -0x1.d312d6p-10f};
+    -0x1.555512p-2f, 0x1.997bp-3f, -0x1.224928p-3f, 0x1.9ff3dep-4f, -0x1.a3b7bp-5f};
 
 /* sinh x = x + x^3 P(x^2), with P on [0, 0.12]. Error: 2^-34.3 */
 static const float SINH_TERMS[] = {
@@ -65,9 +64,9 @@ static const float SINH_TERMS[] = {
 static const float COSH_TERMS[] = {
     0x1p-1f, 0x1.5554e6p-5f, 0x1.6d4f3cp-10f};
 
-/* tanh x = x - x^3 / P(x^2), with P on [0, 1]. Error: 2^-28.4 */
+/* tanh x = x - x^3 / P(-x^2), with P on [-1, 0]. Error: 2^-28.4 */
 static const float TANH_TERMS[] = {
-    0x1.800006p1f, 0x1.3332bap0f, -0x1.750634p-8f, 0x1.daf31cp-13f};
+    0x1.800006p1f, -0x1.3332bap0f, -0x1.750632p-8f, -0x1.daf2b4p-13f};
 
 /* erf x = x + x P(x^2), with P on [0, 1]. Error: 2^-29.3 */
 static const float ERF_TERMS[] = {

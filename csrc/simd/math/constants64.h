@@ -65,14 +65,11 @@ static const double ASIN_TERMS[] = {
     0x1.6e89f43abf75bp-6, 0x1.1c6be1ed9c086p-6, 0x1.c6fdbb95e983cp-7, 0x1.8ec32ed99bad3p-7,
     0x1.abcd2c1becbd3p-8, 0x1.3ff690b1e9d24p-6, -0x1.09d6d7d94225ap-6, 0x1.056ef0c9341c7p-5};
 
-/* atan x = x + x^3 P(x^2), with P on [0, 1]. Error: 2^-58.3 */
+/* atan x = x + x^3 P(x^2), with P on [0, 0.25]. Error: 2^-57.8 */
 static const double ATAN_TERMS[] = {
-    -0x1.555555555554dp-2, 0x1.9999999998c66p-3, -0x1.24924924576fap-3, 0x1.c71c71b65269dp-4,
-    -0x1.745d15d2e86afp-4, 0x1.3b139bed8d8cep-4, -0x1.11103364e780fp-4, 0x1.e1d4930539ffcp-5,
-    -0x1.aeda88e8c97ccp-5, 0x1.84b51400c0106p-5, -0x1.5f264770cd8bdp-5, 0x1.390910c4344f2p-5,
-    -0x1.0c9c5d2a0cea4p-5, 0x1.ac8f28b6eb756p-6, -0x1.3112ca5fe6e6ap-6, 0x1.7305e1a98c68dp-7,
-    -0x1.7006d1791ffadp-8, 0x1.1a36a9a4bc74bp-9, -0x1.371b8ee132ac8p-11, 0x1.b416ce98ea202p-14,
-    -0x1.22b31acf229f5p-17};
+    -0x1.5555555555516p-2, 0x1.999999999113fp-3, -0x1.249249215dc9dp-3, 0x1.c71c7090de02ep-4,
+    -0x1.745cf4ca022a7p-4, 0x1.3b113daca37dep-4, -0x1.10f31e3fdafd6p-4, 0x1.dfe96bc12b60dp-5,
+    -0x1.a3982f29339c4p-5, 0x1.56f52ae65da77p-5, -0x1.c17de259d153bp-6, 0x1.4b8162e533f83p-7};
 
 /* sinh x = x + x^3 P(x^2), with P on [0, 0.12]. Error: 2^-61.7 */
 static const double SINH_TERMS[] = {
@@ -84,11 +81,11 @@ static const double COSH_TERMS[] = {
     0x1.000000000000bp-1, 0x1.5555555550242p-5, 0x1.6c16c18549833p-10, 0x1.a0199769ee416p-16,
     0x1.28af9e7abbd2bp-22};
 
-/* tanh x = x - x^3 / P(x^2), with P on [0, 1]. Error: 2^-60.1 */
+/* tanh x = x - x^3 / P(-x^2), with P on [-1, 0]. Error: 2^-60.1 */
 static const double TANH_TERMS[] = {
-    0x1.8000000000002p1, 0x1.3333333333296p0, -0x1.767dce42c596bp-8, 0x1.0a4e154df42b5p-12,
-    -0x1.997c9eb4c8ddep-17, 0x1.41721cb51f596p-21, -0x1.fb45907c0042fp-26, 0x1.891eb9c3ff173p-30,
-    -0x1.f17cf4b44debcp-35};
+    0x1.8000000000002p1, -0x1.3333333333296p0, -0x1.767dce42c596bp-8, -0x1.0a4e154df3f5p-12,
+    -0x1.997c9eb547c36p-17, -0x1.41721ce8d4ec6p-21, -0x1.fb459e1fcb235p-26, -0x1.891f7c72c957cp-30,
+    -0x1.f184d9a418469p-35};
 
 /* erf x = x + x P(x^2), with P on [0, 1]. Error: 2^-56.0 */
 static const double ERF_TERMS[] = {

@@ -25,18 +25,19 @@ SD_INLINE vec vsinh(vec x) { return flip_sign(mean_of_exponentials(vabs(x), -1),
 /* Worst error: 0.87 ULP in float32, 0.96 in float64. */
 SD_INLINE vec vcosh(vec x) { return mean_of_exponentials(vabs(x), 1); }
 
-/* One division serves x - x^3 / P(x^2) below 1, and 1 - 2 / (e^2x + 1) above.
+/* One division serves x - x^3 / P(-x^2) up to 1, and 1 - 2 / (e^2x + 1) above.
  * Worst error: 1.35 ULP in float32, 1.22 in float64. */
 SD_INLINE vec vtanh(vec x) {
     const elem offset = ROUNDER + EXPONENT_BIAS;
-    vec size = at_most(vabs(x), 20), square = size * size;
+    vec size = size_at_most(x, 20), base = within(x, 1);
+    vec minus_square = vfma(-x, x, splat(0)); /* +0 for a zero, whose sign then survives */
     vec biased = vfma(size, splat(2 * LOG2_E_1), splat(offset));
     vec r = vfma(size, splat(2 * LOG2_E_1), offset - biased);
     vec growth = vfma(polynomial(r, EXP2_TERMS), r, splat(1));
-    vtest small = is_less(size, splat(1));
-    vec below =
-        pick(small, polynomial(square, TANH_TERMS), vfma(growth, power_of_two(biased), splat(1)));
-    return flip_sign(at_most(size, 1) - pick(small, square * size, splat(2)) / below, x);
+    vtest small = is_not_less(minus_square, splat(-1)); /* and NaN, which the limits may lose */
+    vec below = pick(small, polynomial(minus_square, TANH_TERMS),
+                     vfma(growth, power_of_two(biased), splat(1)));
+    return vfma(base, pick(small, minus_square, splat(-2)) / below, base);
 }
 
 /* log(size + sqrt(size^2 + offset)), for finite sizes. */

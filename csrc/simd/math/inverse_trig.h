@@ -32,30 +32,36 @@ SD_INLINE vec vacos(vec x) {
     return add_quarter_turns(quarters, factor, short_arc(vabs(x), central));
 }
 
-/* atan(slope) for a slope in [0, 1]. That of 1 is set, so that 4 * atan(1) is pi. */
-SD_INLINE vpair arc_of_slope(vec slope) {
-    vec square = slope * slope, rest = slope * square * polynomial(square, ATAN_TERMS);
-    return (vpair){
-        slope, pick(is_equal(slope, splat(1)), splat((HALF_PI_1 / 2 - 1) + HALF_PI_2 / 2), rest)};
+/* quarters * pi/2 + sign * atan(low / high), for 0 <= low <= high with a finite sum. Slopes above
+ * 1/2 are measured from the diagonal. */
+SD_INLINE vec add_arc_of_slope(vec quarters, vec sign, vec low, vec high) {
+    vtest turned = is_less(high, low + low);
+    vec slope = pick(turned, low - high, low) / pick(turned, low + high, high),
+        square = slope * slope;
+    vpair arc = {slope, slope * square * polynomial(square, ATAN_TERMS)};
+    return add_quarter_turns(pick(turned, vfma(sign, splat(0.5), quarters), quarters), sign, arc);
 }
 
 /* Worst error: 1.26 ULP in float32, 1.66 in float64. */
 SD_INLINE vec vatan(vec x) {
     vec size = vabs(x);
     vtest steep = is_less(splat(1), size);
-    vec quarters = pick(steep, splat(1), splat(0)), factor = pick(steep, splat(-1), splat(1));
-    vpair arc = arc_of_slope(at_most(size, 1) / at_least(size, 1));
-    return flip_sign(add_quarter_turns(quarters, factor, arc), x);
+    vec quarters = pick(steep, splat(1), splat(0)), sign = pick(steep, splat(-1), splat(1));
+    return flip_sign(add_arc_of_slope(quarters, sign, at_most(size, 1), at_least(size, 1)), x);
 }
 
 /* Worst error: 1.58 ULP in float32, 1.59 in float64. */
 SD_INLINE vec vatan2(vec y, vec x) {
     vec rise = vabs(y), run = vabs(x);
+    vec low = vlesser_of(rise, run), high = vgreater_of(run, rise); /* a NaN reaches one of them */
+    if (SD_UNLIKELY(any_lane(is_irregular(low + high)))) {
+        vtest large = is_less(splat(1), low),
+              endless = is_equal(low, splat(INFINITE)) & is_equal(low, high);
+        low = pick(endless, splat(1), pick(large, low / 4, low));
+        high = pick(endless | is_equal(high, splat(0)), splat(1), pick(large, high / 4, high));
+    }
     vtest steep = is_less(run, rise);
-    vec slope = pick(steep, run, rise) / pick(steep, rise, run);
-    vec diagonal = pick(is_equal(run, splat(0)), splat(0), splat(1)); /* for 0/0 and inf/inf too */
-    slope = pick(is_equal(rise, run), diagonal, slope);
     vec quarters = pick(steep, splat(1), 1 - flip_sign(splat(1), x));
-    vec factor = flip_sign(pick(steep, splat(-1), splat(1)), x);
-    return flip_sign(add_quarter_turns(quarters, factor, arc_of_slope(slope)), y);
+    vec sign = flip_sign(pick(steep, splat(-1), splat(1)), x);
+    return flip_sign(add_arc_of_slope(quarters, sign, low, high), y);
 }

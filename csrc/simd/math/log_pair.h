@@ -60,6 +60,7 @@ SD_INLINE vec vlogaddexp(vec a, vec b) {
     ratio = ordered_sum(ratio.high, ratio.low);
     vpair excess =
         log1p_of_pair((vpair){scale(ratio.high, reduced.n), scale(ratio.low, reduced.n)});
-    vec found = pick(counts, (larger + excess.high) + excess.low, larger + 0);
+    vpair sum = exact_sum(larger, excess.high);
+    vec found = pick(counts, sum.high + (sum.low + excess.low), larger + 0);
     return pick(is_unequal(a, a), a, found);
 }
