@@ -1,4 +1,4 @@
-/* Math functions of complex numbers. abs and exp are vector code. The others go element by element
+/* Math functions of complex numbers. abs, exp and sign are vector code. The others go one by one
  * through the C library in float64, whose branch cuts and special values are the standard's.
  * Built once for each of: complex64 complex128 */
 #include <complex.h>
@@ -40,42 +40,57 @@ SD_INLINE void each2(const sd_run *run, wide op(wide, wide)) {
     while (sd_next_step(&s));
 }
 
+SD_INLINE vmask real_lanes(void) { return splat_parts(1, 0) > 0; }
+
 /* A real result from a vector of real parts and one of imaginary parts. */
 #define of_parts_SIGNATURE 2 * LANES, 1, {SD_PASTE(SD_, PART), DTYPE}
 SD_INLINE void of_parts(const sd_run *run, vec op(vec, vec)) {
     char last[VEC_BYTES];
     sd_stepper s = sd_first_step(run, last, 2 * LANES, (int[4]){ITEM / 2, ITEM});
     do {
-        elem real[2 * LANES], imaginary[2 * LANES];
-        const elem *parts = (const elem *)s.a;
-#pragma GCC unroll 1 /* as a loop it becomes two shuffles; unrolled, a load for each part */
-        for (int i = 0; i < 2 * LANES; i++) real[i] = parts[2 * i], imaginary[i] = parts[2 * i + 1];
-        store(s.to, op(load(real), load(imaginary)));
+        /* The numbers of the two vectors alternate until the end, which takes fewer shuffles. */
+        const vec a = load(s.a), b = load(s.a + VEC_BYTES);
+        const vec mixed =
+            op(vselect(real_lanes(), a, swap_parts(b)), vselect(real_lanes(), swap_parts(a), b));
+        vec ordered = mixed;
+        EACH_LANE (mixed) ordered[i] = mixed[2 * (i % LANES) + i / LANES];
+        store(s.to, ordered);
     } while (sd_next_step(&s));
 }
 
 SD_INLINE vec abs_op(vec real, vec imaginary) { return vhypot(real, imaginary); }
 
-/* Where exp of the real part alone is not a normal number, or the angle is not finite. */
-SD_INLINE vec exp_limits(void) { return splat_parts(EXP_NORMAL, INFINITE); }
-
-SD_NOINLINE vec with_extreme_exponentials(vec z, vec found) {
-    const vmask ordinary = vabs(z) < exp_limits();
+/* `found`, with `op` of z for each number that has a part marked `extreme`. */
+SD_NOINLINE vec with_extremes(vec z, vec found, vmask extreme, wide op(wide)) {
     for (int i = 0; i < LANES; i++)
-        if (!ordinary[2 * i] || !ordinary[2 * i + 1])
-            narrow((char *)&found + i * ITEM, cexp(widen((char *)&z + i * ITEM)));
+        if (extreme[2 * i] || extreme[2 * i + 1])
+            narrow((char *)&found + i * ITEM, op(widen((char *)&z + i * ITEM)));
     return found;
 }
 
 SD_INLINE vec exp_op(vec z) {
-    const vunsigned in_real_part = (vunsigned)(splat_parts(1, 0) > 0) & 1;
     vangle angle = reduce_angle(vabs(imaginary_twice(z)), false);
-    vec turn = sine_in_quadrant(angle.r.high, angle.n + in_real_part);
-    vec found =
-        vexp(real_twice(z)) * flip_sign(turn, (vec)((vmask)z & (vmask)splat_parts(0, -0.0)));
-    return SD_UNLIKELY(any_lane(is_not_less(vabs(z), exp_limits())))
-               ? with_extreme_exponentials(z, found)
-               : found;
+    vec turn = sine_in_quadrant(angle.r.high, angle.n + ((vunsigned)real_lanes() & 1));
+    vec found = vexp(real_twice(z)) * flip_sign(turn, (vec)((vmask)z & ~real_lanes()));
+    vmask extreme = ~(vabs(z) < splat_parts(EXP_NORMAL, INFINITE));
+    return SD_UNLIKELY(vany(extreme)) ? with_extremes(z, found, extreme, cexp) : found;
+}
+
+/* An infinite part beside a finite one gives a direction along its axis, as in NumPy. */
+static wide sign_of_extreme(wide z) {
+    const double x = creal(z), y = cimag(z);
+    if (isinf(x) && !isinf(y)) return from_parts(copysign(1, x), 0);
+    if (isinf(y)) return isinf(x) ? from_parts(NAN, NAN) : from_parts(0, copysign(1, y));
+    if (x == 0 && y == 0) return 0;
+    z = times(z, cabs(z) < 1 ? 0x1p60 : 0.5);
+    const double size = cabs(z);
+    return from_parts(creal(z) / size, cimag(z) / size);
+}
+
+SD_INLINE vec sign_op(vec z) {
+    vec size = vhypot(z, swap_parts(z)), found = z / size;
+    vmask extreme = ~((size >= SMALLEST_NORMAL) & (size < INFINITE));
+    return SD_UNLIKELY(vany(extreme)) ? with_extremes(z, found, extreme, sign_of_extreme) : found;
 }
 
 SD_INLINE wide exp2_op(wide z) {
@@ -94,17 +109,6 @@ SD_INLINE wide log1p_op(wide z) {
     const double x = creal(z), y = cimag(z);
     if (!(fabs(x) < 0.5 && fabs(y) < 0.5)) return clog(z + 1);
     return from_parts(log1p(2 * x + (x * x + y * y)) / 2, atan2(y, 1 + x));
-}
-
-/* An infinite part beside a finite one gives a direction along its axis, as in NumPy. */
-SD_INLINE wide sign_op(wide z) {
-    const double x = creal(z), y = cimag(z);
-    if (isinf(x) && !isinf(y)) return from_parts(copysign(1, x), 0);
-    if (isinf(y)) return isinf(x) ? from_parts(NAN, NAN) : from_parts(0, copysign(1, y));
-    if (x == 0 && y == 0) return 0;
-    z = times(z, fabs(x) + fabs(y) < 0x1p-500 ? 0x1p600 : fabs(x) + fabs(y) > 0x1p500 ? 0.5 : 1);
-    const double size = cabs(z);
-    return from_parts(creal(z) / size, cimag(z) / size);
 }
 
 /* Small whole exponents multiply, so that the square of 1j is exactly -1. */
@@ -143,7 +147,7 @@ SD_INLINE wide atanh_op(wide z) { return catanh(z); }
 #define LOOPS(X) \
     X(of_parts, abs, 2) \
     X(map1, exp, 5) \
-    X(each1, sign, 30) \
+    X(map1, sign, 6) \
     X(each1, sqrt, 50) \
     X(each1, exp2, 100) \
     X(each1, expm1, 100) \

@@ -53,28 +53,28 @@ SD_INLINE void power(const sd_run *run, vec op(vec, vec)) {
 #define LOOPS(X) \
     X(map1, exp, 2) \
     X(map1, exp2, 2) \
-    X(map1, expm1, 3) \
+    X(map1, expm1, 4) \
     X(map1, log, 3) \
     X(map1, log2, 3) \
     X(map1, log10, 3) \
-    X(map1, log1p, 4) \
+    X(map1, log1p, 5) \
     X(map1, sin, 3) \
     X(map1, cos, 3) \
-    X(map1, tan, 5) \
-    X(map1, asin, 5) \
-    X(map1, acos, 5) \
+    X(map1, tan, 7) \
+    X(map1, asin, 4) \
+    X(map1, acos, 4) \
     X(map1, atan, 4) \
     X(map1, sinh, 4) \
     X(map1, cosh, 4) \
-    X(map1, tanh, 3) \
-    X(map1, asinh, 10) \
-    X(map1, acosh, 10) \
+    X(map1, tanh, 4) \
+    X(map1, asinh, 9) \
+    X(map1, acosh, 9) \
     X(map1, atanh, 7) \
     X(map1, cbrt, 5) \
-    X(map1, erf, 4) \
+    X(map1, erf, 5) \
     X(power, pow, 4) \
-    X(map2, atan2, 4) \
-    X(map2, hypot, 3) \
+    X(map2, atan2, 3) \
+    X(map2, hypot, 2) \
     X(map2, logaddexp, 8)
 
 #define TABLE sd_math_loops
