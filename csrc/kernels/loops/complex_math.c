@@ -40,7 +40,18 @@ SD_INLINE void each2(const sd_run *run, wide op(wide, wide)) {
     while (sd_next_step(&s));
 }
 
-SD_INLINE vmask real_lanes(void) { return splat_parts(1, 0) > 0; }
+/* The real (0) or the imaginary (1) parts of the numbers in two vectors. */
+SD_INLINE vec every_other(vec a, vec b, int part) {
+    vmask source = {0};
+    EACH_LANE (source) source[i] = 2 * (int)i + part;
+#ifdef __clang__
+    vec found = a;
+    EACH_LANE (found) found[i] = (i < LANES ? a : b)[source[i] % (2 * LANES)];
+    return found;
+#else
+    return __builtin_shuffle(a, b, source);
+#endif
+}
 
 /* A real result from a vector of real parts and one of imaginary parts. */
 #define of_parts_SIGNATURE 2 * LANES, 1, {SD_PASTE(SD_, PART), DTYPE}
@@ -48,13 +59,8 @@ SD_INLINE void of_parts(const sd_run *run, vec op(vec, vec)) {
     char last[VEC_BYTES];
     sd_stepper s = sd_first_step(run, last, 2 * LANES, (int[4]){ITEM / 2, ITEM});
     do {
-        /* The numbers of the two vectors alternate until the end, which takes fewer shuffles. */
         const vec a = load(s.a), b = load(s.a + VEC_BYTES);
-        const vec mixed =
-            op(vselect(real_lanes(), a, swap_parts(b)), vselect(real_lanes(), swap_parts(a), b));
-        vec ordered = mixed;
-        EACH_LANE (mixed) ordered[i] = mixed[2 * (i % LANES) + i / LANES];
-        store(s.to, ordered);
+        store(s.to, op(every_other(a, b, 0), every_other(a, b, 1)));
     } while (sd_next_step(&s));
 }
 
@@ -69,9 +75,10 @@ SD_NOINLINE vec with_extremes(vec z, vec found, vmask extreme, wide op(wide)) {
 }
 
 SD_INLINE vec exp_op(vec z) {
+    const vmask real_lanes = splat_parts(1, 0) > 0;
     vangle angle = reduce_angle(vabs(imaginary_twice(z)), false);
-    vec turn = sine_in_quadrant(angle.r.high, angle.n + ((vunsigned)real_lanes() & 1));
-    vec found = vexp(real_twice(z)) * flip_sign(turn, (vec)((vmask)z & ~real_lanes()));
+    vec turn = sine_in_quadrant(angle.r.high, angle.n + ((vunsigned)real_lanes & 1));
+    vec found = vexp(real_twice(z)) * flip_sign(turn, (vec)((vmask)z & ~real_lanes));
     vmask extreme = ~(vabs(z) < splat_parts(EXP_NORMAL, INFINITE));
     return SD_UNLIKELY(vany(extreme)) ? with_extremes(z, found, extreme, cexp) : found;
 }
