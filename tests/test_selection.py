@@ -24,6 +24,7 @@ X = sd.arange(6.0).reshape(2, 3)
         ("scatter", (X, 0, [[-3]], 1), IndexError, "index -3"),
         ("scatter", (X, 0, [[0, 0, 2]], 1, "add"), IndexError, "index 2"),
         ("scatter", (X, 0, [[0, 0, 0]], [[1, 2]]), ValueError, "could not broadcast"),
+        ("scatter", (X[:0], 0, [[0, 0, 0]], 1, "add"), IndexError, "size 0"),
         ("scatter", (X, 0, [[0]], 1, "max"), ValueError, "mode"),
         ("scatter", (X.astype(sd.float8_e5m2), 0, [[0]], 1, "add"), TypeError, "storage"),
         ("index_select", (X, 0, [2]), IndexError, "index 2"),

@@ -48,7 +48,8 @@ SD_INLINE void add_single(char *run, char *values, int64_t bytes, int64_t step, 
 
 SD_INLINE void add_batch(const sd_batch *batch, int dtype) {
     const int item = sd_item_size(dtype);
-    if (batch->length == 1) sd_each_run(batch, item, false, dtype, add_single);
+    if (batch->packed) sd_each_run(batch, item, true, dtype, add_single);
+    else if (batch->length == 1) sd_each_run(batch, item, false, dtype, add_single);
     else sd_each_run(batch, batch->length * item, false, dtype, add_run);
 }
 

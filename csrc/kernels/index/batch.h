@@ -29,7 +29,8 @@ typedef struct {
     int64_t value_step;   /* in bytes, within a run */
     const char *upcoming; /* the next batch's indices, to prefetch a line of for each group */
     int item;
-    bool far; /* the table is too big for the nearer caches */
+    bool packed; /* `values_at` is known to step from one run of values to the next */
+    bool far;    /* the table is too big for the nearer caches */
 } sd_batch;
 
 typedef void (*sd_batch_function)(const sd_batch *batch);
@@ -37,7 +38,7 @@ typedef void (*sd_batch_function)(const sd_batch *batch);
 /* Copies the table's runs to `values`, one after another. */
 void sd_pick(const sd_batch *batch);
 
-/* The same past the caches, for runs that are whole lines of `values`. A fence must follow. */
+/* The same past the caches. A fence must follow. */
 void sd_pick_streaming(const sd_batch *batch);
 
 /* Copies the values to the table, in order. */

@@ -4,7 +4,11 @@
 #include "runtime/threads.h"
 #include "simd/vec.h"
 
-enum { TILE_SIZE = 32 << 10 };
+enum {
+    TILE_SIZE = 32 << 10,
+    STREAMED_RUN = 1024, /* bytes; the lines that such a run shares are few among its own */
+    STREAMED_RESULT = STREAM_BYTES / 3, /* the table takes its share of the cache too */
+};
 
 typedef struct {
     const sd_window *window;
@@ -27,9 +31,9 @@ static int gather_tiles(void *context, int64_t begin, int64_t end) {
 static int run_gather(const sd_plan *base, char *const *data) {
     const sd_window *window = (const sd_window *)base->state;
     if (window->empty) return sd_window_check(window, data);
-    const bool whole_lines =
-        (window->run.whole.size * window->item | (int64_t)(uintptr_t)data[0]) % SD_CACHE_LINE == 0;
-    gather_job job = {window, data, whole_lines && 2 * base->high[0] > STREAM_BYTES};
+    const int64_t run_bytes = window->run.whole.size * window->item;
+    const bool fills_lines = run_bytes % SD_CACHE_LINE == 0 || run_bytes >= STREAMED_RUN;
+    gather_job job = {window, data, fills_lines && base->high[0] > STREAMED_RESULT};
     return sd_parallel_for(window->tiles, window->grain, gather_tiles, &job);
 }
 
@@ -37,7 +41,7 @@ static int prepare_gather(sd_plan *base, const sd_request *request) {
     sd_window *window = (sd_window *)base->state;
     sd_window_read(window, request, 1);
     /* A run that has to be cut fills its tile, so the tiles of the result are all contiguous. */
-    const int64_t elements = TILE_SIZE / window->item;
+    const int64_t elements = sd_clamp(base->high[0] / 8, TILE_BYTES, TILE_SIZE) / window->item;
     sd_window_cut(window, (sd_tile_limits){elements, elements, false});
     base->run = run_gather;
     return SD_OK;

@@ -3,12 +3,22 @@
 #include "kernels/index/batch.h"
 #include "simd/vec.h"
 
-enum { LONG = 64 };
+enum {
+    LONG = 64,
+    VERY_LONG = 2048, /* memcpy can then overwrite whole lines without reading them */
+};
 
-/* `width` to 2 * `width` bytes as two moves that may overlap, or any more if `width` is LONG. */
+/* `width` to 2 * `width` bytes as two moves that may overlap, or any more from LONG on. */
 SD_INLINE void move(char *to, const char *from, int64_t bytes, int width) {
+    if (width == VERY_LONG) {
+        memcpy(to, from, (size_t)bytes);
+        return;
+    }
     if (width == LONG) {
-        for (int64_t at = 0; at + VEC_BYTES < bytes; at += VEC_BYTES)
+        store_bits(to, load_bits(from));
+        /* A store that crosses lines costs more than a load that does. */
+        for (int64_t at = VEC_BYTES - (int64_t)((uintptr_t)to % VEC_BYTES); at + VEC_BYTES < bytes;
+             at += VEC_BYTES)
             store_bits(to + at, load_bits(from + at));
         store_bits(to + bytes - VEC_BYTES, load_bits(from + bytes - VEC_BYTES));
         return;
@@ -24,7 +34,7 @@ SD_INLINE void read_run(char *run, char *values, int64_t bytes, int64_t step, in
 
 SD_INLINE void stream_run(char *run, char *values, int64_t bytes, int64_t step, int variant) {
     (void)step, (void)variant;
-    for (int64_t at = 0; at < bytes; at += VEC_BYTES) stream_bits(values + at, load_bits(run + at));
+    sd_stream_bytes(values, run, bytes);
 }
 
 SD_INLINE void write_run(char *run, char *values, int64_t bytes, int64_t step, int width) {
@@ -48,7 +58,8 @@ SD_INLINE void move_runs(const sd_batch *batch, bool packed, sd_run_visitor visi
     else if (bytes < 16) sd_each_run(batch, bytes, packed, 8, visit);
     else if (bytes <= 32) sd_each_run(batch, bytes, packed, 16, visit);
     else if (bytes < LONG) sd_each_run(batch, bytes, packed, 32, visit);
-    else sd_each_run(batch, bytes, packed, LONG, visit);
+    else if (bytes < VERY_LONG) sd_each_run(batch, bytes, packed, LONG, visit);
+    else sd_each_run(batch, bytes, packed, VERY_LONG, visit);
 }
 
 void sd_pick(const sd_batch *batch) { move_runs(batch, true, read_run); }

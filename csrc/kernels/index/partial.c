@@ -7,8 +7,8 @@
 
 enum {
     MOST_PIECES = 16,
-    MOST_BYTES = 8 << 20, /* of all the partial tables */
-    LEAST_HITS = 4,       /* per element of a partial table, on average */
+    MOST_BYTES = 16 << 20, /* of all the partial tables */
+    LEAST_HITS = 4,        /* per element of a partial table, on average */
     BYTES_PER_PIECE = 96 << 10,
 };
 

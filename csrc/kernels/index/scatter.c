@@ -17,9 +17,10 @@ enum { SET, ADD };
 enum {
     TILE_SIZE = 32 << 10,
     FEW_LANES = 16,
-    WIDENED_RUN = 256, /* elements; shorter runs make more lanes, whose sums take less memory */
-    OWNED_RUN = 128,   /* bytes; from here on, finding the owner is little of a run's cost */
-    OWNED_SHIFT = 12,  /* runs are owned by the page, so that threads share few lines */
+    WIDENED_RUN = 256,     /* elements; shorter runs make more lanes, whose sums take less memory */
+    OWNED_RUN = 128,       /* bytes; from here on, finding the owner is little of a run's cost */
+    OWNED_SHIFT = 12,      /* runs are owned by the page, so that threads share few lines */
+    OWNED_TABLE = 4 << 20, /* bytes; single elements must miss the caches to be worth it */
     GRAINS_PER_OWNER = 4,
     OWNERS_OF_ITEMS = 4 /* each owner reads every index, which limits how many are of use */
 };
@@ -59,7 +60,7 @@ static void write_own(const sd_batch *batch, void *context) {
     }
     sd_compress(table_at, own.table_at, is_own, own.count, sizeof(int64_t));
     own.count = sd_compress(values_at, own.values_at, is_own, own.count, sizeof(int64_t));
-    own.table_at = table_at, own.values_at = values_at;
+    own.table_at = table_at, own.values_at = values_at, own.packed = false;
     job.plan->write(&own);
 }
 
@@ -172,7 +173,9 @@ static int prepare_scatter(sd_plan *base, const sd_request *request) {
         plan->span == sd_layout_size(table) * window->item)
         plan->partial.pieces = sd_partial_pieces(window, plan->span);
     const int64_t run_bytes = window->run.piece * window->item;
-    if (plan->write && !tangled && (window->far || run_bytes >= OWNED_RUN))
+    const bool owners_pay = run_bytes >= OWNED_RUN ||
+                            (window->far && (window->run.piece > 1 || plan->span > OWNED_TABLE));
+    if (plan->write && !tangled && owners_pay)
         plan->most_owners = sd_min(OWNERS_OF_ITEMS + run_bytes / SD_CACHE_LINE,
                                    plan->depth / window->grain / GRAINS_PER_OWNER);
     return SD_OK;

@@ -7,7 +7,7 @@
 
 enum {
     NEAR_BYTES = 512 << 10, /* a table this small stays in L2, where prefetching does not pay */
-    RUN_COST_BYTES = 12,    /* finding a run takes as long as moving this much */
+    RUN_COST_BYTES = 8,     /* finding a run takes as long as moving this much */
 };
 
 /* Gives operand `i` its strides along the window's axes from `first` on. */
@@ -55,7 +55,7 @@ const sd_int64 *sd_window_read(sd_window *window, const sd_request *request, int
         align(grid, axis->operand, index, stacked, trailing);
         index_rank = (int)sd_max(index_rank, index->ndim - stacked);
     }
-    window->empty = sd_axes_size(grid) == 0;
+    window->empty = sd_axes_size(grid) == 0 || sd_layout_size(table) == 0;
     for (int d = 0; window->empty && d < ndim; d++)
         if (d < trailing || d >= trailing + index_rank) grid->axis[d].size = 1;
     return walks + table->ndim;
@@ -78,7 +78,8 @@ void sd_window_cut(sd_window *window, sd_tile_limits limits) {
     window->cols = sd_axes_cut(grid, 1, runs);
     window->rows = sd_axes_cut(grid, 2, runs / window->cols.piece);
     window->tiles = sd_axes_size(grid);
-    int64_t run_cost = window->run.piece * window->item + RUN_COST_BYTES * (window->far ? 3 : 1);
+    int64_t run_cost =
+        2 * window->run.piece * window->item + RUN_COST_BYTES * (window->far ? 3 : 1);
     window->grain = sd_ceil_div(GRAIN_BYTES, run_cost * window->cols.piece * window->rows.piece);
 }
 
@@ -138,11 +139,16 @@ int sd_window_walk(const sd_window *window, char *const *data, int64_t begin, in
                    sd_batch_visitor visit, void *context) {
     _Alignas(SD_CACHE_LINE) int64_t walked[BATCH_ROOM], table_at[BATCH_ROOM], values_at[BATCH_ROOM];
     int64_t located[SD_MAX_OPERANDS] = {0}; /* the indices that `table_at` was made from */
-    sd_batch batch = {.table_at = table_at,
-                      .values_at = values_at,
-                      .value_step = window->run.whole.stride[window->values],
-                      .item = window->item,
-                      .far = window->far};
+    sd_batch batch = {
+        .table_at = table_at,
+        .values_at = values_at,
+        .value_step = window->run.whole.stride[window->values],
+        .item = window->item,
+        .packed = window->run.piece == 1 &&
+                  sd_block_is_dense((sd_block){NULL, window->rows.whole.stride[window->values],
+                                               window->cols.whole.stride[window->values]},
+                                    window->rows.piece, window->cols.piece, window->item),
+        .far = window->far};
     if (visit) sd_window_lay_out(walked, window, window->table);
     if (visit && window->values != 0) sd_window_lay_out(values_at, window, window->values);
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import bool_, int64, uint64
 from strida._core.primitive import deliver
-from strida._core.shapes import normalize_axis
+from strida._core.shapes import MAX_AXES, normalize_axis
 from strida._core.tensor import Tensor
 from strida._ops.arithmetic import remainder
 from strida._ops.choice import clip
@@ -30,6 +30,8 @@ __all__ = [
     "take_along_axis",
     "unravel_index",
 ]
+
+_TAKE_SITES = [("take", (axis,), axis, (axis,)) for axis in range(MAX_AXES)]
 
 
 def _check_rank(name: str, x: Tensor, indices: Tensor) -> None:
@@ -139,6 +141,10 @@ def take(
     An index out of range raises, or with `mode` "wrap" wraps around. With "clip" it goes to the
     nearer end, so a negative one means 0.
     """
+    if type(x) is Tensor and type(indices) is Tensor and type(axis) is int and out is None:
+        is_plain = indices._spec.dtype is int64 and not x._spec.flags and mode == "raise"
+        if is_plain and 0 <= axis < x._spec.ndim:
+            return gathered(x, (indices,), _TAKE_SITES[axis])
     x = as_tensor("take", x)
     index = indices if isinstance(indices, Tensor) else as_index_tensor("take", indices)
     if index._spec.dtype is bool_:
@@ -150,7 +156,7 @@ def take(
         result = _take_flat("take", x, index if mode == "raise" else _within(index, x.size, mode))
     else:
         index = index if mode == "raise" else _within(index, x.shape[axis], mode)
-        result = gathered(x, (index,), ("take", (axis,), axis, (axis,)))
+        result = gathered(x, (index,), _TAKE_SITES[axis])
     return result if out is None else deliver("take", result, out)
 
 
