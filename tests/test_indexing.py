@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import strida as sd
-from strida._ops.flat import flat
 from strida._ops.indexing import apply_at
 from support.arrays import INTEGERS, assert_matches, bfloat16, extremes, sample
 from support.machine import using_threads
@@ -159,7 +158,7 @@ def test_flat_matches_numpy(shape, kind, count, data):
     )
     expected, actual = (
         outcome(lambda: array.flat[index]),
-        outcome(lambda: flat(guarded.tensor)[index]),
+        outcome(lambda: guarded.tensor.flat[index]),
     )
     if isinstance(expected, type):
         assert actual is expected
@@ -168,14 +167,14 @@ def test_flat_matches_numpy(shape, kind, count, data):
     assert not sd.may_share_memory(actual, guarded.tensor)
     values = -np.arange(1.0, 1 + count) if np.ndim(expected) else -1.0
     array.flat[index] = values
-    flat(guarded.tensor)[index] = values
+    guarded.tensor.flat[index] = values
     assert_matches(guarded.tensor, array)
     guarded.assert_guards_intact()
 
 
 def test_flat_iterates_and_converts():
     x = sd.arange(6).reshape(2, 3).T
-    elements = flat(x)
+    elements = x.flat
     assert len(elements) == 6 and elements.base is x
     assert [int(next(elements)) for _ in range(3)] == [0, 3, 1]
     assert (elements.index, elements.coords) == (3, (1, 1))

@@ -141,7 +141,7 @@ def take(
     An index out of range raises, or with `mode` "wrap" wraps around. With "clip" it goes to the
     nearer end, so a negative one means 0.
     """
-    if type(x) is Tensor and type(indices) is Tensor and type(axis) is int and out is None:
+    if isinstance(x, Tensor) and isinstance(indices, Tensor) and type(axis) is int and out is None:
         is_plain = indices._spec.dtype is int64 and not x._spec.flags and mode == "raise"
         if is_plain and 0 <= axis < x._spec.ndim:
             return gathered(x, (indices,), _TAKE_SITES[axis])
