@@ -3,6 +3,9 @@
 
 #include "simd/vec.h"
 
+/* For loops over arrays of vectors, which stay in registers only if every index is constant. */
+#define UNROLLED _Pragma("GCC unroll 16")
+
 /* Takes a and b as pairs of groups of `bytes` bytes, a constant power of two from 4 up, and swaps
  * the second group of each of a's pairs with the first of b's. One round for each size transposes
  * a square, and adding the two results halves two sums at once. */
@@ -45,11 +48,19 @@ SD_INLINE void exchange_lanes(vbits *a, vbits *b, int bytes) {
 #endif
 }
 
-/* Stores the first `bytes` bytes, a multiple of 4 up to VEC_BYTES, and touches nothing beyond. */
-SD_INLINE void store_first_words(char *to, vbits value, int64_t bytes) {
+/* Stores the first `bytes` bytes, a multiple of 4 up to VEC_BYTES, and touches nothing beyond.
+ * `often_few` is a hint that a narrower store is worth a branch: a wide one is slow if it spans
+ * two cache lines, even with all of one masked out. */
+SD_INLINE void store_first_words(char *to, vbits value, int64_t bytes, bool often_few) {
 #if defined(ISA_AVX512)
-    _mm512_mask_storeu_epi32(to, (__mmask16)((1u << (bytes >> 2)) - 1), (__m512i)value);
+    const __mmask16 wanted = (__mmask16)((1u << (bytes >> 2)) - 1);
+    if (often_few && bytes <= 16)
+        _mm_mask_storeu_epi32(to, (__mmask8)wanted, _mm512_castsi512_si128((__m512i)value));
+    else if (often_few && bytes <= 32)
+        _mm256_mask_storeu_epi32(to, (__mmask8)wanted, _mm512_castsi512_si256((__m512i)value));
+    else _mm512_mask_storeu_epi32(to, wanted, (__m512i)value);
 #else /* AVX2's masked stores are microcoded on AMD's CPUs */
+    (void)often_few;
     if (bytes == VEC_BYTES) {
         store_bits(to, value);
         return;

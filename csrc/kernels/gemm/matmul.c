@@ -4,144 +4,155 @@
 #include "runtime/axes.h"
 #include "runtime/buffers.h"
 #include "runtime/threads.h"
+#include "simd/vec.h"
 
 enum { C, A, B };
 
 typedef struct {
     sd_product product; /* its addresses are unset */
+    bool swapped;       /* the product was transposed, so its A is the second operand */
     sd_method method;
+    sd_blocking blocking;
     sd_axes batch;
     int64_t batch_size;
-    bool swapped;              /* the product was transposed, so its A is the second operand */
-    int64_t parts, part_depth; /* k is cut into parts, whose products are then added */
+    /* A long k is cut into parts. Their products are dense matrices, which are then added. */
+    int64_t parts, part_depth, partial_bytes;
+    double cycles; /* of one part of one product, roughly */
 } matmul_plan;
 
-/* One launch. Its items are pieces: by batch, then part of k, then columns, then rows. */
 typedef struct {
     const matmul_plan *plan;
     sd_product product;
-    sd_blocking blocking;
     int64_t piece_rows, piece_cols, row_pieces, col_pieces;
-    int64_t partial_bytes; /* of one product of one part */
 } matmul_job;
 
+static void shift_to(sd_product *p, const sd_cursor *cursor) {
+    p->a.at.data += cursor->offset[A], p->b.at.data += cursor->offset[B];
+    p->c.at.data += cursor->offset[C];
+}
+
+/* Items are products. Those along the fastest axis of the batch are multiplied together. */
+static int multiply_small(void *context, int64_t begin, int64_t end) {
+    const matmul_job *job = context;
+    const sd_axes *batch = &job->plan->batch;
+    const sd_axis *run = &batch->axis[0];
+    int status = SD_OK;
+    for (int64_t count; begin < end && status == SD_OK; begin += count) {
+        sd_cursor cursor;
+        sd_cursor_seek(&cursor, batch, begin);
+        count = sd_min(end - begin, run->size - cursor.index[0]);
+        sd_product first = job->product;
+        shift_to(&first, &cursor);
+        status = sd_multiply_small(&job->plan->method, &first, count, run->stride[A],
+                                   run->stride[B], run->stride[C]);
+    }
+    return status;
+}
+
+/* Items are pieces of C, numbered by product, then part of k, then columns, then rows. */
 static int multiply_pieces(void *context, int64_t begin, int64_t end) {
     const matmul_job *job = context;
     const matmul_plan *plan = job->plan;
-    char *scratch = NULL;
-    if (job->blocking.scratch_bytes && !(scratch = sd_scratch((size_t)job->blocking.scratch_bytes)))
-        return SD_NO_MEMORY;
-    sd_cursor cursor;
+    const sd_product *whole = &job->product;
+    char *scratch = sd_scratch((size_t)plan->blocking.scratch_bytes);
+    if (!scratch) return SD_NO_MEMORY;
     for (int64_t item = begin; item < end; item++) {
         int64_t row = item % job->row_pieces * job->piece_rows, rest = item / job->row_pieces;
         int64_t col = rest % job->col_pieces * job->piece_cols, number = rest / job->col_pieces;
         int64_t k = number % plan->parts * plan->part_depth;
-        sd_cursor_seek(&cursor, &plan->batch, number / plan->parts);
-        const sd_product *whole = &job->product;
         sd_product piece = {
-            sd_min(job->piece_rows, whole->m - row), sd_min(job->piece_cols, whole->n - col),
-            sd_min(plan->part_depth, whole->k - k),  sd_matrix_at(whole->a, row, k),
-            sd_matrix_at(whole->b, k, col),          sd_matrix_at(whole->c, row, col),
+            .m = sd_min(job->piece_rows, whole->m - row),
+            .n = sd_min(job->piece_cols, whole->n - col),
+            .k = sd_min(plan->part_depth, whole->k - k),
+            .a = sd_matrix_at(whole->a, row, k),
+            .b = sd_matrix_at(whole->b, k, col),
+            .c = sd_matrix_at(whole->c, row, col),
         };
-        piece.a.at.data += cursor.offset[A];
-        piece.b.at.data += cursor.offset[B];
-        piece.c.at.data += plan->parts > 1 ? number * job->partial_bytes : cursor.offset[C];
-        sd_multiply(&plan->method, &job->blocking, &piece, scratch);
+        sd_cursor cursor;
+        sd_cursor_seek(&cursor, &plan->batch, number / plan->parts);
+        if (plan->parts > 1) cursor.offset[C] = number * plan->partial_bytes;
+        shift_to(&piece, &cursor);
+        sd_multiply(&plan->method, &plan->blocking, &piece, scratch);
     }
     return SD_OK;
 }
 
-/* Roughly, from the multiply-adds and the memory traffic. */
-static double cycles_of(const sd_method *method, double m, double n, double k) {
-    return method->item *
-               (m * n * k * method->parts / (2 * VEC_BYTES) + (m * k + k * n + m * n) / 24) +
-           50;
-}
-
-/* Cuts `size` into about `pieces` that are multiples of `unit`, and returns their length. */
-static int64_t piece_length(int64_t size, int64_t pieces, int64_t unit) {
-    return sd_min(size, sd_round_up(sd_ceil_div(size, pieces), unit));
-}
-
 /* Cuts each product as little as the caches demand, and then until the threads have even shares.
- * Every piece reads its rows of A and packs its columns of B, so pieces are kept square. */
-static int64_t cut_into_pieces(matmul_job *job, int64_t products) {
-    const sd_method *method = &job->plan->method;
-    const sd_product *p = &job->product;
-    const int64_t col_unit =
-        sd_max(1, method->family->unit * method->family->widest / method->parts);
-    int64_t down = sd_ceil_div(p->m, job->blocking.max_rows);
-    int64_t across = sd_ceil_div(p->n, job->blocking.max_cols);
-    double each = cycles_of(method, (double)p->m, (double)p->n, (double)job->plan->part_depth);
-    double worth = each * (double)products / GRAIN_CYCLES;
-    int64_t threads = worth < sd_get_threads() ? sd_max(1, (int64_t)worth) : sd_get_threads();
-    const int64_t most_down = sd_ceil_div(p->m, MAX_TILE_ROWS),
-                  most_across = method->by_dots ? 1 : sd_ceil_div(p->n, col_unit);
-    for (;;) {
-        int64_t count = products * down * across;
-        if (count % threads == 0 || count >= 8 * threads) break;
-        bool can_cut_rows = down < most_down, can_cut_cols = across < most_across;
-        if (can_cut_cols && (!can_cut_rows || p->n / across > p->m / down)) across++;
+ * Every piece reads its own rows of A and columns of B, so pieces are kept nearly square. */
+static void cut_into_pieces(matmul_job *job, int64_t products, int64_t threads) {
+    const matmul_plan *plan = job->plan;
+    const int64_t m = job->product.m, n = job->product.n, band = FETCH_BYTES / plan->method.item;
+    int64_t down = sd_ceil_div(m, plan->blocking.max_rows);
+    int64_t across = sd_ceil_div(n, plan->blocking.max_cols);
+    for (int64_t count; (count = products * down * across) % threads && count < 8 * threads;) {
+        bool can_cut_rows = down * MAX_TILE_ROWS < m, can_cut_cols = across * band < n;
+        if (can_cut_cols && (!can_cut_rows || n / across > m / down)) across++;
         else if (can_cut_rows) down++;
         else break;
     }
-    job->piece_rows = sd_min(job->blocking.max_rows, piece_length(p->m, down, 4));
-    job->piece_cols =
-        sd_min(job->blocking.max_cols,
-               piece_length(p->n, across, sd_max(1, method->family->unit / method->parts)));
-    if (job->piece_cols > 4 * col_unit)
-        job->piece_cols = sd_min(job->blocking.max_cols, piece_length(p->n, across, col_unit));
-    job->row_pieces = sd_ceil_div(p->m, job->piece_rows);
-    job->col_pieces = sd_ceil_div(p->n, job->piece_cols);
-    return threads == 1 ? INT64_MAX
-                        : sd_max(1, (int64_t)(GRAIN_CYCLES / 2 *
-                                              (double)(job->row_pieces * job->col_pieces) / each));
+    const int64_t cols = sd_ceil_div(n, across);
+    job->piece_cols = sd_min(plan->blocking.max_cols, sd_round_up(cols, band / 4));
+    job->piece_rows = sd_min(plan->blocking.max_rows, sd_round_up(sd_ceil_div(m, down), 4));
+    job->row_pieces = sd_ceil_div(m, job->piece_rows);
+    job->col_pieces = sd_ceil_div(n, job->piece_cols);
 }
 
 static int multiply_all(matmul_job *job) {
     const matmul_plan *plan = job->plan;
-    sd_product part = job->product;
-    part.k = plan->part_depth;
-    job->blocking = sd_choose_blocking(&plan->method, &part);
-    int64_t products = plan->batch_size * plan->parts, grain = cut_into_pieces(job, products);
-    return sd_parallel_for(products * job->row_pieces * job->col_pieces, grain, multiply_pieces,
-                           job);
+    const int64_t products = plan->batch_size * plan->parts;
+    const double shares = plan->cycles * (double)products / GRAIN_CYCLES;
+    const int threads = shares < sd_get_threads() ? (int)shares : sd_get_threads();
+    cut_into_pieces(job, products, sd_max(threads, 1));
+    const int64_t pieces = products * job->row_pieces * job->col_pieces;
+    if (threads < 2) return multiply_pieces(job, 0, pieces);
+    return sd_parallel_for(pieces, (int64_t)((double)pieces / shares), multiply_pieces, job);
 }
 
+/* `bytes` are whole vectors. */
 static void add_into(char *to, const char *from, int64_t bytes, int dtype) {
-#define ADD(type) for (int64_t at = 0; at < bytes; at += sizeof(sd_##type)) *(sd_##type *)(to + at) += *(const sd_##type *)(from + at)
-    if (dtype == SD_uint32) ADD(uint32);
-    else if (dtype == SD_uint64) ADD(uint64);
-    else if (dtype == SD_float32 || dtype == SD_complex64) ADD(float32);
-    else ADD(float64);
+    for (int64_t at = 0; at < bytes; at += VEC_BYTES) {
+        vbits x = load_bits(to + at), y = load_bits(from + at);
+        if (dtype == SD_uint64) x += y;
+        else if (dtype == SD_uint32) x = (vbits)((vuint32)x + (vuint32)y);
+        else if (dtype == SD_float32 || dtype == SD_complex64)
+            x = (vbits)((vfloat32)x + (vfloat32)y);
+        else x = (vbits)((vfloat64)x + (vfloat64)y);
+        store_bits(to + at, x);
+    }
+}
+
+static sd_matrix partial_at(const matmul_plan *plan, char *address) {
+    const sd_method *method = &plan->method;
+    return (sd_matrix){sd_dense_block(address, plan->product.n, method->item), method->dtype};
+}
+
+/* Adds the parts of each product pairwise. */
+static void add_parts(const matmul_plan *plan, sd_matrix c, char *partials) {
+    const int64_t bytes = plan->partial_bytes;
+    sd_cursor cursor;
+    sd_cursor_seek(&cursor, &plan->batch, 0);
+    for (int64_t i = 0; i < plan->batch_size; i++, partials += plan->parts * bytes) {
+        for (int64_t gap = 1; gap < plan->parts; gap *= 2)
+            for (int64_t part = 0; part + gap < plan->parts; part += 2 * gap)
+                add_into(partials + part * bytes, partials + (part + gap) * bytes, bytes,
+                         plan->method.dtype);
+        sd_matrix to = c;
+        to.at.data += cursor.offset[C];
+        sd_move_matrix(to, partial_at(plan, partials), plan->product.m, plan->product.n);
+        sd_cursor_next(&cursor, &plan->batch);
+    }
 }
 
 static int multiply_in_parts(matmul_job *job) {
     const matmul_plan *plan = job->plan;
-    const sd_method *method = &plan->method;
-    const sd_product whole = job->product;
-    const int64_t bytes = job->partial_bytes =
-        sd_round_up(whole.m * whole.n * method->item, SD_CACHE_LINE);
-    const size_t total = (size_t)(plan->batch_size * plan->parts * bytes);
-    char *partials = sd_allocate(total);
+    const size_t bytes = (size_t)(plan->batch_size * plan->parts * plan->partial_bytes);
+    char *partials = sd_allocate(bytes);
     if (!partials) return SD_NO_MEMORY;
-    job->product.c = (sd_matrix){sd_dense_block(partials, whole.n, method->item), method->dtype};
-    int status = multiply_all(job);
-    sd_cursor cursor;
-    sd_cursor_seek(&cursor, &plan->batch, 0);
-    for (int64_t i = 0; i < plan->batch_size && status == SD_OK; i++) {
-        char *sums = partials + i * plan->parts * bytes;
-        for (int64_t gap = 1; gap < plan->parts; gap *= 2)
-            for (int64_t part = 0; part + gap < plan->parts; part += 2 * gap)
-                add_into(sums + part * bytes, sums + (part + gap) * bytes,
-                         whole.m * whole.n * method->item, method->dtype);
-        sd_block to = whole.c.at;
-        to.data += cursor.offset[C];
-        sd_convert_block(to, whole.c.dtype, sd_dense_block(sums, whole.n, method->item),
-                         method->dtype, whole.m, whole.n);
-        sd_cursor_next(&cursor, &plan->batch);
-    }
-    sd_release(partials, total);
+    const sd_matrix c = job->product.c;
+    job->product.c = partial_at(plan, partials);
+    const int status = multiply_all(job);
+    if (status == SD_OK) add_parts(plan, c, partials);
+    sd_release(partials, bytes);
     return status;
 }
 
@@ -151,7 +162,10 @@ static int run_matmul(const sd_plan *launch, char *const *data) {
     job.product.c.at.data = data[C];
     job.product.a.at.data = data[plan->swapped ? B : A];
     job.product.b.at.data = data[plan->swapped ? A : B];
-    return plan->parts > 1 ? multiply_in_parts(&job) : multiply_all(&job);
+    if (plan->parts > 1) return multiply_in_parts(&job);
+    if (!sd_is_small(&plan->method, &job.product)) return multiply_all(&job);
+    return sd_parallel_for(plan->batch_size, (int64_t)(GRAIN_CYCLES / plan->cycles), multiply_small,
+                           &job);
 }
 
 /* An empty sum is zero, which has no set bits in any dtype. */
@@ -220,18 +234,30 @@ static void fold_batch(matmul_plan *plan) {
     plan->batch_size = sd_axes_size(batch);
 }
 
-/* A small result with a long k is cut along k, for the threads' sake and for accuracy. */
+/* A small result with a long k is cut along k, for the threads' sake and for accuracy. So is a
+ * streamed B, of which each thread then reads one unbroken range. */
 static void choose_parts(matmul_plan *plan) {
     const sd_product *p = &plan->product;
     const sd_method *method = &plan->method;
-    const int64_t bytes =
-        sd_round_up(sd_min(p->m * p->n, PARTIAL_BYTES) * method->item, SD_CACHE_LINE);
+    plan->parts = 1, plan->part_depth = p->k;
+    if (p->m * p->n > PARTIAL_BYTES / method->item) return;
+    plan->partial_bytes = sd_round_up(p->m * p->n * method->item, SD_CACHE_LINE);
     int64_t depth =
-        sd_max(sd_max(PART_DEPTH, method->chain), 4 * sd_min(sd_max(p->m, p->n), PARTIAL_BYTES));
-    int64_t parts =
-        sd_min(sd_min(p->k / depth, MAX_PARTS), PARTIAL_BYTES / bytes / plan->batch_size);
-    plan->part_depth = parts < 2 ? p->k : sd_round_up(sd_ceil_div(p->k, parts), method->chain);
+        method->streams ? STREAMED_PART_DEPTH * p->m : sd_max(PART_DEPTH, 4 * sd_max(p->m, p->n));
+    depth = sd_max(depth, PART_WORK / (p->m * p->n));
+    const int64_t room = PARTIAL_BYTES / plan->partial_bytes / plan->batch_size;
+    const int64_t most = sd_min(p->k / depth, sd_min(room, MAX_PARTS));
+    while (2 * plan->parts <= most) plan->parts *= 2;
+    if (plan->parts == 1) return;
+    plan->part_depth = sd_round_up(sd_ceil_div(p->k, plan->parts), DOT_BYTES / method->item);
     plan->parts = sd_ceil_div(p->k, plan->part_depth);
+}
+
+/* From the multiply-adds and the memory traffic. */
+static double cycles_of(const sd_method *method, const sd_product *p) {
+    const double m = (double)p->m, n = (double)p->n, k = (double)p->k;
+    const double vectors = m * n * k * method->parts * method->item / VEC_BYTES;
+    return vectors / 2 + (m * k + k * n + m * n) * method->item / 24 + 10;
 }
 
 static int prepare_matmul(sd_plan *launch, const sd_request *request) {
@@ -249,6 +275,11 @@ static int prepare_matmul(sd_plan *launch, const sd_request *request) {
         stride[A] = stride[B], stride[B] = of_a;
     }
     choose_parts(plan);
+    sd_product part = plan->product;
+    part.k = plan->part_depth;
+    if (plan->parts > 1) part.c = partial_at(plan, NULL);
+    plan->blocking = sd_choose_blocking(&plan->method, &part);
+    plan->cycles = cycles_of(&plan->method, &part);
     launch->run = run_matmul;
     return SD_OK;
 }

@@ -9,10 +9,9 @@ static int work_dtype(int dtype) {
     return sd_item_size(dtype) < 4 ? SD_float32 : dtype;
 }
 
-static const sd_tile_family *find_family(int dtype, bool by_dots) {
+static const sd_tile_family *find_family(int dtype, int kind) {
     if (sd_is_complex(dtype)) dtype = dtype == SD_complex64 ? SD_float32 : SD_float64;
-#define X(type) \
-    if (dtype == SD_##type) return by_dots ? &SD_ISA(sd_dot_tiles_##type) : &SD_ISA(sd_outer_tiles_##type);
+#define X(type) if (dtype == SD_##type) return &SD_ISA(sd_tiles_##type)[kind];
     SD_TILE_TYPES(X)
 #undef X
     return NULL;
@@ -51,17 +50,18 @@ static bool streams_b(const sd_product *p, int item) {
     return p->m <= FEW_ROWS && p->n >= LONG_ROW_BYTES / item && lies_in_rows(p->b, p->k, p->n);
 }
 
-/* Roughly the cycles that outer tiles take, to compare a product with its transpose. */
-static double outer_cost(const sd_product *p, int item) {
+/* Roughly the cycles that outer tiles take, to compare a product with its transpose. Transposing
+ * changes the order within a complex multiplication, so that choice ignores the vector width. */
+static double outer_cost(const sd_product *p, const sd_method *method) {
+    const int item = method->item;
     const double m = (double)p->m, n = (double)p->n, k = (double)p->k, turn = item / 8.0;
-    const int64_t vectors =
-        sd_ceil_div(p->n, (sd_is_complex(p->c.dtype) ? DOT_BYTES : VEC_BYTES) / item);
-    double cost = m * k * (vectors == 1 ? 0.65 : 0.5 * (double)vectors);
-    if (p->n > 1 && !lies_in_rows(p->b, p->k, p->n)) cost += k * n * turn;
-    else cost += k * n * turn / 4;
-    if (p->k > 1 && !lies_in_rows(p->a, p->m, p->k) &&
-        sd_abs(p->a.at.col_stride) > NEAR_BYTES / CHAIN)
-        cost += m * k * turn * (double)sd_ceil_div(p->n, PANELS_BYTES / SLAB_DEPTH / item);
+    const int64_t vectors = sd_ceil_div(p->n, (method->parts == 2 ? DOT_BYTES : VEC_BYTES) / item);
+    double cost = m * k * method->parts * (vectors == 1 ? 0.65 : 0.5 * (double)vectors);
+    cost += k * n * turn * (p->n == 1 || lies_in_rows(p->b, p->k, p->n) ? 0.25 : 1);
+    if (!lies_in_rows(p->a, p->m, p->k) && sd_abs(p->a.at.col_stride) > NEAR_BYTES / p->k &&
+        p->k > 1)
+        cost +=
+            m * k * turn * (double)sd_ceil_div(p->n, MAX_SLAB_BYTES / sd_min(p->k, CHAIN) / item);
     if (p->n > 1 && p->c.at.col_stride != sd_item_size(p->c.dtype)) cost += m * n * turn;
     return cost;
 }
@@ -71,20 +71,22 @@ sd_method sd_choose_method(sd_product *p, bool *transposed) {
     drop_sign(&p->a, dtype), drop_sign(&p->b, dtype), drop_sign(&p->c, dtype);
     sd_method method = {.dtype = dtype, .item = item, .parts = sd_is_complex(dtype) ? 2 : 1};
     const sd_product turned = sd_product_transposed(p);
-    bool turns;
+    int kind = SD_OUTER_TILES;
     if (suits_dots(p, item) || suits_dots(&turned, item)) {
+        kind = p->m * p->n == 1 && method.parts == 1 ? SD_LONE_DOT : SD_DOT_TILES;
         method.by_dots = true;
         method.chain = DOT_CHAIN_BYTES / item;
-        turns = !suits_dots(p, item);
+        *transposed = !suits_dots(p, item);
     } else if (streams_b(p, item) || streams_b(&turned, item)) {
-        method.chain = SHORT_CHAIN;
-        turns = !streams_b(p, item);
+        method.streams = true;
+        method.chain = STREAMS * sd_ceil_div(PAGE_BYTES / item, sd_max(p->m, p->n));
+        *transposed = !streams_b(p, item);
     } else {
         method.chain = sd_ceil_div(p->k, sd_ceil_div(p->k, CHAIN / method.parts));
-        turns = outer_cost(&turned, item) < outer_cost(p, item);
+        *transposed = outer_cost(&turned, &method) < outer_cost(p, &method);
     }
-    if ((*transposed = turns)) *p = turned;
+    if (*transposed) *p = turned;
     settle_strides(p);
-    method.family = find_family(dtype, method.by_dots);
+    method.family = find_family(dtype, kind);
     return method;
 }

@@ -6,6 +6,7 @@
 
 #include "kernels/block.h"
 
+#define sd_move_matrix SD_ISA(sd_move_matrix)
 #define sd_pack_rows SD_ISA(sd_pack_rows)
 #define sd_pack_panels SD_ISA(sd_pack_panels)
 #define sd_pack_columns SD_ISA(sd_pack_columns)
@@ -29,6 +30,9 @@ SD_INLINE int64_t sd_packed_stride(int64_t bytes) {
     return sd_round_up(bytes, SD_CACHE_LINE) | SD_CACHE_LINE;
 }
 
+/* sd_convert_block, with faster ways for the dtypes and layouts that products are mostly of. */
+void sd_move_matrix(sd_matrix to, sd_matrix from, int64_t rows, int64_t cols);
+
 /* A block of A, as rows of `dtype` that are sd_packed_stride apart. */
 sd_block sd_pack_rows(char *to, int dtype, sd_matrix from, int64_t rows, int64_t depth);
 
@@ -38,4 +42,4 @@ void sd_pack_panels(char *to, int dtype, sd_matrix from, int64_t depth, int64_t 
                     int64_t panel_bytes);
 
 /* A block of B for dot tiles, as columns of reals that are sd_packed_stride apart. */
-sd_block sd_pack_columns(char *to, int dtype, sd_matrix from, int64_t depth, int64_t cols);
+void sd_pack_columns(char *to, int dtype, sd_matrix from, int64_t depth, int64_t cols);

@@ -2,133 +2,58 @@
 
 #include "kernels/gemm/tuning.h"
 
-static int64_t panel_reals(const sd_tile_family *family) { return family->unit * family->widest; }
-
-static bool has_dense_rows(const sd_method *method, sd_matrix matrix, int64_t cols) {
-    return matrix.dtype == method->dtype && (cols == 1 || matrix.at.col_stride == method->item);
-}
-
-static bool must_pack_a(const sd_method *method, const sd_product *p) {
-    if (has_dense_rows(method, p->a, p->k)) return false;
-    if (p->a.dtype != method->dtype || method->by_dots || method->parts == 2) return true;
-    return p->m > FEW_ROWS && sd_abs(p->a.at.col_stride) > NEAR_BYTES / sd_min(p->k, method->chain);
-}
-
-static bool must_pack_b(const sd_method *method, const sd_product *p) {
-    if (method->parts == 2) return true;
-    if (method->by_dots) return !has_dense_rows(method, sd_matrix_transposed(p->b), p->k);
-    if (!has_dense_rows(method, p->b, p->n)) return true;
-    if (p->m <= FEW_ROWS) return false;
-    int64_t stride = sd_abs(p->b.at.row_stride);
-    if (stride <= panel_reals(method->family) * method->item && p->m <= DIRECT_ROWS) return false;
-    return stride % VEC_BYTES || stride > NEAR_BYTES / sd_min(p->k, method->chain);
-}
-
-sd_blocking sd_choose_blocking(const sd_method *method, const sd_product *p) {
-    const int item = method->item, parts = method->parts;
-    sd_blocking blocking = {
-        .packs_a = must_pack_a(method, p),
-        .packs_b = must_pack_b(method, p),
-        .buffers_c = method->by_dots && parts == 1 ? p->c.dtype != method->dtype
-                                                   : !has_dense_rows(method, p->c, p->n),
-        .max_rows = p->m,
-        .max_cols = p->n,
-        .strip = STRIP_ROWS,
-    };
-    /* A slab is whole chains, and more of them if B is narrow, so that A is read in long runs. */
-    int64_t chains = 1;
-    if (!method->by_dots && method->chain > SHORT_CHAIN) {
-        int64_t depth = blocking.packs_a ? 0
-                                         : PANELS_BYTES / parts /
-                                               sd_max(item * sd_min(p->n, PANELS_BYTES), VEC_BYTES);
-        chains = sd_max(1, sd_max(depth, SLAB_DEPTH / parts) / method->chain);
-    }
-    blocking.slab = sd_min(p->k, chains * method->chain);
-
-    const int64_t slab_bytes = sd_packed_stride(blocking.slab * item);
-    if (!method->by_dots && (blocking.packs_b || blocking.buffers_c || p->m > FEW_ROWS)) {
-        int64_t panel = panel_reals(method->family) / parts;
-        int64_t cols =
-            sd_min(PANELS_BYTES / (blocking.slab * item * parts), BUFFER_BYTES / STRIP_ROWS / item);
-        blocking.max_cols = sd_min(p->n, sd_max(1, cols / panel) * panel);
-        if (cols >= p->n) blocking.max_cols = p->n;
-    }
-    if (blocking.packs_a)
-        blocking.strip = sd_clamp(STRIP_BYTES / slab_bytes / 4 * 4, 4, STRIP_ROWS);
-    const int64_t row_bytes = sd_packed_stride(sd_min(blocking.max_cols, BUFFER_BYTES) * item);
-    int64_t c_rows = blocking.strip;
-    if (blocking.buffers_c && blocking.slab < p->k)
-        c_rows = blocking.max_rows =
-            sd_min(p->m, sd_max(1, BUFFER_BYTES / row_bytes / STRIP_ROWS) * STRIP_ROWS);
-
-    if (blocking.packs_b)
-        blocking.a_offset =
-            parts * (method->by_dots ? blocking.max_cols * slab_bytes : blocking.slab * row_bytes);
-    blocking.c_offset = blocking.a_offset + (blocking.packs_a ? blocking.strip * slab_bytes : 0);
-    blocking.scratch_bytes = blocking.c_offset + (blocking.buffers_c ? c_rows * row_bytes : 0);
-    return blocking;
-}
-
-/* The rows for the next tile. The last two share theirs evenly, since a flat tile is slow. */
-static int next_height(const sd_tile_family *family, int width, int64_t rows) {
-    int tallest = family->tallest[width];
-    if (rows >= 2 * tallest) return tallest;
-    int height = (int)(rows > tallest ? (rows + 1) / 2 : rows);
-    return family->kernel[width][height] ? height : rows >= tallest ? tallest : 1;
-}
+static int64_t panel_width(const sd_tile_family *family) { return family->unit * family->widest; }
 
 /* Covers `rows` rows of one panel with tiles, from the top down. */
 static void cover_down(const sd_tile_family *family, sd_tiles *t, int width, int64_t rows) {
-    const sd_block a = t->a, c = t->c;
+    char *const a = t->a.data, *const c = t->c.data;
     t->b_next = 0;
-    for (int64_t done = 0; done < rows;) {
-        int height = next_height(family, width, rows - done);
-        uint32_t left = (uint32_t)(rows - done);
-        t->count = left % height ? sd_max(1, (int64_t)(left / height) - 1) : left / height;
-        t->a = sd_block_at(a, done, 0), t->a_next = height * a.row_stride;
-        t->c = sd_block_at(c, done, 0), t->c_next = height * c.row_stride;
+    while (rows) {
+        const uint32_t height = (uint32_t)sd_tile_height(family, width, rows);
+        const int64_t whole = (uint32_t)rows / height;
+        t->count = whole - (whole > 1 && whole * height < rows);
+        t->a_next = height * t->a.row_stride, t->c_next = height * t->c.row_stride;
         family->kernel[width][height](t);
-        done += t->count * height;
+        t->a.data += t->count * t->a_next, t->c.data += t->count * t->c_next;
+        rows -= t->count * height;
     }
-    t->a = a, t->c = c;
+    t->a.data = a, t->c.data = c;
 }
 
 /* Covers `rows` rows of several whole panels, each row of tiles from left to right. */
 static void cover_across(const sd_tile_family *family, sd_tiles *t, int64_t rows, int64_t panels,
                          int64_t panel_stride) {
-    const sd_block a = t->a, c = t->c;
-    t->count = panels, t->a_next = 0, t->b_next = panel_stride, t->c_next = t->cols * c.col_stride;
-    for (int64_t done = 0; done < rows;) {
-        int height = next_height(family, family->widest, rows - done);
-        t->a = sd_block_at(a, done, 0), t->c = sd_block_at(c, done, 0);
+    char *const a = t->a.data, *const c = t->c.data;
+    t->count = panels, t->a_next = 0, t->b_next = panel_stride;
+    t->c_next = t->cols * t->c.col_stride;
+    for (int height; rows; rows -= height) {
+        height = sd_tile_height(family, family->widest, rows);
         family->kernel[family->widest][height](t);
-        done += height;
+        t->a.data += height * t->a.row_stride, t->c.data += height * t->c.row_stride;
     }
-    t->a = a, t->c = c;
+    t->a.data = a, t->c.data = c;
 }
 
-/* One strip of A against one slab of B. `in_panels` says that B is as sd_pack_panels leaves it. */
-static void cover_strip(const sd_tile_family *family, sd_tiles *t, int64_t rows, int64_t cols,
-                        bool in_panels) {
-    const int64_t wide = panel_reals(family), panels = cols / wide;
+void sd_cover_block(const sd_tile_family *family, sd_tiles *t, int64_t rows, int64_t cols,
+                    bool in_panels) {
+    const int64_t wide = panel_width(family), panels = cols / wide;
     const int64_t panel_stride = wide * t->b.col_stride * (in_panels ? t->depth : 1);
+    const bool goes_across = family->unit == 1 || rows <= family->tallest[family->widest] ||
+                             (t->depth < SHALLOW_DEPTH && rows > FEW_ROWS);
     t->cols = wide;
-    if (panels > 1 && t->depth < ACROSS_DEPTH) {
-        cover_across(family, t, rows, panels, panel_stride);
-        t->b.data += panels * panel_stride, t->c = sd_block_at(t->c, 0, panels * wide);
-    } else {
-        for (int64_t p = 0; p < panels; p++) {
-            cover_down(family, t, family->widest, rows);
-            t->b.data += panel_stride, t->c = sd_block_at(t->c, 0, wide);
-        }
+    for (int64_t left = panels, count; left; left -= count) {
+        count = goes_across ? left : 1;
+        if (count > 1) cover_across(family, t, rows, count, panel_stride);
+        else cover_down(family, t, family->widest, rows);
+        t->b.data += count * panel_stride, t->c.data += count * wide * t->c.col_stride;
     }
-    int64_t rest = cols - panels * wide, ragged = in_panels ? 0 : rest & (family->unit - 1);
+    const int64_t rest = cols - panels * wide, ragged = in_panels ? 0 : rest & (family->unit - 1);
     if (rest > ragged) {
         t->cols = rest - ragged;
-        int width = sd_tile_width(family, t->cols);
+        const int width = sd_tile_width(family, t->cols);
         if (in_panels) t->b.row_stride = width * VEC_BYTES;
-        cover_down(family, t, width, rows);
-        t->b = sd_block_at(t->b, 0, t->cols), t->c = sd_block_at(t->c, 0, t->cols);
+        cover_down(family, t, t->cols < family->unit ? 0 : width, rows);
+        t->b.data += t->cols * t->b.col_stride, t->c.data += t->cols * t->c.col_stride;
     }
     if (ragged) {
         t->cols = ragged;
@@ -136,38 +61,111 @@ static void cover_strip(const sd_tile_family *family, sd_tiles *t, int64_t rows,
     }
 }
 
-static sd_block prepare_slab(const sd_method *method, const sd_blocking *blocking, sd_matrix b,
-                             int64_t depth, int64_t cols, char *scratch) {
-    const int real = method->item / method->parts;
-    if (!blocking->packs_b) return b.at;
-    if (method->by_dots) return sd_pack_columns(scratch, method->dtype, b, depth, cols);
-    int64_t panel_bytes = method->family->widest * VEC_BYTES;
-    sd_pack_panels(scratch, method->dtype, b, depth, cols, panel_bytes);
-    return (sd_block){scratch, panel_bytes, real};
+typedef struct {
+    const sd_method *method;
+    const sd_blocking *blocking;
+    const sd_product *product;
+    char *scratch;
+} workplace;
+
+/* Where a strip of A meets a band of B. */
+typedef struct {
+    int64_t row, rows, col, cols, k, depth;
+} meeting;
+
+/* B is packed as the first strip comes to it, and stays for the others. */
+static sd_block band_of_b(const workplace *w, const meeting *at) {
+    const sd_method *method = w->method;
+    const sd_matrix b = sd_matrix_at(w->product->b, at->k, at->col);
+    if (!w->blocking->packs_b) return b.at;
+    const int real = method->parts == 2 ? method->item / 2 : method->item;
+    sd_block packed = {w->scratch, real, sd_packed_stride(at->depth * method->item)};
+    if (method->by_dots) {
+        if (at->row == 0) sd_pack_columns(packed.data, method->dtype, b, at->depth, at->cols);
+        return packed;
+    }
+    packed = (sd_block){w->scratch, method->family->widest * VEC_BYTES, real};
+    if (at->rows < w->product->m) packed.data += at->col * at->depth * method->item * method->parts;
+    if (at->row == 0)
+        sd_pack_panels(packed.data, method->dtype, b, at->depth, at->cols, packed.row_stride);
+    return packed;
+}
+
+/* Has a block fetched while outer tiles cover `at`, if its rows or columns are contiguous. */
+static sd_lookahead fetch_during(const workplace *w, const meeting *at, sd_matrix matrix,
+                                 int64_t rows, int64_t cols) {
+    const int item = sd_item_size(matrix.dtype);
+    sd_lookahead ahead = {matrix.at.data, rows, cols * item, matrix.at.row_stride, 0, 1};
+    if (matrix.at.col_stride != item) {
+        if (matrix.at.row_stride != item) return (sd_lookahead){0};
+        ahead = (sd_lookahead){matrix.at.data, cols, rows * item, matrix.at.col_stride, 0, 1};
+    }
+    if (ahead.row_stride == ahead.row_bytes) ahead.row_bytes *= ahead.rows, ahead.rows = 1;
+
+    const sd_tile_family *family = w->method->family;
+    const int64_t reals = at->cols * w->method->parts, wide = panel_width(family);
+    const int tallest = family->tallest[sd_tile_width(family, sd_min(reals, wide))];
+    const int64_t tiles = sd_ceil_div(at->rows, tallest) * sd_ceil_div(reals, wide);
+    const int64_t fetches = ahead.rows * sd_ceil_div(ahead.row_bytes, FETCH_BYTES);
+    ahead.gap = sd_max(1, tiles * at->depth * w->method->parts / fetches);
+    return ahead;
+}
+
+/* Whatever the meeting after `at` is the first to read. */
+static sd_lookahead next_needed(const workplace *w, const meeting *at) {
+    const sd_product *p = w->product;
+    const sd_blocking *blocking = w->blocking;
+    meeting next = *at;
+    if ((next.col += at->cols) == p->n) next.col = 0, next.row += at->rows;
+    if (next.row == p->m) next.row = 0, next.k += at->depth;
+    next.depth = sd_min(at->depth, p->k - next.k);
+    if (next.depth && next.row == 0 && blocking->fetches_b)
+        return fetch_during(w, at, sd_matrix_at(p->b, next.k, next.col), next.depth,
+                            sd_min(blocking->band, p->n - next.col));
+    if (next.depth && next.col == 0 && blocking->fetches_a)
+        return fetch_during(w, at, sd_matrix_at(p->a, next.row, next.k),
+                            sd_min(blocking->strip, p->m - next.row), next.depth);
+    return (sd_lookahead){0};
+}
+
+static void multiply_strip(const workplace *w, meeting *at) {
+    const sd_method *method = w->method;
+    const sd_blocking *blocking = w->blocking;
+    const sd_product *p = w->product;
+    sd_matrix a = sd_matrix_at(p->a, at->row, at->k);
+    if (blocking->packs_a)
+        a.at = sd_pack_rows(w->scratch + blocking->a_offset, method->dtype, a, at->rows, at->depth);
+    const sd_matrix c = sd_matrix_at(p->c, at->row, 0);
+    sd_matrix sums = c;
+    if (blocking->buffers_c) {
+        sd_block buffer = {w->scratch + blocking->c_offset, sd_packed_stride(p->n * method->item),
+                           method->item};
+        sums = (sd_matrix){sd_block_at(buffer, at->depth < p->k ? at->row : 0, 0), method->dtype};
+    }
+
+    sd_tiles t;
+    t.depth = at->depth * method->parts, t.adds = at->k > 0, t.fetches_c = blocking->fetches_c;
+    t.ahead.rows = 0;
+    for (at->col = 0; at->col < p->n; at->col += at->cols) {
+        at->cols = at->row ? p->n : sd_min(blocking->band, p->n - at->col);
+        t.a = a.at, t.b = band_of_b(w, at), t.c = sd_block_at(sums.at, 0, at->col);
+        if (method->parts == 2) t.a.col_stride = t.c.col_stride = method->item / 2;
+        if (blocking->fetches_a || blocking->fetches_b) t.ahead = next_needed(w, at);
+        sd_cover_block(method->family, &t, at->rows, at->cols * method->parts,
+                       blocking->packs_b && !method->by_dots);
+    }
+    if (blocking->buffers_c && at->k + at->depth == p->k) sd_move_matrix(c, sums, at->rows, p->n);
 }
 
 void sd_multiply(const sd_method *method, const sd_blocking *blocking, const sd_product *p,
                  char *scratch) {
-    const int parts = method->parts, item = method->item;
-    const sd_block buffer = {scratch + blocking->c_offset, sd_packed_stride(p->n * item), item};
-    for (int64_t k = 0; k < p->k; k += blocking->slab) {
-        const int64_t depth = sd_min(blocking->slab, p->k - k);
-        const sd_block slab =
-            prepare_slab(method, blocking, sd_matrix_at(p->b, k, 0), depth, p->n, scratch);
-        for (int64_t i = 0, rows; i < p->m; i += rows) {
-            rows = sd_min(blocking->strip, p->m - i);
-            sd_matrix a = sd_matrix_at(p->a, i, k);
-            if (blocking->packs_a)
-                a.at = sd_pack_rows(scratch + blocking->a_offset, method->dtype, a, rows, depth);
-            sd_block c = sd_block_at(p->c.at, i, 0), sums = c;
-            if (blocking->buffers_c) sums = sd_block_at(buffer, depth < p->k ? i : 0, 0);
-            sd_tiles tiles = {a.at, slab, sums, 0, depth * parts, method->chain * parts, k > 0,
-                              0,    0,    0,    0};
-            if (parts == 2) tiles.a.col_stride = tiles.c.col_stride = item / 2;
-            cover_strip(method->family, &tiles, rows, p->n * parts,
-                        blocking->packs_b && !method->by_dots);
-            if (blocking->buffers_c && k + depth == p->k)
-                sd_convert_block(c, p->c.dtype, sums, method->dtype, rows, p->n);
+    const workplace w = {method, blocking, p, scratch};
+    meeting at;
+    for (at.k = 0; at.k < p->k; at.k += at.depth) {
+        at.depth = sd_min(method->chain, p->k - at.k);
+        for (at.row = 0; at.row < p->m; at.row += at.rows) {
+            at.rows = sd_min(blocking->strip, p->m - at.row);
+            multiply_strip(&w, &at);
         }
     }
 }

@@ -9,6 +9,9 @@
 
 #define sd_choose_method SD_ISA(sd_choose_method)
 #define sd_choose_blocking SD_ISA(sd_choose_blocking)
+#define sd_cover_block SD_ISA(sd_cover_block)
+#define sd_is_small SD_ISA(sd_is_small)
+#define sd_multiply_small SD_ISA(sd_multiply_small)
 #define sd_multiply SD_ISA(sd_multiply)
 
 typedef struct {
@@ -29,6 +32,7 @@ SD_INLINE sd_product sd_product_transposed(const sd_product *p) {
 typedef struct {
     const sd_tile_family *family;
     bool by_dots;
+    bool streams;    /* B is read in order, in thin slabs */
     int dtype, item; /* of the work, which has `parts` reals to an element */
     int parts;
     int64_t chain; /* in elements */
@@ -37,8 +41,9 @@ typedef struct {
 /* The way through memory. */
 typedef struct {
     bool packs_a, packs_b, buffers_c;
-    int64_t max_rows, max_cols; /* of the products that sd_multiply may be given */
-    int64_t slab, strip;        /* rows of B and of A */
+    bool fetches_a, fetches_b, fetches_c; /* ahead of their use, since they are large */
+    int64_t max_rows, max_cols;           /* of the products that sd_multiply may be given */
+    int64_t strip, band;                  /* rows of A and columns of B that meet at a time */
     int64_t a_offset, c_offset, scratch_bytes;
 } sd_blocking;
 
@@ -53,7 +58,18 @@ sd_blocking sd_choose_blocking(const sd_method *method, const sd_product *produc
 void sd_multiply(const sd_method *method, const sd_blocking *blocking, const sd_product *product,
                  char *scratch);
 
-/* The width of the tile for up to a panel's columns. */
-SD_INLINE int sd_tile_width(const sd_tile_family *family, int64_t cols) {
-    return (int)((uint32_t)(cols + family->unit - 1) >> __builtin_ctz((unsigned)family->unit));
+/* Covers `rows` by `cols` reals of C with tiles, given the blocks and the depth in `tiles`, which
+ * it uses up. `in_panels` says that B is as sd_pack_panels leaves it. */
+void sd_cover_block(const sd_tile_family *family, sd_tiles *tiles, int64_t rows, int64_t cols,
+                    bool in_panels);
+
+/* Whether sd_multiply_small takes products like this one. */
+bool sd_is_small(const sd_method *method, const sd_product *product);
+
+/* `count` products whose matrices are evenly spaced. It returns an sd_status. */
+int sd_multiply_small(const sd_method *method, const sd_product *first, int64_t count,
+                      int64_t a_next, int64_t b_next, int64_t c_next);
+
+SD_INLINE bool sd_has_dense_rows(const sd_method *method, sd_matrix matrix, int64_t cols) {
+    return matrix.dtype == method->dtype && (cols == 1 || matrix.at.col_stride == method->item);
 }

@@ -6,8 +6,6 @@
 #include "simd/element.h"
 #include "simd/lanes.h"
 
-#define UNROLLED _Pragma("GCC unroll 16")
-
 SD_INLINE vec multiply_add(vec a, vec b, vec c) {
 #ifdef ELEMENT_IS_FLOAT
     return vfma(a, b, c);
@@ -26,39 +24,68 @@ SD_INLINE int64_t opaque(int64_t value) {
     return value;
 }
 
-SD_INLINE void outer_chain(const sd_tiles *t, const char *a, const char *b, char *c, int64_t depth,
-                           bool adds, int rows, int width) {
+SD_INLINE const char *opaque_address(const char *address) {
+    __asm__("" : "+r"(address));
+    return address;
+}
+
+/* Fetches a little, and returns how many of the `left` steps to take before the next call. */
+SD_INLINE int64_t look_ahead(sd_lookahead *ahead, int64_t left) {
+    if (__builtin_expect(!ahead->rows, 1)) return left;
+    const char *from = ahead->row + ahead->at;
+    UNROLLED for (int at = 0; at < FETCH_BYTES; at += SD_CACHE_LINE)
+        __builtin_prefetch(from + at, 0, 2);
+    ahead->at += FETCH_BYTES;
+    if (ahead->at >= ahead->row_bytes)
+        ahead->at = 0, ahead->row += ahead->row_stride, ahead->rows--;
+    return sd_min(left, ahead->gap);
+}
+
+SD_INLINE void outer_tile(const sd_tiles *t, sd_lookahead *ahead, const char *a, const char *b,
+                          char *c, int rows, int width) {
     const int vectors = width ? width : 1;
     const int64_t last_bytes = (t->cols - (vectors - 1) * LANES) * ITEM;
-    const int64_t a_stride = t->a.row_stride, a_step = t->a.col_stride, b_step = t->b.row_stride;
-    const int64_t c_stride = t->c.row_stride;
+    if (t->fetches_c) {
+        const char *row = c + SD_CACHE_LINE - 1;
+        UNROLLED for (int i = 0; i < rows; i++, row += opaque(t->c.row_stride))
+            UNROLLED for (int at = 0; at < vectors * VEC_BYTES; at += SD_CACHE_LINE)
+                __builtin_prefetch(row + at, 0, 2);
+    }
     vec sum[MAX_TILE_ROWS][MAX_TILE_WIDTH];
-    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < vectors; j++) sum[i][j] =
-        (vec){0};
+    const char *row_of_a[MAX_TILE_ROWS];
+    UNROLLED for (int i = 0; i < rows; i++, a += opaque(t->a.row_stride)) {
+        row_of_a[i] = opaque_address(a);
+        UNROLLED for (int j = 0; j < vectors; j++) sum[i][j] = (vec){0};
+    }
 
-    int64_t at = 0;
+    int64_t at = 0, left = t->depth;
     do {
-        vec across[MAX_TILE_WIDTH];
-        UNROLLED for (int j = 0; j < vectors; j++) across[j] =
-            width ? load(b + j * VEC_BYTES) : load_part(b, last_bytes);
-        UNROLLED for (int i = 0; i < rows; i++) {
-            vec down = splat(*(const elem *)(a + i * a_stride + at));
-            UNROLLED for (int j = 0; j < vectors; j++) sum[i][j] =
-                multiply_add(down, across[j], sum[i][j]);
-        }
-        at = opaque(at + a_step), b += b_step;
-    } while (--depth);
+        int64_t steps = look_ahead(ahead, left);
+        left -= steps;
+        do {
+            vec across[MAX_TILE_WIDTH];
+            UNROLLED for (int j = 0; j < vectors; j++) across[j] =
+                width ? load(b + j * VEC_BYTES) : load_part(b, last_bytes);
+            UNROLLED for (int i = 0; i < rows; i++) {
+                vec down = splat(*(const elem *)(row_of_a[i] + at));
+                UNROLLED for (int j = 0; j < vectors; j++) sum[i][j] =
+                    multiply_add(down, across[j], sum[i][j]);
+            }
+            at = opaque(at + t->a.col_stride), b = opaque_address(b + t->b.row_stride);
+        } while (--steps);
+    } while (left);
 
-    if (adds) {
+    if (t->adds) {
         const char *from = c;
-        UNROLLED for (int i = 0; i < rows; i++, from += opaque(c_stride)) {
+        UNROLLED for (int i = 0; i < rows; i++, from += opaque(t->c.row_stride)) {
             UNROLLED for (int j = 0; j < vectors - 1; j++) sum[i][j] += load(from + j * VEC_BYTES);
             sum[i][vectors - 1] += load_part(from + (vectors - 1) * VEC_BYTES, last_bytes);
         }
     }
-    UNROLLED for (int i = 0; i < rows; i++, c += opaque(c_stride)) {
+    UNROLLED for (int i = 0; i < rows; i++, c += opaque(t->c.row_stride)) {
         UNROLLED for (int j = 0; j < vectors - 1; j++) store(c + j * VEC_BYTES, sum[i][j]);
-        store_first_words(c + (vectors - 1) * VEC_BYTES, (vbits)sum[i][vectors - 1], last_bytes);
+        store_first_words(c + (vectors - 1) * VEC_BYTES, (vbits)sum[i][vectors - 1], last_bytes,
+                          !width);
     }
 }
 
@@ -98,14 +125,25 @@ SD_INLINE vec add_lanes(vec *sums, int count) {
     return sums[0];
 }
 
-SD_INLINE void dot_chain(const sd_tiles *t, const char *a, const char *b, char *c, int64_t depth,
-                         bool adds, int rows, int cols) {
-    const int64_t a_stride = t->a.row_stride, b_stride = t->b.col_stride, bytes = depth * ITEM;
+/* Takes all the steps that it can four at a time, and returns the bytes that they cover. */
+SD_INLINE int64_t dot_in_fours(dot_sums sum, const char *a, const char *b, int64_t bytes) {
+    int64_t at = 0;
+    for (; at + 4 * DOT_BYTES <= bytes; at += 4 * DOT_BYTES)
+        UNROLLED for (int i = 0; i < 4; i++)
+            dot_step(&sum[i], a, 0, b, 0, at + i * DOT_BYTES, DOT_BYTES, 1, 1);
+    UNROLLED for (int v = 0; v < DOT_VECTORS; v++) sum[0][0][v] =
+        (sum[0][0][v] + sum[1][0][v]) + (sum[2][0][v] + sum[3][0][v]);
+    return at;
+}
+
+SD_INLINE void dot_tile(const sd_tiles *t, const char *a, const char *b, char *c, int rows,
+                        int cols, bool is_lone) {
+    const int64_t a_stride = t->a.row_stride, b_stride = t->b.col_stride, bytes = t->depth * ITEM;
     dot_sums sum;
-    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < cols; j++)
+    UNROLLED for (int i = 0; i < MAX_DOT_ROWS; i++) UNROLLED for (int j = 0; j < cols; j++)
         UNROLLED for (int v = 0; v < DOT_VECTORS; v++) sum[i][j][v] = (vec){0};
 
-    int64_t at = 0;
+    int64_t at = is_lone ? dot_in_fours(sum, a, b, bytes) : 0;
     for (; at + DOT_BYTES <= bytes; at = opaque(at + DOT_BYTES))
         dot_step(sum, a, a_stride, b, b_stride, at, DOT_BYTES, rows, cols);
     if (at < bytes) dot_step(sum, a, a_stride, b, b_stride, at, bytes - at, rows, cols);
@@ -123,20 +161,16 @@ SD_INLINE void dot_chain(const sd_tiles *t, const char *a, const char *b, char *
     for (int j = 0; j < cols; j++) UNROLLED for (int i = 0; i < rows; i++) {
             elem *to = (elem *)(c + i * t->c.row_stride + j * t->c.col_stride);
             elem total = totals[(j * rows + i) * (LANES / group)];
-            *to = adds ? *to + total : total;
+            *to = t->adds ? *to + total : total;
         }
 }
 
-SD_INLINE void run_tiles(const sd_tiles *t, bool by_dots, int rows, int width) {
+SD_INLINE void run_tiles(sd_tiles *restrict t, int family, int rows, int width) {
     const char *a = t->a.data, *b = t->b.data;
     char *c = t->c.data;
     for (int64_t left = t->count; left; left--, a += t->a_next, b += t->b_next, c += t->c_next)
-        for (int64_t k = 0; k < t->depth; k += t->chain) {
-            const char *a_part = a + k * t->a.col_stride, *b_part = b + k * t->b.row_stride;
-            int64_t depth = sd_min(t->chain, t->depth - k);
-            if (by_dots) dot_chain(t, a_part, b_part, c, depth, t->adds || k, rows, width);
-            else outer_chain(t, a_part, b_part, c, depth, t->adds || k, rows, width);
-        }
+        if (family == SD_OUTER_TILES) outer_tile(t, &t->ahead, a, b, c, rows, width);
+        else dot_tile(t, a, b, c, rows, width, family == SD_LONE_DOT);
 }
 
 /* The shapes, as X(width, rows). Integer multiplication is slow enough that small tiles keep up. */
@@ -167,17 +201,19 @@ SD_INLINE void run_tiles(const sd_tiles *t, bool by_dots, int rows, int width) {
 #endif
 
 #define X(width, rows) \
-    static void outer_##width##_##rows(const sd_tiles *t) { run_tiles(t, false, rows, width); }
+    static void outer_##width##_##rows(sd_tiles *restrict t) { run_tiles(t, SD_OUTER_TILES, rows, width); }
 OUTER_SHAPES(X)
 #undef X
-#define X(width, rows) [width][rows] = outer_##width##_##rows,
-const sd_tile_family SD_TYPED(sd_outer_tiles) = {LANES, OUTER_LIMITS, {OUTER_SHAPES(X)}};
-#undef X
-
 #define X(width, rows) \
-    static void dot_##width##_##rows(const sd_tiles *t) { run_tiles(t, true, rows, width); }
+    static void dot_##width##_##rows(sd_tiles *restrict t) { run_tiles(t, SD_DOT_TILES, rows, width); }
 DOT_SHAPES(X)
 #undef X
-#define X(width, rows) [width][rows] = dot_##width##_##rows,
-const sd_tile_family SD_TYPED(sd_dot_tiles) = {1, DOT_LIMITS, {DOT_SHAPES(X)}};
-#undef X
+static void lone_dot(sd_tiles *restrict t) { run_tiles(t, SD_LONE_DOT, 1, 1); }
+
+#define OUTER_ENTRY(width, rows) [width][rows] = outer_##width##_##rows,
+#define DOT_ENTRY(width, rows) [width][rows] = dot_##width##_##rows,
+const sd_tile_family SD_TYPED(sd_tiles)[SD_TILE_FAMILIES] = {
+    [SD_OUTER_TILES] = {LANES, OUTER_LIMITS, {OUTER_SHAPES(OUTER_ENTRY)}},
+    [SD_DOT_TILES] = {1, DOT_LIMITS, {DOT_SHAPES(DOT_ENTRY)}},
+    [SD_LONE_DOT] = {1, 1, {0, 1}, {[1][1] = lone_dot}},
+};

@@ -1,14 +1,15 @@
 /* The innermost kernels of a matrix product, each of which keeps a small tile of C in registers.
  *
- * There are two families, and they differ in the order of arithmetic:
+ * The families differ in the order of arithmetic:
  *
  * - An outer tile broadcasts elements of A against vectors along B's rows. Each element of C is
  *   one run of fused multiply-adds along k.
  * - A dot tile has vectors along k. Each element of C is DOT_BYTES of such runs side by side, which
  *   are then added in halves.
+ * - A lone dot product has four times as many runs, since no neighbours hide its latency.
  *
- * Either starts again from zero after `chain` steps and adds what it has to C. So the family and
- * `chain` fix every bit of the result, whatever the size of a tile or of a vector. */
+ * Each sums from zero, and only then adds what C holds. So the family and the depth fix every
+ * bit of the result, whatever the size of a tile or of a vector. */
 #pragma once
 
 #include "kernels/block.h"
@@ -23,7 +24,15 @@ enum {
     MAX_TILE_ROWS = 8,
     MAX_TILE_WIDTH = 4,
     DOT_BYTES = 64,
+    FETCH_BYTES = 256,
 };
+
+/* Rows of memory that are needed next. Tile kernels fetch them into L2 while they compute,
+ * FETCH_BYTES after every `gap` steps along k, and leave here how far they got. */
+typedef struct {
+    const char *row;
+    int64_t rows, row_bytes, row_stride, at, gap;
+} sd_lookahead;
 
 /* `count` tiles of one shape. Sizes count real numbers of the kernel's type, and strides bytes.
  *
@@ -32,12 +41,14 @@ enum {
  */
 typedef struct {
     sd_block a, b, c;
-    int64_t cols, depth, chain;
-    bool adds; /* to what C holds, instead of replacing it */
+    int64_t cols, depth;
     int64_t count, a_next, b_next, c_next;
+    bool adds;      /* to what C holds, instead of replacing it */
+    bool fetches_c; /* which is unlikely to be in the cache */
+    sd_lookahead ahead;
 } sd_tiles;
 
-typedef void (*sd_tile_kernel)(const sd_tiles *tiles);
+typedef void (*sd_tile_kernel)(sd_tiles *tiles);
 
 typedef struct {
     int unit; /* the columns in one unit of width: a vector's lanes, or 1 for dot tiles */
@@ -47,9 +58,23 @@ typedef struct {
     sd_tile_kernel kernel[MAX_TILE_WIDTH + 1][MAX_TILE_ROWS + 1];
 } sd_tile_family;
 
+/* The width of the tile for up to a panel's columns. */
+SD_INLINE int sd_tile_width(const sd_tile_family *family, int64_t cols) {
+    return (int)((cols + family->unit - 1) >> __builtin_ctz((unsigned)family->unit));
+}
+
+/* The height of the next tile. The last two share their rows evenly, since a flat one is slow. */
+SD_INLINE int sd_tile_height(const sd_tile_family *family, int width, int64_t rows) {
+    int tallest = family->tallest[width];
+    if (rows >= 2 * tallest) return tallest;
+    int height = (int)(rows > tallest ? (rows + 1) / 2 : rows);
+    return family->kernel[width][height] ? height : rows >= tallest ? tallest : 1;
+}
+
+enum { SD_OUTER_TILES, SD_DOT_TILES, SD_LONE_DOT, SD_TILE_FAMILIES };
+
 #define SD_TILE_TYPES(X) X(float32) X(float64) X(uint32) X(uint64)
 
-#define X(type) \
-    extern const sd_tile_family SD_ISA(sd_outer_tiles_##type), SD_ISA(sd_dot_tiles_##type);
+#define X(type) extern const sd_tile_family SD_ISA(sd_tiles_##type)[SD_TILE_FAMILIES];
 SD_TILE_TYPES(X)
 #undef X

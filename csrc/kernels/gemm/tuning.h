@@ -3,25 +3,46 @@
 
 /* These fix the order of arithmetic, so none may depend on the CPU or the thread count. */
 enum {
-    CHAIN = 256,
-    SHORT_CHAIN = 16,
-    FEW_ROWS = 16,
-    LONG_ROW_BYTES = 1024,
+    /* The most steps along k that a tile takes before it adds to C. BLIS calls this KC. */
+    CHAIN = 512,
     DOT_CHAIN_BYTES = 16 << 10,
+    /* Dot tiles are for results whose rows or columns are no longer than this. */
     DOT_COLUMN_BYTES = 48,
+    /* So few rows of A do not repay packing B. If B's rows are long, it is read in order instead,
+     * from as many pages at a time as a hardware prefetcher follows. */
+    FEW_ROWS = 32,
+    LONG_ROW_BYTES = 1024,
+    STREAMS = 32,
+    PAGE_BYTES = 4096,
+    /* A part of k has at least this many steps and multiply-adds. */
     PART_DEPTH = 1024,
-    PARTIAL_BYTES = 2 << 20,
+    STREAMED_PART_DEPTH = 96, /* for each row */
+    PART_WORK = 32 << 10,
+    /* The products of all parts are held at once. */
     MAX_PARTS = 256,
+    PARTIAL_BYTES = 2 << 20,
 };
 
+/* These only move work around. */
 enum {
-    SLAB_DEPTH = 256,
-    PANELS_BYTES = 512 << 10,
-    STRIP_ROWS = 48,
-    STRIP_BYTES = 128 << 10,
-    BUFFER_BYTES = 512 << 10,
+    /* What a tile can walk with a long stride and still find in L1. */
     NEAR_BYTES = 32 << 10,
+    /* Operands larger than this are fetched ahead. */
+    FAR_BYTES = 256 << 10,
+    /* A packed slab of B takes half of L2, within these bounds. */
+    MIN_SLAB_BYTES = 128 << 10,
+    MAX_SLAB_BYTES = 512 << 10,
+    /* A strip of A is a multiple of every tile's height, and long enough to repay setting up. */
+    STRIP_ROWS = 48,
+    MIN_STRIP_BYTES = 64 << 10,
+    MAX_DOT_STRIP_BYTES = 128 << 10,
+    /* The most of C that is held in the work's dtype at a time. */
+    BUFFER_BYTES = 512 << 10,
+    /* Tiles with fewer steps are bound by writing C, so they follow its rows. */
+    SHALLOW_DEPTH = 64,
+    /* The three matrices of a small product, and those of a group of them. */
+    SMALL_BYTES = 8 << 10,
+    GROUP_BYTES = 16 << 10,
+    /* The least work that is worth handing to another thread. */
     GRAIN_CYCLES = 4000,
-    ACROSS_DEPTH = 1 << 20,
-    DIRECT_ROWS = 64,
 };
