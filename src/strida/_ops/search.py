@@ -1,3 +1,132 @@
-"""Searching sorted tensors."""
+"""Looking values up in sorted vectors, in the order that `sort` gives."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from strida._core.conversion import as_operands, as_tensor, as_tensors, convert
+from strida._core.dtype import bool_, float64, int64
+from strida._core.plan import Kernel, Launch, Plan
+from strida._core.primitive import Primitive
+from strida._core.promotion import check_computable, common_dtype, promote
+from strida._core.spec import WEAK, make_spec, scalar_spec
+from strida._ops.logic import logical_and, logical_not
+from strida._ops.sort import sort
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+    from strida._core.spec import Spec
+    from strida._core.tensor import Tensor
+    from strida._types import TensorLike
+
+__all__ = ["digitize", "isin", "searchsorted"]
+
+_KERNELS = {name: Kernel(name) for name in ("searchsorted", "digitize", "isin")}
+
+
+def _bad_sorter(operands: Sequence[Tensor]) -> Exception:
+    return ValueError(f"searchsorted: sorter has an index outside [0, {operands[0].size})")
+
+
+def _bad_bins(operands: Sequence[Tensor]) -> Exception:
+    return ValueError(f"digitize: bins must increase or decrease monotonically: {operands[0]}")
+
+
+def _plan_search(name: str, specs: Sequence[Spec], out: Spec | None, flag: bool) -> Plan:
+    """The operands are the vector, the values and perhaps a sorter."""
+    check_computable(name, specs)
+    vector, values, *sorter = specs
+    if vector.ndim != 1:
+        raise ValueError(f"{name}: can only search one axis, not shape {vector.shape}")
+    if sorter and sorter[0].shape != vector.shape:
+        raise ValueError(f"{name}: sorter has shape {sorter[0].shape}, not {vector.shape}")
+    dtype = common_dtype((vector, values))
+    if name == "digitize" and dtype.kind == "c":
+        raise TypeError(f"{name}: not defined for {values.dtype}, {vector.dtype}")
+    if values.flags & WEAK:
+        values = scalar_spec(dtype)
+    result = make_spec(name, bool_ if name == "isin" else int64, values.shape)
+    launch = Launch(name, _KERNELS[name], (result, vector, values, *sorter), dtype._code, int(flag))
+    explain = _bad_sorter if sorter else _bad_bins if name == "digitize" else None
+    return Plan(result, launch, (dtype,) * len(specs), explain)
+
+
+def _spell_searchsorted(kernel: Callable[..., Any], operands: Sequence[Tensor], right: bool) -> Any:
+    vector, values, sorter = (*operands, None)[:3]
+    return kernel(vector, values, side="right" if right else "left", sorter=sorter)
+
+
+_searchsorted = Primitive("searchsorted", _plan_search, spell=_spell_searchsorted)
+_digitize = Primitive(
+    "digitize",
+    _plan_search,
+    spell=lambda kernel, operands, after: kernel(*operands[::-1], right=not after),
+)
+_isin = Primitive(
+    "isin",
+    _plan_search,
+    spell=lambda kernel, operands, invert: kernel(*operands[::-1], invert=invert),
+)
+
+
+def searchsorted(
+    x1: TensorLike, x2: TensorLike, /, side: str = "left", sorter: TensorLike | None = None
+) -> Tensor:
+    """For each of `x2`, where to insert it in the ascending vector `x1` to keep that sorted.
+
+    Among equal elements that is the leftmost or the rightmost place, as `side` says. `sorter`
+    holds the indices that sort `x1`, if it is not sorted itself.
+    """
+    name = "searchsorted"
+    if side not in ("left", "right"):
+        raise ValueError(f"{name}: side must be 'left' or 'right', not {side!r}")
+    operands = as_operands(name, x1, x2) if sorter is None else as_operands(name, x1, x2, sorter)
+    operands[0] = as_tensor(name, operands[0])
+    if sorter is not None:
+        sorter = as_tensor(name, operands[2])
+        if sorter.dtype.kind not in "iu":
+            raise TypeError(f"{name}: sorter must hold integers, not {sorter.dtype}")
+        operands[2] = convert(name, sorter, int64)
+    try:
+        return _searchsorted(operands, (side == "right",))
+    except OverflowError:  # a Python integer beyond the vector's dtype still has a place in it
+        operands[1] = convert(name, float("inf") if x2 > 0 else float("-inf"), float64)  # type: ignore[operator]
+        return _searchsorted(operands, (side == "right",))
+
+
+def digitize(x: TensorLike, /, bins: TensorLike, right: bool = False) -> Tensor:
+    """The number of the bin that each element falls in. `bins` are edges that ascend or descend.
+
+    A bin includes its lesser edge, or if `right` its greater one.
+    """
+    x, bins = as_tensors("digitize", x, bins)
+    return _digitize.binary(bins, x, (not right,))
+
+
+def isin(
+    x1: TensorLike,
+    x2: TensorLike,
+    /,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
+) -> Tensor:
+    """Whether each element of `x1` equals some element of `x2`; NaN equals none.
+
+    `assume_unique` and `kind` are NumPy's hints, and do not change the result.
+    """
+    x1, x2 = as_tensors("isin", x1, x2)
+    check_computable("isin", (x1._spec, x2._spec))
+    integers = x1.dtype.kind in "biu" and x2.dtype.kind in "biu"
+    if kind not in (None, "sort", "table"):
+        raise ValueError(f"isin: kind must be None, 'sort' or 'table', not {kind!r}")
+    if kind == "table" and not integers:
+        raise ValueError(f"isin: kind 'table' is for integers, not {x1.dtype} and {x2.dtype}")
+    if integers and promote(x1.dtype, x2.dtype) is float64:
+        # uint64 and a signed dtype: floats would round, and what both hold is a natural int64.
+        x1, x2 = convert("isin", x1, int64), convert("isin", x2, int64)
+        found = logical_and(isin(x1, x2), x1 >= 0)
+        return logical_not(found) if invert else found
+    return _isin.binary(sort(x2, None), x1, (bool(invert),))

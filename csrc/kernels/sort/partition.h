@@ -1,0 +1,80 @@
+/* Quicksort's partition, in place and a vector at a time. */
+#pragma once
+
+#include "simd/sorting.h"
+
+enum { BATCH_VECTORS = 4, BATCH = BATCH_VECTORS * LANES, PREFETCH_KEYS = 2048 / ITEM };
+
+/* Keys below the pivot are written from `low` up, and the others from `high` down. */
+typedef struct {
+    elem *low, *high;
+    vec pivot;
+} gap;
+
+SD_INLINE void place(gap *into, vec value) {
+    int64_t below = store_apart(into->low, into->high, value, lanes_below(value, into->pivot));
+    into->low += below;
+    into->high += below - LANES;
+}
+
+SD_INLINE void load_batch(vec *batch, const elem *from) {
+#pragma GCC unroll 8
+    for (int i = 0; i < BATCH_VECTORS; i++) batch[i] = load(from + i * LANES);
+}
+
+SD_INLINE void place_batch(gap *into, const vec *batch) {
+#pragma GCC unroll 8
+    for (int i = 0; i < BATCH_VECTORS; i++) place(into, batch[i]);
+}
+
+/* Moves the keys below `pivot` to the front and counts them. There must be 3 * BATCH keys.
+ *
+ * Holding a batch from each end in registers makes room to write. The next batch comes from the
+ * end with less room, and is read before the last is placed, so that the choice is made early. */
+SD_NOINLINE int64_t partition_batches(elem *keys, int64_t count, elem pivot) {
+    gap into = {keys, keys + count, splat(pivot)};
+    elem *front = keys + BATCH, *back = keys + count - BATCH; /* between them keys are unread */
+    vec held[BATCH_VECTORS], current[BATCH_VECTORS], next[BATCH_VECTORS];
+    load_batch(held, keys);
+    load_batch(current, back);
+    while (back - front >= BATCH) {
+        /* Arithmetic, since a branch would be a coin toss. */
+        int64_t forward = -(int64_t)(front - into.low <= into.high - back);
+        const elem *from = back - BATCH + ((front - back + BATCH) & forward);
+        front += BATCH & forward, back -= BATCH & ~forward;
+        load_batch(next, from);
+        const char *ahead = (const char *)(from - PREFETCH_KEYS + (2 * PREFETCH_KEYS & forward));
+        for (int line = 0; line < BATCH * ITEM; line += SD_CACHE_LINE)
+            __builtin_prefetch(ahead + line);
+        place_batch(&into, current);
+#pragma GCC unroll 8
+        for (int i = 0; i < BATCH_VECTORS; i++) current[i] = next[i];
+    }
+    /* Less than a batch is unread. Lanes beyond it count as below the pivot, which puts them in
+     * the gap, where later keys overwrite them. */
+    int64_t unread = back - front;
+    load_batch(next, front);
+#pragma GCC unroll 8
+    for (int i = 0; i < BATCH_VECTORS; i++) {
+        int64_t valid = sd_clamp(unread - i * LANES, 0, LANES);
+        lane_set chosen = (lanes_below(next[i], into.pivot) | ALL_LANES << valid) & ALL_LANES;
+        int64_t others = LANES - store_apart(into.low, into.high, next[i], chosen);
+        into.low += valid - others;
+        into.high -= others;
+    }
+    place_batch(&into, current);
+    place_batch(&into, held);
+    return into.low - keys;
+}
+
+/* The same for any count. */
+static int64_t partition(elem *keys, int64_t count, elem pivot) {
+    if (count >= 3 * BATCH) return partition_batches(keys, count, pivot);
+    int64_t below = 0;
+    for (int64_t i = 0; i < count; i++) {
+        elem key = keys[i];
+        keys[i] = keys[below], keys[below] = key;
+        below += key < pivot;
+    }
+    return below;
+}

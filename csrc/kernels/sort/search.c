@@ -1,0 +1,269 @@
+/* Looking values up in a sorted vector: where they belong, or whether they are there.
+ *
+ * A block of values goes through the binary search in step. Nothing branches on the data, and the
+ * cache misses of a step overlap.
+ *
+ * Operands: the result, the vector, the values, and perhaps int64 indices that sort the vector.
+ * Parameters: the dtype to compare in, and whether to take the right side, or to invert. */
+#include "kernels/block.h"
+#include "kernels/sort/keys.h"
+#include "runtime/axes.h"
+#include "runtime/buffers.h"
+#include "runtime/threads.h"
+
+enum {
+    BLOCK = 256,
+    GRAIN_STEPS = 8192,
+    TABLE_BITS_PER_ELEMENT =
+        64, /* what a table of members may take, for each element of the operands */
+};
+
+typedef struct {
+    int dtype, vector_dtype, values_dtype;
+    bool flag;
+    int64_t length, stride, sorter_stride, values;
+    bool has_sorter;
+    sd_cut block;
+    sd_axes blocks; /* of the result and the values */
+} search_plan;
+
+typedef struct {
+    _Alignas(SD_CACHE_LINE) int64_t word[2][BLOCK];
+} key_block;
+
+typedef struct search_job {
+    const search_plan *plan;
+    char *const *data;
+    int (*answer)(const struct search_job *job, char *to, const key_block *values, int64_t count);
+    /* Bit i says whether the key `least` + i is in the vector. The bit after `span` is clear. */
+    uint64_t *table, least, span;
+} search_job;
+
+/* The keys of strided elements, in the dtype of the comparison. */
+static void read_keys(key_block *keys, const search_plan *plan, const char *from, int64_t stride,
+                      int dtype, int64_t count) {
+    _Alignas(SD_CACHE_LINE) char converted[BLOCK * SD_MAX_ITEM];
+    int item = sd_item_size(plan->dtype);
+    if (dtype != plan->dtype || stride != item) {
+        sd_convert_block(sd_dense_block(converted, count, item), plan->dtype,
+                         (sd_block){(char *)from, 0, stride}, dtype, 1, count);
+        from = converted;
+    }
+    for (int word = 0; word < sd_key_words(plan->dtype); word++)
+        sd_make_keys(keys->word[word], from, count, plan->dtype, word, false);
+}
+
+/* The vector's keys at `offset` past each position. False means a bad index in the sorter. */
+static bool probe(key_block *keys, const search_job *job, const sd_int64 *positions, int64_t offset,
+                  int64_t count) {
+    const search_plan *plan = job->plan;
+    _Alignas(SD_CACHE_LINE) char items[BLOCK * SD_MAX_ITEM];
+    int item = sd_item_size(plan->vector_dtype);
+    if (plan->has_sorter) {
+        sd_take_items(keys->word[0], job->data[3] + offset * plan->sorter_stride,
+                      plan->sorter_stride, positions, count, 8);
+        positions = keys->word[0], offset = 0;
+        int64_t outside = 0;
+        for (int64_t i = 0; i < count; i++)
+            outside |= positions[i] | (plan->length - 1 - positions[i]);
+        if (outside < 0) return false;
+    }
+    sd_take_items(items, job->data[1] + offset * plan->stride, plan->stride, positions, count,
+                  item);
+    read_keys(keys, plan, items, item, plan->vector_dtype, count);
+    return true;
+}
+
+/* Adds `step` to the positions whose probed key comes before the value. */
+static void advance(sd_int64 *restrict positions, const key_block *probed, const key_block *values,
+                    int64_t count, int64_t step, int words, bool right) {
+    const int64_t *a = probed->word[0], *b = values->word[0];
+    if (words > 1)
+        for (int64_t i = 0; i < count; i++) {
+            bool second = probed->word[1][i] < values->word[1][i] + right;
+            positions[i] += step & -(int64_t)(a[i] < b[i] + second);
+        }
+    else if (right)
+        for (int64_t i = 0; i < count; i++) positions[i] += a[i] <= b[i] ? step : 0;
+    else
+        for (int64_t i = 0; i < count; i++) positions[i] += a[i] < b[i] ? step : 0;
+}
+
+/* Finds the last position whose key comes before each value, or 0, and leaves its key in `probed`.
+ * The vector is not empty. */
+static bool descend(sd_int64 *positions, key_block *probed, const search_job *job,
+                    const key_block *values, int64_t count, bool right) {
+    memset(positions, 0, (size_t)count * sizeof(int64_t));
+    for (int64_t left = job->plan->length; left > 1; left -= left / 2) {
+        if (!probe(probed, job, positions, left / 2, count)) return false;
+        advance(positions, probed, values, count, left / 2, sd_key_words(job->plan->dtype), right);
+    }
+    return probe(probed, job, positions, 0, count);
+}
+
+static int find_places(const search_job *job, char *to, const key_block *values, int64_t count) {
+    const search_plan *plan = job->plan;
+    key_block probed;
+    if (!descend((sd_int64 *)to, &probed, job, values, count, plan->flag)) return SD_BAD_VALUE;
+    advance((sd_int64 *)to, &probed, values, count, 1, sd_key_words(plan->dtype), plan->flag);
+    return SD_OK;
+}
+
+static int find_members(const search_job *job, char *restrict to, const key_block *values,
+                        int64_t count) {
+    const search_plan *plan = job->plan;
+    key_block probed;
+    _Alignas(SD_CACHE_LINE) int64_t positions[BLOCK];
+    descend(positions, &probed, job, values, count, true);
+    int64_t nan = sd_nan_key(plan->dtype), greatest = nan ? nan - 1 : INT64_MAX;
+    int last = sd_key_words(plan->dtype) - 1;
+    bool invert = plan->flag;
+    for (int64_t i = 0; i < count; i++)
+        to[i] = invert ^ ((probed.word[0][i] == values->word[0][i]) &
+                          (probed.word[last][i] == values->word[last][i]) &
+                          (values->word[0][i] <= greatest));
+    return SD_OK;
+}
+
+static int look_up_members(const search_job *job, char *restrict to, const key_block *values,
+                           int64_t count) {
+    const uint64_t *table = job->table, least = job->least, beyond = job->span + 1;
+    bool invert = job->plan->flag;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bit = (uint64_t)values->word[0][i] - least;
+        bit = bit < beyond ? bit : beyond;
+        to[i] = invert ^ (table[bit / 64] >> bit % 64 & 1);
+    }
+    return SD_OK;
+}
+
+static int answer_blocks(void *context, int64_t begin, int64_t end) {
+    const search_job *job = context;
+    const search_plan *plan = job->plan;
+    key_block values;
+    int status = SD_OK;
+    sd_cursor cursor;
+    sd_cursor_seek(&cursor, &plan->blocks, begin);
+    for (; begin < end && status == SD_OK; begin++, sd_cursor_next(&cursor, &plan->blocks)) {
+        int64_t count = sd_piece_at(&plan->block, &cursor);
+        read_keys(&values, plan, job->data[2] + cursor.offset[1], plan->block.whole.stride[1],
+                  plan->values_dtype, count);
+        status = job->answer(job, job->data[0] + cursor.offset[0], &values, count);
+    }
+    return status;
+}
+
+static int answer_all(search_job *job) {
+    const search_plan *plan = job->plan;
+    int64_t steps = job->table ? 1 : 65 - __builtin_clzll((uint64_t)plan->length);
+    int64_t grain = sd_ceil_div(GRAIN_STEPS, steps * plan->block.piece);
+    return sd_parallel_for(sd_axes_size(&plan->blocks), grain, answer_blocks, job);
+}
+
+static int run_searchsorted(const sd_plan *base, char *const *data) {
+    search_job job = {
+        .plan = (const search_plan *)base->state, .data = data, .answer = find_places};
+    if (job.plan->length > 0) return answer_all(&job);
+    memset(data[0], 0, (size_t)job.plan->values * sizeof(int64_t));
+    return SD_OK;
+}
+
+static int find_places_from_end(const search_job *job, char *to, const key_block *values,
+                                int64_t count) {
+    int status = find_places(job, to, values, count);
+    for (int64_t i = 0; i < count; i++)
+        ((sd_int64 *)to)[i] = job->plan->length - ((sd_int64 *)to)[i];
+    return status;
+}
+
+/* As searchsorted, but the vector may also descend, and anything else is refused. */
+static int run_digitize(const sd_plan *base, char *const *data) {
+    const search_plan *plan = (const search_plan *)base->state;
+    key_block keys;
+    bool rises = false, falls = false;
+    for (int64_t at = 0; at + 1 < plan->length; at += BLOCK - 1) {
+        int64_t count = sd_min(BLOCK, plan->length - at), *key = keys.word[0];
+        read_keys(&keys, plan, data[1] + at * plan->stride, plan->stride, plan->vector_dtype,
+                  count);
+        for (int64_t i = 1; i < count; i++)
+            rises |= key[i] > key[i - 1], falls |= key[i] < key[i - 1];
+    }
+    if (!falls) return run_searchsorted(base, data);
+    if (rises) return SD_BAD_VALUE;
+    search_plan backwards = *plan;
+    backwards.stride = -plan->stride;
+    char *operands[] = {data[0], data[1] + (plan->length - 1) * plan->stride, data[2]};
+    return answer_all(
+        &(search_job){.plan = &backwards, .data = operands, .answer = find_places_from_end});
+}
+
+static size_t table_bytes(const search_job *job) { return ((job->span + 1) / 64 + 1) * 8; }
+
+/* Makes the table, if the vector holds integers that lie close enough together. */
+static void tabulate(search_job *job) {
+    const search_plan *plan = job->plan;
+    if (sd_nan_key(plan->dtype) || plan->values < plan->length / 16) return;
+    key_block keys;
+    probe(&keys, job, (int64_t[]){0, plan->length - 1}, 0, 2);
+    job->least = (uint64_t)keys.word[0][0], job->span = (uint64_t)keys.word[0][1] - job->least;
+    if (job->span / TABLE_BITS_PER_ELEMENT > (uint64_t)(plan->length + plan->values)) return;
+    if (!(job->table = sd_allocate(table_bytes(job)))) return;
+    memset(job->table, 0, table_bytes(job));
+    for (int64_t at = 0; at < plan->length; at += BLOCK) {
+        int64_t count = sd_min(BLOCK, plan->length - at);
+        read_keys(&keys, plan, job->data[1] + at * plan->stride, plan->stride, plan->vector_dtype,
+                  count);
+        for (int64_t i = 0; i < count; i++) {
+            uint64_t bit = (uint64_t)keys.word[0][i] - job->least;
+            if (bit <= job->span) job->table[bit / 64] |= UINT64_C(1) << bit % 64;
+        }
+    }
+}
+
+static int run_isin(const sd_plan *base, char *const *data) {
+    search_job job = {.plan = (const search_plan *)base->state, .data = data};
+    if (job.plan->length == 0) {
+        memset(data[0], job.plan->flag, (size_t)job.plan->values);
+        return SD_OK;
+    }
+    tabulate(&job);
+    job.answer = job.table ? look_up_members : find_members;
+    int status = answer_all(&job);
+    if (job.table) sd_release(job.table, table_bytes(&job));
+    return status;
+}
+
+/* The result is dense in C order. */
+static int prepare_search(sd_plan *base, const sd_request *request) {
+    search_plan *plan = (search_plan *)base->state;
+    const sd_layout *vector = &request->operand[1], *values = &request->operand[2];
+    plan->dtype = (int)request->params[0], plan->flag = request->params[1] != 0;
+    plan->vector_dtype = vector->dtype, plan->values_dtype = values->dtype;
+    plan->length = vector->shape[0], plan->stride = vector->strides[0];
+    plan->has_sorter = request->count > 3;
+    if (plan->has_sorter) plan->sorter_stride = request->operand[3].strides[0];
+    plan->values = sd_layout_size(values);
+    sd_axes_broadcast(&plan->blocks, (sd_layout[]){request->operand[0], *values}, 2);
+    sd_axes_merge(&plan->blocks, 1);
+    plan->block = sd_axes_cut(&plan->blocks, 0, BLOCK);
+    return SD_OK;
+}
+
+static int prepare_searchsorted(sd_plan *base, const sd_request *request) {
+    base->run = run_searchsorted;
+    return prepare_search(base, request);
+}
+
+static int prepare_digitize(sd_plan *base, const sd_request *request) {
+    base->run = run_digitize;
+    return prepare_search(base, request);
+}
+
+static int prepare_isin(sd_plan *base, const sd_request *request) {
+    base->run = run_isin;
+    return prepare_search(base, request);
+}
+
+const sd_kernel SD_ISA(sd_searchsorted_kernel) = {prepare_searchsorted, sizeof(search_plan)};
+const sd_kernel SD_ISA(sd_digitize_kernel) = {prepare_digitize, sizeof(search_plan)};
+const sd_kernel SD_ISA(sd_isin_kernel) = {prepare_isin, sizeof(search_plan)};
