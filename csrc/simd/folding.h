@@ -3,7 +3,7 @@
 
 #include "simd/vec.h"
 
-#define EACH(k, count) _Pragma("GCC unroll 8") for (int k = 0; k < (count); k++)
+#define EACH(k, count) _Pragma("GCC unroll 16") for (int k = 0; k < (count); k++)
 
 /* LANES64 elements of float32. */
 SD_INLINE vfloat64 load_widened(const void *from) {

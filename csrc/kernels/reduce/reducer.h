@@ -6,7 +6,8 @@
 #define SD_MAX_DOWN_ROWS 64 /* a row number must fit the narrowest lane */
 #define SD_MAX_ACROSS_BYTES (32 << 10)
 
-enum { SD_VAR = SD_REDUCTION_COUNT, SD_STD }; /* _ops/variance.py has the same numbers */
+/* More reductions, for real floats alone. _ops/reduce.py has the same numbers. */
+enum { SD_NANMAX = SD_REDUCTION_COUNT, SD_NANMIN, SD_VAR, SD_STD };
 
 /* Results so far for a strip of outputs. Each array has a vector's worth of room at the end. */
 typedef struct {

@@ -42,7 +42,8 @@ SD_INLINE vec fold_burst(const char *from, int64_t bytes, combine op, combine_tw
 SD_INLINE vec fold_row(const char *from, int64_t bytes, combine op, combine_two two, vec identity) {
     vec total[GROUP], burst[GROUP];
     EACH (k, GROUP) total[k] = identity;
-    for (; bytes >= STREAMS * PAGE_BYTES; bytes -= STREAMS * PAGE_BYTES, from += STREAMS * PAGE_BYTES)
+    for (; bytes >= STREAMS * PAGE_BYTES;
+         bytes -= STREAMS * PAGE_BYTES, from += STREAMS * PAGE_BYTES)
         for (int at = 0; at < PAGE_BYTES; at += GROUP_BYTES) {
             EACH (k, GROUP) burst[k] = load(from + at + k * VEC_BYTES);
             EACH (pair, STREAMS / 2 - 1) {
@@ -126,15 +127,16 @@ SD_INLINE void find_across(sd_partial to, const char *from, int64_t stride, int6
         vec bursts[SD_MAX_ACROSS_BYTES / BURST_BYTES], best = identity;
         int count = 0;
         for (int64_t at = 0; at < bytes; at += BURST_BYTES, count++) {
-            bursts[count] =
-                fold_burst(from + r * stride + at, sd_min(BURST_BYTES, bytes - at), op, two, identity);
+            bursts[count] = fold_burst(from + r * stride + at, sd_min(BURST_BYTES, bytes - at), op,
+                                       two, identity);
             best = count ? op(best, bursts[count]) : bursts[0];
         }
         best = fold_lanes(best, op);
         memcpy(to.values + r * ITEM, &best, ITEM);
-        to.indices[r] = count == 1 ? 0
-                                   : locate((const char *)bursts, count * VEC_BYTES,
-                                            to.values + r * ITEM) / VEC_BYTES * BURST_BYTES;
+        to.indices[r] =
+            count == 1 ? 0
+                       : locate((const char *)bursts, count * VEC_BYTES, to.values + r * ITEM) /
+                             VEC_BYTES * BURST_BYTES;
     }
     for (int64_t r = 0; r < rows; r++) {
         int64_t at = to.indices[r];
@@ -243,6 +245,25 @@ SD_INLINE vmask min_wins(vec challenger, vec holder) {
 #define WINS min_wins
 #include "kernels/reduce/reducers.inc"
 
+#ifdef ELEMENT_IS_FLOAT /* NaN is the identity: it gives way to anything */
+SD_INLINE vec nanmax_op(vec so_far, vec next) {
+    return vselect(vis_nan(so_far), next, vgreater_of(next, so_far));
+}
+SD_INLINE vec nanmin_op(vec so_far, vec next) {
+    return vselect(vis_nan(so_far), next, vlesser_of(next, so_far));
+}
+SD_INLINE vec nanmax_two(vec so_far, vec a, vec b) { return nanmax_op(so_far, nanmax_op(a, b)); }
+SD_INLINE vec nanmin_two(vec so_far, vec a, vec b) { return nanmin_op(so_far, nanmin_op(a, b)); }
+
+#define NAME nanmax
+#define IDENTITY splat((elem)__builtin_nan(""))
+#include "kernels/reduce/reducers.inc"
+
+#define NAME nanmin
+#define IDENTITY splat((elem)__builtin_nan(""))
+#include "kernels/reduce/reducers.inc"
+#endif
+
 #if ELEMENT_BITS >= 64 || defined(ELEMENT_IS_FLOAT) /* narrower integers accumulate in 64 bits */
 #define ACCUMULATES
 SD_INLINE vec sum_two(vec so_far, vec a, vec b) { return so_far + (a + b); }
@@ -279,7 +300,11 @@ static void prod_down(const sd_partial *to, const char *from, int64_t stride, in
 }
 #endif
 
-const sd_reducer SD_TYPED(sd_reducers)[SD_REDUCTION_COUNT] = {
+const sd_reducer SD_TYPED(sd_reducers)[SD_VAR] = {
+#ifdef ELEMENT_IS_FLOAT
+    [SD_NANMAX] = {nanmax_across, nanmax_down, nanmax_merge},
+    [SD_NANMIN] = {nanmin_across, nanmin_down, nanmin_merge},
+#endif
 #ifdef ACCUMULATES
     [SD_SUM] = {sum_across, sum_down, sum_merge},
     [SD_MEAN] = {sum_across, sum_down, sum_merge},

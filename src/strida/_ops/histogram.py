@@ -1,3 +1,203 @@
-"""Counting."""
+"""Counting elements by value and by interval."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from strida._core.conversion import as_operands, as_tensor, convert
+from strida._core.dtype import bool_, float64, int64, uint8, work_dtype
+from strida._core.promotion import check_computable, promote
+from strida._core.shapes import as_int
+from strida._ops import reduce
+from strida._ops.choice import where
+from strida._ops.creation import zeros
+from strida._ops.dtypes import result_type
+from strida._ops.gather import scatter
+from strida._ops.join import concat
+from strida._ops.logic import isfinite
+from strida._ops.math import log2
+from strida._ops.quantiles import percentile
+from strida._ops.ranges import arange
+from strida._ops.reshape import reshape
+from strida._ops.scan import diff
+from strida._ops.search import searchsorted
+from strida._ops.selection import as_index_tensor
+from strida._ops.variance import std
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+    from strida._core.tensor import Tensor
+    from strida._types import TensorLike
+
+__all__ = ["bincount", "histogram"]
+
+_ROOT_PI = 1.7724538509055159
+
+
+def _tally(indices: Tensor, weights: Tensor | None, length: int) -> Tensor:
+    dtype = int64 if weights is None else weights.dtype
+    bins = zeros(length, dtype, device=indices.device)
+    return scatter(bins, 0, indices, 1 if weights is None else weights, "add")
+
+
+def bincount(x: TensorLike, /, weights: TensorLike | None = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2... is in `x`, or the sum of its `weights` in float64."""
+    x, length = as_index_tensor("bincount", x), as_int("bincount", minlength, "minlength")
+    if x.dtype.kind not in "biu":
+        raise TypeError(f"bincount: needs integers, not {x.dtype}")
+    if x.ndim != 1:
+        raise ValueError(f"bincount: needs one axis, not shape {x.shape}")
+    if length < 0:
+        raise ValueError(f"bincount: minlength cannot be negative: {length}")
+    if weights is not None:
+        weights = as_tensor("bincount", weights)
+        if weights.dtype.kind == "c":
+            raise TypeError(f"bincount: weights must be real, not {weights.dtype}")
+        if weights.shape != x.shape:
+            raise ValueError(f"bincount: weights have shape {weights.shape}, but x has {x.shape}")
+        weights = convert("bincount", weights, float64)
+    if x.dtype is bool_:
+        x = convert("bincount", x, uint8)
+    if x.size:
+        if x.dtype.kind == "i" and (lowest := int(reduce.min(x))) < 0:
+            raise ValueError(f"bincount: elements cannot be negative, as {lowest} is")
+        length = max(length, int(reduce.max(x)) + 1)
+    return _tally(x, weights, length)
+
+
+def _distance(low: Any, high: Any) -> Any:
+    """`high - low`, which does not wrap for integers."""
+    low, high = (
+        end if isinstance(end, (int, float)) or end.dtype.kind == "f" else int(end)
+        for end in (low, high)
+    )
+    return high - low
+
+
+def _extent(x: Tensor) -> Any:
+    return _distance(reduce.min(x), reduce.max(x))
+
+
+def _sturges(x: Tensor) -> float:
+    return float(_extent(x)) / (float(log2(float64(x.size))) + 1)
+
+
+def _square_root(x: Tensor) -> float:
+    return float(_extent(x)) / float(x.size**0.5)
+
+
+def _freedman_diaconis(x: Tensor) -> float:
+    low, high = percentile(x, [25, 75]).tolist()
+    return float(2.0 * (high - low) * x.size ** (-1 / 3))
+
+
+# Each gives the width of a bin.
+_ESTIMATORS: dict[str, Callable[[Tensor], Any]] = {
+    "auto": lambda x: min(max(_freedman_diaconis(x), _square_root(x) / 2), _sturges(x)),
+    "fd": _freedman_diaconis,
+    "rice": lambda x: _extent(x) / (2.0 * x.size ** (1 / 3)),
+    "scott": lambda x: (24.0 * _ROOT_PI / x.size) ** (1 / 3) * float(std(x)),
+    "sqrt": _square_root,
+    "sturges": _sturges,
+}
+
+
+def _outer_edges(x: Tensor, bounds: Sequence[Any] | None) -> tuple[Any, Any]:
+    """As Python numbers or 0-d tensors, which differ in the dtype that they give the edges."""
+    low: Any
+    high: Any
+    if bounds is not None:
+        if len(bounds) != 2:
+            raise ValueError(f"histogram: range must be a pair, not {bounds}")
+        low, high = as_operands("histogram", *bounds)
+    else:
+        low, high = (reduce.min(x), reduce.max(x)) if x.size else (0, 1)
+    if not (isfinite(low) and isfinite(high)):
+        raise ValueError(f"histogram: the range [{low}, {high}] is not finite")
+    if low > high:
+        raise ValueError(f"histogram: the range [{low}, {high}] ends before it starts")
+    return (low - 0.5, high + 0.5) if low == high else (low, high)
+
+
+def _estimated_count(x: Tensor, estimator: str, low: Any, high: Any) -> int:
+    x = x[(x >= low) & (x <= high)]
+    width = _ESTIMATORS[estimator](x) if x.size else 0
+    if not width:
+        return 1
+    count = float(_distance(low, high)) / float(max(width, 1) if x.dtype.kind != "f" else width)
+    return -int(-count // 1)
+
+
+def _even_edges(x: Tensor, low: Any, high: Any, count: int) -> Tensor:
+    """Computed in the dtype of the ends, as NumPy does; an element on an edge tells."""
+    work = result_type(low, high, 1.0)
+    if isinstance(low, (int, float)) and isinstance(high, (int, float)):
+        work = float64
+    first, last = (convert("histogram", end, work) for end in (low, high))
+    inner = arange(count, dtype=work_dtype(work)).astype(work) * ((last - first) / count) + first
+    dtype = result_type(low, high, x) if x.dtype.kind == "f" else promote(x.dtype, work)
+    edges = convert("histogram", concat((inner, last[None])), dtype)
+    if not reduce.all(edges[:-1] < edges[1:]):
+        raise ValueError(f"histogram: [{low}, {high}] cannot be cut into {count} bins in {dtype}")
+    return edges
+
+
+def _edges(x: Tensor, bins: Any, bounds: Sequence[Any] | None, is_weighted: bool) -> Tensor:
+    if isinstance(bins, str):
+        if bins not in _ESTIMATORS:
+            raise ValueError(f"histogram: {bins!r} is not one of {', '.join(_ESTIMATORS)}")
+        if is_weighted:
+            raise TypeError(f"histogram: the estimator {bins!r} cannot take weights")
+        low, high = _outer_edges(x, bounds)
+        return _even_edges(x, low, high, _estimated_count(x, bins, low, high))
+    edges = as_tensor("histogram", bins)
+    if not edges.ndim:
+        if (count := as_int("histogram", bins, "bins")) < 1:
+            raise ValueError(f"histogram: bins must be positive, not {count}")
+        return _even_edges(x, *_outer_edges(x, bounds), count)
+    if edges.ndim > 1:
+        raise ValueError(f"histogram: bin edges need one axis, not shape {edges.shape}")
+    if edges.device != "meta" and reduce.any(edges[:-1] > edges[1:]):
+        raise ValueError("histogram: bin edges must not decrease")
+    return edges
+
+
+def histogram(
+    x: TensorLike,
+    /,
+    bins: TensorLike | str = 10,
+    range: Sequence[Any] | None = None,
+    density: bool | None = None,
+    weights: TensorLike | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The number of elements (or their `weights`) in each bin, and the bins' edges.
+
+    `bins` is the edges, or a number of equal bins over `range` (by default from the least element
+    to the greatest), or an estimator of that number: "auto", "fd", "rice", "scott", "sqrt" or
+    "sturges". A bin holds its left edge, and the last its right one too. `density` scales the
+    counts so that they integrate to 1.
+    """
+    x = as_tensor("histogram", x)
+    check_computable("histogram", (x._spec,))
+    if x.dtype.kind == "c":
+        raise TypeError(f"histogram: needs real numbers, not {x.dtype}")
+    dtype, summed = int64, None
+    if weights is not None:
+        weights = as_tensor("histogram", weights)
+        if weights.shape != x.shape:
+            raise ValueError(f"histogram: weights have shape {weights.shape}, but x has {x.shape}")
+        dtype = weights.dtype
+        wide = promote(dtype, float64) if dtype.kind in "fc" else int64
+        summed = convert("histogram", reshape(weights, -1), wide, x.device)
+    x = reshape(convert("histogram", x, uint8) if x.dtype is bool_ else x, -1)
+    edges = _edges(x, bins, range, weights is not None).to_device(x.device)
+
+    # Place 0 is for the elements before the first edge, and the last for those beyond, and NaN.
+    places = searchsorted(edges, x, side="right")
+    if edges.size > 1:
+        places = where(x == edges[-1], edges.size - 1, places)
+    counts = convert("histogram", _tally(places, summed, edges.size + 1)[1:-1], dtype)
+    if density:
+        return counts / convert("histogram", diff(edges), float64) / reduce.sum(counts), edges
+    return counts, edges

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"]
 
 REDUCE = Kernel("reduce")
+# csrc/kernels/reduce/reducer.h has the same numbers.
+NANMAX, NANMIN, VAR, STD = range(lib.SD_REDUCTION_COUNT, lib.SD_REDUCTION_COUNT + 4)
 
 
 def as_axis(name: str, axis: AxisLike | None) -> Axis:
@@ -59,10 +61,11 @@ def accumulated(dtype: DType) -> DType:
 
 
 def averaged(dtype: DType) -> DType:
+    """The default dtype of a mean."""
     return dtype if dtype.kind in "fc" else float64
 
 
-def _reduction(
+def reduction(
     name: str,
     code: int,
     default: Callable[[DType], DType],
@@ -70,7 +73,7 @@ def _reduction(
 ) -> Primitive:
     """`default` maps the input's dtype to the result's, and `widen` that to the work's."""
     finds_index = code in (lib.SD_ARGMAX, lib.SD_ARGMIN)
-    needs_elements = name in ("max", "min", "argmax", "argmin")
+    needs_elements = name in ("max", "min", "argmax", "argmin", "nanmax", "nanmin")
 
     def planner(
         name: str,
@@ -101,15 +104,15 @@ def _reduction(
     )
 
 
-_sum = _reduction("sum", lib.SD_SUM, accumulated, accumulated)
-_prod = _reduction("prod", lib.SD_PROD, accumulated, accumulated)
-_mean = _reduction("mean", lib.SD_MEAN, averaged, averaged)
-_max = _reduction("max", lib.SD_MAX, lambda dtype: dtype)
-_min = _reduction("min", lib.SD_MIN, lambda dtype: dtype)
-_any = _reduction("any", lib.SD_MAX, lambda dtype: bool_)
-_all = _reduction("all", lib.SD_MIN, lambda dtype: bool_)
-_argmax = _reduction("argmax", lib.SD_ARGMAX, lambda dtype: int64)
-_argmin = _reduction("argmin", lib.SD_ARGMIN, lambda dtype: int64)
+_sum = reduction("sum", lib.SD_SUM, accumulated, accumulated)
+_prod = reduction("prod", lib.SD_PROD, accumulated, accumulated)
+_mean = reduction("mean", lib.SD_MEAN, averaged, averaged)
+_max = reduction("max", lib.SD_MAX, lambda dtype: dtype)
+_min = reduction("min", lib.SD_MIN, lambda dtype: dtype)
+_any = reduction("any", lib.SD_MAX, lambda dtype: bool_)
+_all = reduction("all", lib.SD_MIN, lambda dtype: bool_)
+_argmax = reduction("argmax", lib.SD_ARGMAX, lambda dtype: int64)
+_argmin = reduction("argmin", lib.SD_ARGMIN, lambda dtype: int64)
 
 
 def _reduce(
@@ -133,7 +136,8 @@ def _masked(name: str, x: Tensor, where: TensorLike, other: Any) -> Tensor:
     return x if where is True else choose((as_mask(name, where, x), x, other))
 
 
-def _as_initial(name: str, initial: TensorLike, dtype: DType) -> Tensor:
+def as_initial(name: str, initial: TensorLike, dtype: DType) -> Tensor:
+    """An `initial` argument as a 0-d tensor."""
     value = convert(name, initial, dtype)
     if value.ndim:
         raise ValueError(f"{name}: initial must be a scalar, not of shape {value.shape}")
@@ -184,7 +188,7 @@ def _accumulate(
     if initial is None:
         return _reduce(primitive, x, axis, keepdims, out, target)
     result = _reduce(primitive, x, axis, keepdims, None, target)
-    return deliver(name, combine(result, _as_initial(name, initial, result.dtype)), out)
+    return deliver(name, combine(result, as_initial(name, initial, result.dtype)), out)
 
 
 def sum(
@@ -239,7 +243,7 @@ def mean(
     return deliver("mean", convert("mean", total / sum(mask, axis, keepdims=keepdims), target), out)
 
 
-def _extreme(
+def extreme(
     primitive: Primitive,
     combine: BinaryFunction,
     x: TensorLike,
@@ -249,11 +253,14 @@ def _extreme(
     initial: TensorLike | None,
     where: TensorLike,
 ) -> Tensor:
+    """A largest or smallest element, with NumPy's keywords."""
     name = primitive.name
+    if initial is None and where is True:
+        return _reduce(primitive, x, axis, keepdims, out)
     x = as_tensor(name, x)
     if initial is None:
         raise ValueError(f"{name}: where= needs initial=, since there is no identity")
-    start = _as_initial(name, initial, x.dtype)
+    start = as_initial(name, initial, x.dtype)
     if not x.size:
         shape = reduced_shape(x.shape, reduced_axes(name, as_axis(name, axis), x.ndim), keepdims)
         return deliver(name, full(shape, start, device=x.device), out)
@@ -273,7 +280,7 @@ def max(
     """The largest element over `axis` (all by default); NaN if there is one."""
     if initial is None and where is True:
         return _reduce(_max, x, axis, keepdims, out)
-    return _extreme(_max, arithmetic.maximum, x, axis, out, keepdims, initial, where)
+    return extreme(_max, arithmetic.maximum, x, axis, out, keepdims, initial, where)
 
 
 def min(
@@ -288,7 +295,7 @@ def min(
     """The smallest element over `axis` (all by default); NaN if there is one."""
     if initial is None and where is True:
         return _reduce(_min, x, axis, keepdims, out)
-    return _extreme(_min, arithmetic.minimum, x, axis, out, keepdims, initial, where)
+    return extreme(_min, arithmetic.minimum, x, axis, out, keepdims, initial, where)
 
 
 def any(

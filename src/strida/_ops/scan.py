@@ -13,7 +13,7 @@ from strida._ops.arithmetic import subtract
 from strida._ops.creation import full
 from strida._ops.join import concat
 from strida._ops.logic import not_equal
-from strida._ops.reduce import accumulated, in_dtype
+from strida._ops.reduce import accumulated, in_dtype, reduced_shape
 from strida._ops.reshape import reshape
 from strida._ops.views import expanded, window
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from strida._core.dtype import DType
     from strida._core.spec import Spec
     from strida._core.tensor import Tensor
-    from strida._types import DTypeLike, Shape, TensorLike
+    from strida._types import DTypeLike, TensorLike
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff"]
 
@@ -96,10 +96,6 @@ def cumprod(
     return _scan("cumprod", _cumprod, x, axis, dtype, out)
 
 
-def _one_thick(shape: Shape, axis: int) -> Shape:
-    return (*shape[:axis], 1, *shape[axis + 1 :])
-
-
 def _cumulative(
     name: str,
     primitive: Primitive,
@@ -117,7 +113,9 @@ def _cumulative(
     running = _scan(name, primitive, x, axis, target, None)
     axis = normalize_axis(name, axis or 0, running.ndim)
     identity = int(primitive is _cumprod)
-    first = full(_one_thick(running.shape, axis), identity, running.dtype, device=running.device)
+    first = full(
+        reduced_shape(running.shape, (axis,), True), identity, running.dtype, device=running.device
+    )
     return deliver(name, concat((first, running), axis), out)
 
 
@@ -169,7 +167,7 @@ def diff(
     axis = normalize_axis("diff", axis, x.ndim)
     if prepend is not None or append is not None:
         parts = as_tensors("diff", *[part for part in (prepend, x, append) if part is not None])
-        edge = _one_thick(x.shape, axis)
+        edge = reduced_shape(x.shape, (axis,), True)
         x = concat([p if p.ndim else expanded(p.to_device(x.device), edge) for p in parts], axis)
     difference = not_equal if x.dtype is bool_ else subtract
     for length in range(x.shape[axis], 0, -1)[:order]:

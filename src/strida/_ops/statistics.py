@@ -1,5 +1,175 @@
-"""Statistics beyond the plain reductions."""
+"""Statistics beyond the plain reductions, and comparisons of whole tensors."""
 
+from __future__ import annotations
+
+from strida._core.conversion import UnconvertibleError, as_tensor, as_tensors, convert
+from strida._core.dtype import work_dtype
+from strida._core.primitive import deliver
+from strida._core.promotion import check_computable, promote
+from strida._core.shapes import normalize_axes
+from strida._ops import arithmetic, reduce
+from strida._ops.choice import isclose, where
+from strida._ops.covariance import corrcoef, cov
+from strida._ops.creation import full
+from strida._ops.dtypes import result_type
+from strida._ops.logic import equal, isfinite, not_equal
+from strida._ops.math import exp, log, log1p
+from strida._ops.quantiles import median, percentile, quantile
+from strida._ops.reduce import as_axis, averaged, reduced_axes, reduced_shape
+from strida._ops.reinterpret import real
+from strida._ops.reshape import reshape
+from strida._ops.skipping_nan import nanmax, nanmean, nanmin, nanstd, nansum, nanvar
 from strida._ops.variance import std, var
+from strida._ops.views import broadcast_arrays, expanded, permuted
 
-__all__ = ["std", "var"]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from strida._core.tensor import Tensor
+    from strida._types import AxisLike, TensorLike
+
+__all__ = [
+    "allclose",
+    "array_equal",
+    "average",
+    "corrcoef",
+    "cov",
+    "logsumexp",
+    "median",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanstd",
+    "nansum",
+    "nanvar",
+    "percentile",
+    "ptp",
+    "quantile",
+    "std",
+    "var",
+]
+
+_INFINITY = float("inf")
+
+
+def _aligned_weights(weights: Tensor, x: Tensor, axis: AxisLike | None) -> Tensor:
+    """Weights that have the shape of `x`, or of its axes `axis`, so that they broadcast to it."""
+    if weights.shape == x.shape:
+        return weights
+    if axis is None:
+        raise TypeError(f"average: weights of shape {weights.shape} need an axis of {x.shape}")
+    axes = normalize_axes("average", axis, x.ndim)
+    if weights.shape != tuple(x.shape[number] for number in axes):
+        raise ValueError(
+            f"average: weights of shape {weights.shape} do not fit axis {axis} of {x.shape}"
+        )
+    in_order = permuted(weights, tuple(axes.index(number) for number in sorted(axes)))
+    return reshape(in_order, [size if n in axes else 1 for n, size in enumerate(x.shape)])
+
+
+def average(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    weights: TensorLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    """The weighted mean over `axis`; with `returned`, a pair of it and the weights' sum."""
+    x = as_tensor("average", x)
+    if weights is None:
+        mean = reduce.mean(x, axis, keepdims=keepdims)
+        if not returned:
+            return mean
+        return mean, full(mean.shape, x.size / (mean.size or 1), mean.dtype, device=x.device)
+    x, weights = as_tensors("average", x, weights)
+    check_computable("average", (x._spec, weights._spec))
+    dtype = promote(averaged(x.dtype), weights.dtype)
+    shares = convert("average", _aligned_weights(weights, x, axis), work_dtype(dtype))
+    total = reduce.sum(shares, axis, keepdims=keepdims)
+    if total.device != "meta" and not reduce.all(total):
+        raise ZeroDivisionError("average: the weights sum to zero")
+    mean = convert("average", reduce.sum(x * shares, axis, keepdims=keepdims) / total, dtype)
+    if not returned:
+        return mean
+    return mean, convert("average", expanded(total, mean.shape), dtype, copy=True)
+
+
+def ptp(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+) -> Tensor:
+    """Peak to peak: the largest element over `axis` (all by default) less the smallest."""
+    x = as_tensor("ptp", x)
+    largest, smallest = (end(x, axis, keepdims=keepdims) for end in (reduce.max, reduce.min))
+    return deliver("ptp", largest - smallest, out)
+
+
+def logsumexp(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    b: TensorLike | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+) -> Any:
+    """`log(sum(b * exp(x)))` over `axis` (all by default), without overflow on the way.
+
+    With `return_sign`, a pair: the logarithm of the sum's magnitude, and its sign.
+    """
+    name, x = "logsumexp", as_tensor("logsumexp", x)
+    check_computable(name, (x._spec,))
+    dtype = averaged(x.dtype)
+    if b is not None:
+        dtype = averaged(result_type(x, b if type(b) in (int, float) else as_tensor(name, b)))
+        x, factors = broadcast_arrays(*as_tensors(name, x, b))
+        factors = convert(name, factors, work_dtype(dtype))
+    axes = reduced_axes(name, as_axis(name, axis), x.ndim)
+    x = convert(name, x, work_dtype(dtype))
+    if b is not None:
+        x = where(factors, x, -_INFINITY)
+    peak = reduce.max(real(x), axes, keepdims=True, initial=None if x.size else -_INFINITY)
+    peak = where(isfinite(peak), peak, 0)
+    shifted = x - peak
+    if b is None and not return_sign:
+        # Terms of exactly 1 are counted apart, or a small rest would be rounded away.
+        is_peak = equal(shifted, 0)
+        ones = convert(name, reduce.sum(is_peak, axes, keepdims=True) - 1, x.dtype)
+        parts = [peak + log1p(reduce.sum(exp(shifted) - is_peak, axes, keepdims=True) + ones)]
+    else:
+        total = reduce.sum(
+            exp(shifted) if b is None else factors * exp(shifted), axes, keepdims=True
+        )
+        parts = [peak + log(arithmetic.abs(total) if return_sign else total)]
+        parts += [arithmetic.sign(total)] if return_sign else []
+    shape = reduced_shape(x.shape, axes, bool(keepdims))
+    parts = [reshape(p if dtype.kind == "c" else convert(name, p, dtype), shape) for p in parts]
+    return tuple(parts) if return_sign else parts[0]
+
+
+def allclose(
+    a: TensorLike,
+    b: TensorLike,
+    rtol: TensorLike = 1e-5,
+    atol: TensorLike = 1e-8,
+    equal_nan: bool = False,
+) -> bool:
+    """Whether `isclose` holds for every pair of elements."""
+    return bool(reduce.all(isclose(a, b, rtol, atol, equal_nan)))
+
+
+def array_equal(a1: TensorLike, a2: TensorLike, equal_nan: bool = False) -> bool:
+    """Whether the two have the same shape and equal elements. What is no tensor equals nothing."""
+    try:
+        a, b = as_tensors("array_equal", a1, a2)
+    except (UnconvertibleError, ValueError):
+        return False
+    if a.shape != b.shape:
+        return False
+    same = equal(a, b)
+    return bool(reduce.all(same | (not_equal(a, a) & not_equal(b, b)) if equal_nan else same))

@@ -10,7 +10,6 @@ from strida._core.plan import Launch, Plan, result_spec
 from strida._core.primitive import Primitive, deliver, spec_of_out
 from strida._core.promotion import check_computable, promote
 from strida._core.shapes import broadcasts_to
-from strida._native import lib
 from strida._ops import arithmetic, reduce
 from strida._ops.elementwise import as_mask, choose
 from strida._ops.reduce import REDUCE, as_axis, averaged, reduced_axes, reduced_shape
@@ -27,8 +26,6 @@ if TYPE_CHECKING:
     from strida._ops.reduce import Axis
     from strida._types import AxisLike, DTypeLike, TensorLike
 
-_VAR, _STD = lib.SD_REDUCTION_COUNT, lib.SD_REDUCTION_COUNT + 1  # as in kernels/reduce/reducer.h
-
 
 def _plan(
     name: str,
@@ -44,7 +41,7 @@ def _plan(
     axes = reduced_axes(name, axis, source.ndim)
     result = result_spec(name, out, dtype, reduced_shape(source.shape, axes, keepdims))
     work = work_dtype(promote(dtype, averaged(source.dtype)))
-    code, bits = _STD if name == "std" else _VAR, sum([1 << number for number in axes])
+    code, bits = reduce.STD if name == "std" else reduce.VAR, sum([1 << number for number in axes])
     (packed,) = unpack("q", pack("d", correction))
     return Plan(result, Launch(name, REDUCE, (result, source), code, work._code, bits, packed))
 
@@ -90,6 +87,7 @@ def _by_deviations(
     """The variance of some of the elements, or around a given mean."""
     reduced_axes(name, axis, x.ndim)
     check_computable(name, (x._spec,))
+    x_is_inexact = x.dtype.kind in "fc"
     x = convert(name, x, promote(work, averaged(x.dtype)))
     mask = expanded(as_mask(name, where, x), x.shape)
     if mean is None:
@@ -103,9 +101,10 @@ def _by_deviations(
         deviations = x - centre
     if where is not True:
         deviations = choose((mask, deviations, 0))
-    count = reduce.sum(mask, axis, keepdims=keepdims)
+    count = reduce.sum(mask, axis, keepdims=keepdims) - correction
     total = reduce.sum(_squared(deviations), axis, keepdims=keepdims)
-    return total / arithmetic.maximum(count - correction, 0)
+    too_few = float("nan") if name.startswith("nan") and x_is_inexact else 0
+    return total / choose((count > 0, count, too_few))
 
 
 def spread(

@@ -1,0 +1,177 @@
+"""Medians and quantiles."""
+
+from __future__ import annotations
+
+from strida._core.conversion import as_tensor, convert
+from strida._core.dtype import float64, int64
+from strida._core.primitive import deliver
+from strida._core.promotion import check_computable, promote
+from strida._ops import reduce
+from strida._ops.arithmetic import ceil, floor, rint
+from strida._ops.choice import clip, where
+from strida._ops.gather import index_select
+from strida._ops.logic import isnan
+from strida._ops.reduce import as_axis, averaged, reduced_axes, reduced_shape
+from strida._ops.reshape import reshape
+from strida._ops.sort import sort
+from strida._ops.views import moveaxis, permuted, window
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from strida._core.tensor import Tensor
+    from strida._types import AxisLike, Shape, TensorLike
+
+    Position = Callable[[int, Any], Any]  # of the fractions q among n sorted elements
+
+
+def _plotting_position(alpha: float) -> Position:
+    return lambda n, q: n * q + (alpha + q * (1 - alpha - alpha)) - 1
+
+
+def _averaged_at_steps(n: int, q: Tensor) -> Tensor:
+    position = n * q - 1
+    return where(position == floor(position), position + 0.5, ceil(position))
+
+
+# The nine of Hyndman and Fan, and NumPy's four of its own.
+_PICKED: dict[str, Position] = {
+    "inverted_cdf": lambda n, q: ceil(n * q - 1),
+    "closest_observation": lambda n, q: rint(n * q) - 1,
+    "lower": lambda n, q: floor((n - 1) * q),
+    "higher": lambda n, q: ceil((n - 1) * q),
+    "nearest": lambda n, q: rint((n - 1) * q),
+}
+_INTERPOLATED: dict[str, Position] = {
+    "averaged_inverted_cdf": _averaged_at_steps,
+    "interpolated_inverted_cdf": lambda n, q: n * q - 1,
+    "hazen": _plotting_position(1 / 2),
+    "weibull": _plotting_position(0),
+    "linear": lambda n, q: (n - 1) * q,
+    "median_unbiased": _plotting_position(1 / 3),
+    "normal_unbiased": _plotting_position(3 / 8),
+    "midpoint": lambda n, q: (floor((n - 1) * q) + ceil((n - 1) * q)) / 2,
+}
+
+
+def _sorted_rows(
+    name: str, x: Tensor, axis: AxisLike | None, keepdims: bool
+) -> tuple[Tensor, Shape]:
+    """A matrix with a sorted row for each result, and the results' shape."""
+    check_computable(name, (x._spec,))
+    axes = reduced_axes(name, as_axis(name, axis), x.ndim)
+    kept = [number for number in range(x.ndim) if number not in axes]
+    sizes = [1, 1]
+    for number, size in enumerate(x.shape):
+        sizes[number in axes] *= size
+    rows = reshape(permuted(x, (*kept, *axes)), sizes)
+    return sort(rows, stable=False), reduced_shape(x.shape, axes, bool(keepdims))
+
+
+def _unless_nan(rows: Tensor, columns: Tensor) -> Tensor:
+    """`columns`, with NaN for the rows that have one: it sorts last."""
+    if rows.dtype.kind not in "fc" or not rows.shape[1]:
+        return columns
+    last = window(rows, 1, rows.shape[1] - 1, rows.shape[1])
+    return where(isnan(last), last, columns)
+
+
+def median(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    out: Tensor | None = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
+) -> Tensor:
+    """The middle element over `axis` (all by default), or the mean of the middle two.
+
+    `overwrite_input` is a permission that is never used.
+    """
+    rows, shape = _sorted_rows("median", as_tensor("median", x), axis, keepdims)
+    count = rows.shape[1]
+    middle = window(rows, 1, (count - 1) // 2, count // 2 + 1) if count else rows
+    result = _unless_nan(rows, reduce.mean(middle, 1, keepdims=True))
+    return deliver("median", reshape(result, shape), out)
+
+
+def _between(rows: Tensor, positions: Tensor) -> Tensor:
+    below = floor(positions)
+    index = convert("quantile", below, int64)
+    low, high = (
+        convert("quantile", index_select(rows, 1, clip(i, 0, rows.shape[1] - 1)), float64)
+        for i in (index, index + 1)
+    )
+    # Going from the nearer end keeps the result between the two.
+    share, gap = positions - below, high - low
+    return where(share < 0.5, low + gap * share, high - gap * (1 - share))
+
+
+def _quantile(
+    name: str,
+    x: TensorLike,
+    q: TensorLike,
+    whole: int,
+    axis: AxisLike | None,
+    out: Tensor | None,
+    method: str,
+    keepdims: bool,
+) -> Tensor:
+    x = as_tensor(name, x)
+    asked = as_tensor(name, q)
+    if x.dtype.kind == "c" or asked.dtype.kind == "c":
+        raise TypeError(f"{name}: needs real numbers, not {x.dtype} and {asked.dtype}")
+    if method not in (methods := [*_PICKED, *_INTERPOLATED]):
+        raise ValueError(f"{name}: method must be one of {', '.join(methods)}; not {method!r}")
+    if asked.ndim > 2:
+        raise ValueError(f"{name}: q has too many axes: {asked.shape}")
+    if asked.device != "meta" and not reduce.all((asked >= 0) & (asked <= whole)):
+        raise ValueError(f"{name}: q must be in the range [0, {whole}], not {asked.tolist()}")
+    rows, shape = _sorted_rows(name, x, axis, keepdims)
+    if not (count := rows.shape[1]):
+        raise IndexError(f"{name}: there are no elements along axis {axis} of shape {x.shape}")
+
+    fractions = reshape(convert(name, asked, float64, rows.device), -1) / whole
+    positions = (_PICKED.get(method) or _INTERPOLATED[method])(count, fractions)
+    if method in _PICKED or (method == "linear" and whole == 1 and asked.dtype.kind != "f"):
+        result = index_select(rows, 1, clip(convert(name, positions, int64), 0, count - 1))
+    else:
+        is_weak = type(q) in (int, float)
+        dtype = averaged(x.dtype) if is_weak else promote(x.dtype, averaged(asked.dtype))
+        result = convert(name, _between(rows, positions), dtype)
+    result = moveaxis(_unless_nan(rows, result), 1, 0)
+    return deliver(name, reshape(result, (*asked.shape, *shape)), out)
+
+
+def quantile(
+    x: TensorLike,
+    /,
+    q: TensorLike,
+    axis: AxisLike | None = None,
+    out: Tensor | None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> Tensor:
+    """The values that the fractions `q` of the elements over `axis` lie below.
+
+    The axes of `q` come first in the result. `method` is any of NumPy's thirteen, and
+    `overwrite_input` is a permission that is never used.
+    """
+    return _quantile("quantile", x, q, 1, axis, out, method, keepdims)
+
+
+def percentile(
+    x: TensorLike,
+    /,
+    q: TensorLike,
+    axis: AxisLike | None = None,
+    out: Tensor | None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+) -> Tensor:
+    """`quantile`, with `q` from 0 to 100."""
+    return _quantile("percentile", x, q, 100, axis, out, method, keepdims)

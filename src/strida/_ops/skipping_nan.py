@@ -1,0 +1,151 @@
+"""Reductions that pass over NaN."""
+
+from __future__ import annotations
+
+from strida._core.conversion import as_tensor
+from strida._core.dtype import DType
+from strida._core.primitive import deliver
+from strida._core.promotion import check_computable
+from strida._ops import arithmetic, reduce
+from strida._ops.elementwise import as_mask
+from strida._ops.function_methods import reduce_in_any_order
+from strida._ops.logic import equal, logical_and
+from strida._ops.variance import as_correction, spread
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from strida._core.tensor import Tensor
+    from strida._types import AxisLike, DTypeLike, TensorLike
+
+_nanmax = reduce.reduction("nanmax", reduce.NANMAX, lambda dtype: dtype)
+_nanmin = reduce.reduction("nanmin", reduce.NANMIN, lambda dtype: dtype)
+
+
+def _counted(name: str, x: Tensor, where: TensorLike) -> TensorLike:
+    """`where`, less the NaNs."""
+    check_computable(name, (x._spec,))
+    if x.dtype.kind not in "fc":
+        return where
+    return equal(x, x) if where is True else logical_and(equal(x, x), as_mask(name, where, x))
+
+
+def _check_inexact(name: str, x: Tensor, dtype: DTypeLike | None) -> None:
+    if x.dtype.kind in "fc" and dtype is not None and DType(dtype).kind not in "fc":
+        raise TypeError(f"{name}: {x.dtype} needs a floating dtype, not {DType(dtype)}")
+
+
+def nansum(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: TensorLike | None = None,
+    where: TensorLike = True,
+) -> Tensor:
+    """`sum`, with NaN as 0."""
+    x = as_tensor("nansum", x)
+    return reduce.sum(x, axis, dtype, out, keepdims, initial, _counted("nansum", x, where))
+
+
+def nanmean(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    *,
+    where: TensorLike = True,
+) -> Tensor:
+    """`mean` of the elements that are not NaN; NaN if there are none."""
+    x = as_tensor("nanmean", x)
+    _check_inexact("nanmean", x, dtype)
+    return reduce.mean(x, axis, dtype, out, keepdims, where=_counted("nanmean", x, where))
+
+
+def _extreme(
+    name: str,
+    x: TensorLike,
+    axis: AxisLike | None,
+    out: Tensor | None,
+    keepdims: bool,
+    initial: TensorLike | None,
+    where: TensorLike,
+) -> Tensor:
+    x, largest = as_tensor(name, x), name == "nanmax"
+    combine = arithmetic.fmax if largest else arithmetic.fmin
+    if x.dtype.kind == "f":
+        primitive = _nanmax if largest else _nanmin
+        return reduce.extreme(primitive, combine, x, axis, out, keepdims, initial, where)
+    if x.dtype.kind == "c":
+        result = reduce_in_any_order(name, combine, x, axis, keepdims, initial, where)
+        return deliver(name, result, out)
+    return (reduce.max if largest else reduce.min)(x, axis, out, keepdims, initial, where)
+
+
+def nanmax(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: TensorLike | None = None,
+    where: TensorLike = True,
+) -> Tensor:
+    """`max` of the elements that are not NaN; NaN if there are none."""
+    return _extreme("nanmax", x, axis, out, keepdims, initial, where)
+
+
+def nanmin(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    initial: TensorLike | None = None,
+    where: TensorLike = True,
+) -> Tensor:
+    """`min` of the elements that are not NaN; NaN if there are none."""
+    return _extreme("nanmin", x, axis, out, keepdims, initial, where)
+
+
+def nanvar(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: TensorLike = True,
+    mean: TensorLike | None = None,
+    correction: float | None = None,
+) -> Tensor:
+    """`var` of the elements that are not NaN; NaN if there are no more than `ddof`."""
+    x, correction = as_tensor("nanvar", x), as_correction("nanvar", ddof, correction)
+    _check_inexact("nanvar", x, dtype)
+    counted = _counted("nanvar", x, where)
+    return spread("nanvar", x, axis, dtype, out, correction, keepdims, counted, mean)
+
+
+def nanstd(
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: TensorLike = True,
+    mean: TensorLike | None = None,
+    correction: float | None = None,
+) -> Tensor:
+    """The square root of `nanvar`, with the same arguments."""
+    x, correction = as_tensor("nanstd", x), as_correction("nanstd", ddof, correction)
+    _check_inexact("nanstd", x, dtype)
+    counted = _counted("nanstd", x, where)
+    return spread("nanstd", x, axis, dtype, out, correction, keepdims, counted, mean)
