@@ -1,6 +1,6 @@
 """Measures the worst errors of the real math functions, on every instruction set of this CPU.
 
-    python tests/math_accuracy.py [--stride N] [--samples N] [--dtype NAME] [FUNCTION ...]
+    python tests/math_accuracy.py [FUNCTION ...] [--stride N] [--between A B] [--samples N]
 
 One-argument float32 functions get every `stride`-th bit pattern, so `--stride 1` is exhaustive.
 All functions get random inputs, drawn where errors peak. The reference is NumPy in float64 for
@@ -120,9 +120,11 @@ def draws(name, rng, count, dtype):
         return [tuple(x.astype(dtype) for x in operands) for operands in found]
 
 
-def bit_patterns(stride):
-    for start in range(0, 1 << 32, stride * CHUNK):
-        stop = min(start + stride * CHUNK, 1 << 32)
+def bit_patterns(stride, between=None):
+    """Float32 values: of all there are, or of those between two of one sign."""
+    first, last = sorted(np.array(between, "f4").view("u4").tolist()) if between else (0, 2**32 - 1)
+    for start in range(first, last + 1, stride * CHUNK):
+        stop = min(start + stride * CHUNK, last + 1)
         yield (np.arange(start, stop, stride, np.int64).astype(np.uint32).view(np.float32),)
 
 
@@ -151,6 +153,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("functions", nargs="*", default=UNARY + BINARY)
     parser.add_argument("--stride", type=int, default=1021)
+    parser.add_argument("--between", type=float, nargs=2, help="limits the stride to an interval")
     parser.add_argument("--samples", type=int, default=1 << 16, help="for each kind of input")
     parser.add_argument("--dtype", choices=["float32", "float64"])
     options = parser.parse_args()
@@ -163,7 +166,7 @@ def main():
             for done in range(0, options.samples, CHUNK)
         )
         if name in UNARY and dtype == "float32":
-            batches = itertools.chain(batches, bit_patterns(options.stride))
+            batches = itertools.chain(batches, bit_patterns(options.stride, options.between))
         worst = worst_errors(name, batches)
         failed |= any(error > LIMIT for error, _ in worst.values())
         cells = (f"{build} {error:.3f} at {', '.join(at)}" for build, (error, at) in worst.items())

@@ -114,7 +114,8 @@ SD_INLINE wide expm1_op(wide z) {
 
 SD_INLINE wide log1p_op(wide z) {
     const double x = creal(z), y = cimag(z);
-    if (!(fabs(x) < 0.5 && fabs(y) < 0.5)) return clog(z + 1);
+    if (!(fabs(x) < 0.5 && fabs(y) < 0.5))
+        return clog(from_parts(x + 1, y)); /* z + 1 may lose a -0 */
     return from_parts(log1p(2 * x + (x * x + y * y)) / 2, atan2(y, 1 + x));
 }
 

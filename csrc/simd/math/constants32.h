@@ -46,11 +46,11 @@ static const float SIN_TERMS[] = {
 
 /* cos x = 1 + x^2 P(x^2), with P on [0, 0.64]. Error: 2^-32.6 */
 static const float COS_TERMS[] = {
-    -0x1p-1f, 0x1.555548p-5f, -0x1.6c0af4p-10f, 0x1.999108p-16f};
+    -0x1p-1f, 0x1.555548p-5f, -0x1.6c0af4p-10f, 0x1.999122p-16f};
 
 /* asin x = x + x^3 P(x^2), with P on [0, 0.25]. Error: 2^-27.6 */
 static const float ASIN_TERMS[] = {
-    0x1.5555c8p-3f, 0x1.330204p-4f, 0x1.747bb8p-5f, 0x1.8c3e58p-6f, 0x1.595c46p-5f};
+    0x1.5555c8p-3f, 0x1.330204p-4f, 0x1.747bc8p-5f, 0x1.8c3d36p-6f, 0x1.595d8cp-5f};
 
 /* atan x = x + x^3 P(x^2), with P on [0, 0.25]. Error: 2^-27.5 */
 static const float ATAN_TERMS[] = {

@@ -23,20 +23,20 @@ static const double EXP_TERMS[] = {
 
 /* exp x = 1 + x + x^2 P(x), with P on [-0.0218, 0.0218]. Error: 2^-56.2 */
 static const double EXP_SIXTEENTH_TERMS[] = {
-    0x1.0000000000005p-1, 0x1.555555548a283p-3, 0x1.5555555438ae9p-5, 0x1.11123eb57d887p-7,
-    0x1.6c187d49e72cep-10};
+    0x1.0000000000005p-1, 0x1.555555548a283p-3, 0x1.555555548637cp-5, 0x1.11123eb52b944p-7,
+    0x1.6c1839943e54ap-10};
 
 /* 2^x = 1 + x P(x), with P on [-0.5, 0.5]. Error: 2^-57.8 */
 static const double EXP2_TERMS[] = {
-    0x1.62e42fefa39efp-1, 0x1.ebfbdff82c59cp-3, 0x1.c6b08d704a0d5p-5, 0x1.3b2ab6fba11f7p-7,
-    0x1.5d87fe78b38e7p-10, 0x1.4309130c00973p-13, 0x1.ffcbfbf9703f8p-17, 0x1.62bfcde00a8dcp-20,
-    0x1.b5260c85b65bfp-24, 0x1.e6119d4c85089p-28, 0x1.e8103d06869b6p-32};
+    0x1.62e42fefa39efp-1, 0x1.ebfbdff82c59cp-3, 0x1.c6b08d704a0d5p-5, 0x1.3b2ab6fba11eep-7,
+    0x1.5d87fe78b37c8p-10, 0x1.4309130c032d4p-13, 0x1.ffcbfbfa15652p-17, 0x1.62bfcdd874671p-20,
+    0x1.b5260aa0ed33ap-24, 0x1.e611ab9cf6882p-28, 0x1.e813cf97a5b45p-32};
 
 /* log(1 + x) = x + x^2 P(x), with P on [-0.0342, 0.0312]. Error: 2^-61.4 */
 static const double LOG_TERMS[] = {
-    -0x1p-1, 0x1.55555555554e3p-2, -0x1.fffffffffd791p-3, 0x1.9999999bc8c41p-3,
-    -0x1.5555558cb7cc4p-3, 0x1.24922f769832dp-3, -0x1.fffd20053e883p-4, 0x1.c80834f017b33p-4,
-    -0x1.9fcf09b381c5cp-4};
+    -0x1p-1, 0x1.55555555554e3p-2, -0x1.fffffffffd791p-3, 0x1.9999999bc91e8p-3,
+    -0x1.5555558ca71d6p-3, 0x1.24922f729d67ap-3, -0x1.fffd2166ab781p-4, 0x1.c8084a806921p-4,
+    -0x1.9fcb7f18b62a4p-4};
 
 /* log(1 + x) = x - x^2 / 2 + x^3 P(x), with P on [-0.0342, 0.0312]. Error: 2^-67.3 */
 static const double LOG_PRECISE_TERMS[] = {
@@ -51,19 +51,19 @@ static const double LOG_WIDE_TERMS[] = {
 
 /* sin x = x + x^3 P(x^2), with P on [0, 0.64]. Error: 2^-57.5 */
 static const double SIN_TERMS[] = {
-    -0x1.5555555555545p-3, 0x1.111111110f26bp-7, -0x1.a01a019b4db56p-13, 0x1.71de34cca63adp-19,
-    -0x1.ae5ddfb0f5d24p-26, 0x1.5d6be6c31d677p-33};
+    -0x1.5555555555545p-3, 0x1.111111110f26bp-7, -0x1.a01a019b4db56p-13, 0x1.71de34cc89604p-19,
+    -0x1.ae5ddf6fffa91p-26, 0x1.5d6bc44495e2fp-33};
 
 /* cos x = 1 + x^2 P(x^2), with P on [0, 0.64]. Error: 2^-63.5 */
 static const double COS_TERMS[] = {
-    -0x1p-1, 0x1.5555555555548p-5, -0x1.6c16c16c149a5p-10, 0x1.a01a019bef04p-16,
-    -0x1.27e4f77e2b60cp-22, 0x1.1ee98d7aab0f8p-29, -0x1.8f7e005a54242p-37};
+    -0x1p-1, 0x1.5555555555548p-5, -0x1.6c16c16c149a5p-10, 0x1.a01a019bef01bp-16,
+    -0x1.27e4f77e27ca5p-22, 0x1.1ee98d771bddp-29, -0x1.8f7dfe10173d6p-37};
 
 /* asin x = x + x^3 P(x^2), with P on [0, 0.25]. Error: 2^-55.9 */
 static const double ASIN_TERMS[] = {
-    0x1.555555555539p-3, 0x1.333333336e833p-4, 0x1.6db6db4278f7fp-5, 0x1.f1c72c3949f6dp-6,
-    0x1.6e89f43abf75bp-6, 0x1.1c6be1ed9c086p-6, 0x1.c6fdbb95e983cp-7, 0x1.8ec32ed99bad3p-7,
-    0x1.abcd2c1becbd3p-8, 0x1.3ff690b1e9d24p-6, -0x1.09d6d7d94225ap-6, 0x1.056ef0c9341c7p-5};
+    0x1.555555555539p-3, 0x1.333333336e833p-4, 0x1.6db6db42784dfp-5, 0x1.f1c72c39baf8p-6,
+    0x1.6e89f42c54214p-6, 0x1.1c6be2e6dbde2p-6, 0x1.c6fda78a36107p-7, 0x1.8ec3af78e1193p-7,
+    0x1.abc924cba4b78p-8, 0x1.3ff8fd67fb90dp-6, -0x1.09d9fd18b89c9p-6, 0x1.056fc18e1cf9cp-5};
 
 /* atan x = x + x^3 P(x^2), with P on [0, 0.25]. Error: 2^-57.8 */
 static const double ATAN_TERMS[] = {
@@ -73,13 +73,13 @@ static const double ATAN_TERMS[] = {
 
 /* sinh x = x + x^3 P(x^2), with P on [0, 0.12]. Error: 2^-61.7 */
 static const double SINH_TERMS[] = {
-    0x1.5555555555559p-3, 0x1.111111110f625p-7, 0x1.a01a01b0246c9p-13, 0x1.71ddf79ffffafp-19,
-    0x1.af6018d19608ap-26};
+    0x1.5555555555559p-3, 0x1.111111110f625p-7, 0x1.a01a01b024282p-13, 0x1.71ddf7a1f024bp-19,
+    0x1.af6012b28a366p-26};
 
 /* cosh x = 1 + x^2 P(x^2), with P on [0, 0.12]. Error: 2^-58.0 */
 static const double COSH_TERMS[] = {
-    0x1.000000000000bp-1, 0x1.5555555550242p-5, 0x1.6c16c18549833p-10, 0x1.a0199769ee416p-16,
-    0x1.28af9e7abbd2bp-22};
+    0x1.000000000000bp-1, 0x1.5555555550242p-5, 0x1.6c16c18549befp-10, 0x1.a0199767bcfa3p-16,
+    0x1.28afa2575d7dfp-22};
 
 /* tanh x = x - x^3 / P(-x^2), with P on [-1, 0]. Error: 2^-60.1 */
 static const double TANH_TERMS[] = {
@@ -103,8 +103,8 @@ static const double ERFC_TERMS[] = {
 
 /* 1 / cbrt x = P(x), with P on [1, 2]. Error: 2^-17.4 */
 static const double CBRT_TERMS[] = {
-    0x1.c7f2f69162ceap0, -0x1.90e5e14f658c4p0, 0x1.3e67064bb64bcp0, -0x1.321a53a692f2p-1,
-    0x1.3fa006fb69105p-3, -0x1.16d4c9b68fccp-6};
+    0x1.c7f2f69162ceap0, -0x1.90e5e14f658c4p0, 0x1.3e67064bb64bcp0, -0x1.321a52800de12p-1,
+    0x1.3f9fffdb14afep-3, -0x1.16d4b509dbed7p-6};
 
 /* Near 1 / m, and so short that m * inverse - 1 is exact. */
 static const double LOG_INVERSES[] = {

@@ -3,7 +3,7 @@
 
 #include "simd/math/exp.h"
 
-/* Worst error: 1.20 ULP in float32, 1.29 in float64. */
+/* Worst error: 1.32 ULP in float32, 1.30 in float64. */
 SD_INLINE vec verf(vec x) {
     vec size = at_most(vabs(x), BY_PRECISION(4, 6)); /* where the result has become 1 */
     vec near = vfma(polynomial(size * size, ERF_TERMS), size, size);

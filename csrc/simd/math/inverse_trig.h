@@ -17,14 +17,14 @@ SD_INLINE vpair short_arc(vec size, vtest central) {
     return (vpair){sine, sine * square * polynomial(square, ASIN_TERMS)};
 }
 
-/* Worst error: 1.68 ULP in float32, 1.73 in float64. */
+/* Worst error: 1.27 ULP in float32, 1.26 in float64. */
 SD_INLINE vec vasin(vec x) {
     vtest central = is_less(vabs(x), splat(0.5));
     vec quarters = pick(central, splat(0), splat(1)), factor = pick(central, splat(1), splat(-2));
     return flip_sign(add_quarter_turns(quarters, factor, short_arc(vabs(x), central)), x);
 }
 
-/* Worst error: 1.12 ULP in float32, 1.14 in float64. */
+/* Worst error: 1.14 ULP in float32, 1.18 in float64. */
 SD_INLINE vec vacos(vec x) {
     vtest central = is_less(vabs(x), splat(0.5));
     vec quarters = pick(central, splat(1), 1 - flip_sign(splat(1), x));
@@ -42,7 +42,7 @@ SD_INLINE vec add_arc_of_slope(vec quarters, vec sign, vec low, vec high) {
     return add_quarter_turns(pick(turned, vfma(sign, splat(0.5), quarters), quarters), sign, arc);
 }
 
-/* Worst error: 1.26 ULP in float32, 1.66 in float64. */
+/* Worst error: 1.46 ULP in float32, 1.41 in float64. */
 SD_INLINE vec vatan(vec x) {
     vec size = vabs(x);
     vtest steep = is_less(splat(1), size);
@@ -50,7 +50,7 @@ SD_INLINE vec vatan(vec x) {
     return flip_sign(add_arc_of_slope(quarters, sign, at_most(size, 1), at_least(size, 1)), x);
 }
 
-/* Worst error: 1.58 ULP in float32, 1.59 in float64. */
+/* Worst error: 1.61 ULP in float32, 1.63 in float64. */
 SD_INLINE vec vatan2(vec y, vec x) {
     vec rise = vabs(y), run = vabs(x);
     vec low = vlesser_of(rise, run), high = vgreater_of(run, rise); /* a NaN reaches one of them */

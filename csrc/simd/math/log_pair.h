@@ -32,7 +32,7 @@ SD_INLINE vpair log_of_pair(vpair x, vec doublings) {
     return sum;
 }
 
-/* Worst error: 0.66 ULP in float32, 0.66 in float64. */
+/* Worst error: 0.88 ULP in float32, 0.88 in float64. */
 SD_INLINE vec vlog1p(vec x) {
     vpair sum = ordered_sum(at_least(x, 1), at_most(x, 1)), parts = log_of_pair(sum, splat(-0.0));
     vec found = vcopysign(parts.high + parts.low, x);
@@ -48,7 +48,7 @@ SD_INLINE vpair log1p_of_pair(vpair x) {
                      (vpair){x.high, vfma(series, x.high, x.low)}, log_of_pair(sum, splat(-0.0)));
 }
 
-/* Worst error: 1.48 ULP in float32, 1.22 in float64,
+/* Worst error: 0.81 ULP in float32, 0.79 in float64,
  * in units of the larger operand where the result is nearer to zero than that. */
 SD_INLINE vec vlogaddexp(vec a, vec b) {
     vec larger = vgreater_of(a, b);
