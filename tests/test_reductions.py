@@ -59,6 +59,19 @@ def test_an_extreme_is_found_wherever_it_lies(dtype, isa):
             assert bits(x.max()) == bits(x.sum()) == bits(-(-x).min()) == bits(x[place])
 
 
+@pytest.mark.parametrize("dtype", ["?", "f4"])
+def test_one_element_settles_any_and_all(dtype):
+    x = sd.zeros(400_003, dtype)
+    assert not x.any()
+    assert (x == 0).all()
+    for place in (0, 40_000, 222_222, -1):
+        x[place] = 1
+        assert x.any()
+        assert x[::-1].any()
+        assert not (x == 0).all()
+        x[place] = 0
+
+
 def test_a_product_keeps_its_order(isa):
     counting = sd.arange(20_000.0)
     assert counting.prod() == 0

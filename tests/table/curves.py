@@ -49,6 +49,11 @@ def polylines(rng):
     yield Case(halves, np.array([0, 2, 2, 5]), np.array([1, 2, 7, 8]))
 
 
+def long_polylines(rng):
+    xp, x = np.cumsum(rng.random(300)) - 3, sample(rng, 9001, F8, -9, 170)
+    yield from (Case(at, xp, sample(rng, 300, F8)) for at in (x, np.sort(x)))
+
+
 def convolve(a, v, *mode):
     """NumPy has no bfloat16, and adds float16 in float16."""
     if a.dtype in HALVES:
@@ -103,7 +108,7 @@ def polynomials(rng):
 ROWS = [
     Row("bincount", np.bincount, counts, ulp=1, on_meta=False),
     Row("histogram", quietly(np.histogram), histograms, on_meta=False),
-    Row("interp", np.interp, polylines, ulp=2, scale=about(8)),
+    Row("interp", np.interp, polylines, long_polylines, ulp=2, scale=about(8)),
     Row("convolve", convolve, sequences, long_sequences, ulp=4, scale=convolution_scale),
     Row("gradient", np.gradient, slopes, ulp=4, scale=about(8)),
     Row("trapezoid", np.trapezoid, areas, ulp=4, scale=about(64)),

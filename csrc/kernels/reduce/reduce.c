@@ -8,6 +8,8 @@
  * reducer takes in one call. Leaves merge pairwise, which keeps long sums accurate along every
  * axis. To give threads work when strips are few, a strip's leaves are split into parts. Layouts
  * alone decide all of these cuts. */
+#include <stdatomic.h>
+
 #include "kernels/reduce/reducer.h"
 #include "kernels/tuning.h"
 #include "kernels/unzip.h"
@@ -46,7 +48,8 @@ typedef struct {
 typedef struct {
     const reduce_plan *plan;
     char *out, *in;
-    char *part_results; /* strips * parts partials, if parts > 1 */
+    char *part_results;  /* strips * parts partials, if parts > 1 */
+    atomic_bool decided; /* for `any` and `all` of everything: a leaf has settled the answer */
 } reduce_job;
 
 /* One strip, on its way through its leaves. */
@@ -227,7 +230,8 @@ static void merge_parts(const reduce_job *job) {
 
 static int run_reduce(const sd_plan *base, char *const *data) {
     const reduce_plan *plan = (const reduce_plan *)base->state;
-    reduce_job job = {plan, data[OUT] + plan->origin[OUT], data[IN] + plan->origin[IN], NULL};
+    reduce_job job = {plan, data[OUT] + plan->origin[OUT], data[IN] + plan->origin[IN], NULL,
+                      false};
     int64_t tasks = plan->strips * plan->parts;
     if (plan->parts == 1) return sd_parallel_for(tasks, plan->grain, reduce_tasks, &job);
     size_t bytes = (size_t)(tasks * plan->partial_bytes);
@@ -235,6 +239,31 @@ static int run_reduce(const sd_plan *base, char *const *data) {
     int status = sd_parallel_for(tasks, plan->grain, reduce_tasks, &job);
     if (status == SD_OK) merge_parts(&job);
     sd_release(job.part_results, bytes);
+    return status;
+}
+
+static int decide_by_leaves(void *context, int64_t begin, int64_t end) {
+    reduce_job *job = context;
+    const reduce_plan *plan = job->plan;
+    strip_walk walk = {.plan = plan, .in = job->in, .width = 1};
+    if (!(walk.buffer = sd_scratch((size_t)plan->scratch_bytes))) return SD_NO_MEMORY;
+    sd_cursor_seek(&walk.leaf, &plan->reduced, begin);
+    for (int64_t leaf = begin; leaf < end && !job->decided; leaf++) {
+        sd_partial result = partial_at(plan, walk.buffer + plan->buffer_bytes);
+        reduce_leaf(&walk, &result);
+        if ((result.values[0] != 0) == (plan->reduction == SD_MAX)) job->decided = true;
+    }
+    return SD_OK;
+}
+
+/* A single truth value, which the first leaf often settles. */
+static int run_decision(const sd_plan *base, char *const *data) {
+    const reduce_plan *plan = (const reduce_plan *)base->state;
+    reduce_job job = {plan, data[OUT], data[IN] + plan->origin[IN], NULL, false};
+    int status = decide_by_leaves(&job, 0, 1);
+    if (status == SD_OK && !job.decided)
+        status = sd_parallel_for(plan->leaves, plan->leaves / plan->parts, decide_by_leaves, &job);
+    if (status == SD_OK) *job.out = job.decided == (plan->reduction == SD_MAX);
     return status;
 }
 
@@ -382,7 +411,9 @@ static int prepare_reduce(sd_plan *base, const sd_request *request) {
     if (plan->divisor < 0 || plan->reduced_size == 0) plan->divisor = 0;
     cut_leaves(plan);
     size_work(plan);
-    base->run = run_reduce;
+    bool is_decision = plan->work_dtype == SD_boolean && plan->out_dtype == SD_boolean &&
+                       sd_layout_size(out) == 1 && plan->leaves > 2;
+    base->run = is_decision ? run_decision : run_reduce;
     return SD_OK;
 }
 

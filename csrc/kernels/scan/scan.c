@@ -80,8 +80,8 @@ static sd_scan_tile open_tile(const scan_job *job, const work_area *area, const 
     if (!plan->direct[IN])
         from = sd_stage_block(area->in, plan->work_dtype, from, plan->dtype[IN], rows, cols);
     if (!plan->direct[OUT]) to = sd_dense_block(area->out, cols, plan->item);
-    return (sd_scan_tile){to.data, from.data, to.row_stride, from.row_stride,
-                          rows,    cols,      area->carries, number == 0};
+    return (sd_scan_tile){to.data, from.data,     to.row_stride, from.row_stride,          rows,
+                          cols,    area->carries, number == 0,   number == plan->tiles - 1};
 }
 
 static void close_tile(const scan_job *job, const sd_scan_tile *tile, const sd_cursor *strip,

@@ -13,6 +13,7 @@ typedef struct {
     int64_t to_stride, from_stride, rows, cols;
     char *carries; /* each line's result so far, in the loop's own type; updated */
     bool fresh;    /* the lines start here, so `carries` holds nothing yet */
+    bool ends;     /* the lines end here, so `carries` need not be updated */
 } sd_scan_tile;
 
 typedef void (*sd_scan_loop)(const sd_scan_tile *tile);

@@ -129,7 +129,28 @@ SD_INLINE wide sum_row(item *to, const item *from, int64_t count, wide carry) {
     return carry;
 }
 
+/* Whole lines of a constant length, back to back. */
+SD_INLINE void sum_short_rows(item *restrict to, const item *restrict from, int64_t rows,
+                              int cols) {
+    for (int64_t r = 0; r < rows; r++, to += cols, from += cols) {
+        wide carry = to[0] = from[0];
+        EACH (i, cols - 1) to[i + 1] = carry += from[i + 1];
+    }
+}
+
 static void sum_along(const sd_scan_tile *tile) {
+    item *to = (item *)tile->to;
+    const item *from = (const item *)tile->from;
+    bool dense = tile->to_stride == tile->cols * ITEM && tile->from_stride == tile->to_stride;
+    switch (dense && tile->fresh && tile->ends ? tile->cols : 0) {
+    case 2: sum_short_rows(to, from, tile->rows, 2); return;
+    case 3: sum_short_rows(to, from, tile->rows, 3); return;
+    case 4: sum_short_rows(to, from, tile->rows, 4); return;
+    case 5: sum_short_rows(to, from, tile->rows, 5); return;
+    case 6: sum_short_rows(to, from, tile->rows, 6); return;
+    case 7: sum_short_rows(to, from, tile->rows, 7); return;
+    case 8: sum_short_rows(to, from, tile->rows, 8); return;
+    }
     if (tile->cols < MIN_GROUPED) {
         sum_in_order(tile);
         return;

@@ -10,24 +10,20 @@ from strida._core.promotion import check_computable, promote
 from strida._core.shapes import normalize_axes, normalize_axis
 from strida._core.spec import make_spec
 from strida._ops import reduce
-from strida._ops.arithmetic import nextafter
-from strida._ops.choice import clip, where
 from strida._ops.copying import contiguous
 from strida._ops.creation import zeros_like
 from strida._ops.gather import take
 from strida._ops.join import concat, stack
-from strida._ops.logic import isinf
 from strida._ops.reduce import averaged
 from strida._ops.reinterpret import imag, real, view
 from strida._ops.reshape import reshape
 from strida._ops.scan import diff
-from strida._ops.search import searchsorted
 from strida._ops.sort import argsort
 from strida._ops.views import window
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
     from typing import Any
 
     from strida._core.spec import Spec
@@ -36,7 +32,7 @@ if TYPE_CHECKING:
 
 __all__ = ["convolve", "gradient", "interp", "polyval", "trapezoid"]
 
-_CONVOLVE = Kernel("convolve")
+_CONVOLVE, _INTERP = Kernel("convolve"), Kernel("interp")
 
 
 def _from_parts(real_part: Tensor, imaginary_part: Tensor) -> Tensor:
@@ -45,17 +41,12 @@ def _from_parts(real_part: Tensor, imaginary_part: Tensor) -> Tensor:
     return reshape(view(stack((real_part, imaginary_part), -1), dtype), real_part.shape)
 
 
-def _interpolate(x: Tensor, xp: Tensor, fp: Tensor, left: Tensor, right: Tensor) -> Tensor:
-    # The pieces: before xp, between each two of its points, at its last point, and beyond that.
-    last, level = xp[-1:], zeros_like(left)
-    piece = searchsorted(concat((xp, nextafter(last, float("inf")))), x, side="right")
-    stays_infinite = isinf(fp[:-1]) & (fp[:-1] + fp[1:] == fp[:-1])
-    slopes = concat((level, where(stays_infinite, 0, diff(fp) / diff(xp)), level, level))
-    run = clip(x, xp[0], xp[-1]) - take(concat((xp[:1], xp, last)), piece)
-    base = take(concat((left, fp, right)), piece)
-    line = take(slopes, piece) * run + base
-    # At a point itself the slope must not matter, as it may be infinite.
-    return where(run, line, base)
+def _plan_interp(name: str, specs: Sequence[Spec], out: None) -> Plan:
+    result = make_spec(name, float64, specs[0].shape)
+    return Plan(result, Launch(name, _INTERP, (result, *specs)))
+
+
+_interp = Primitive("interp", _plan_interp)
 
 
 def interp(
@@ -89,13 +80,18 @@ def interp(
         order = argsort(xp)
         xp, fp = take(xp, order), take(fp, order)
         xp, fp = concat((xp[-1:] - period, xp, xp[:1] + period)), concat((fp[-1:], fp, fp[:1]))
-    low, high = (
-        end if value is None else reshape(convert("interp", value, fp.dtype, fp.device), 1)
-        for value, end in ((left, fp[:1]), (right, fp[-1:]))
-    )
-    if fp.dtype.kind != "c":
-        return _interpolate(x, xp, fp, low, high)
-    return _from_parts(*(_interpolate(x, xp, of(fp), of(low), of(high)) for of in (real, imag)))
+    values = [fp]
+    for value, end in ((left, 0), (right, -1)):
+        values.append(fp[end, ...] if value is None else convert("interp", value, fp.dtype))
+        if values[-1].ndim:
+            raise TypeError(f"interp: left and right must be scalars, not {values[-1].shape}")
+
+    def of(parts: Iterable[Tensor]) -> Tensor:
+        return _interp([contiguous(operand) for operand in (x, xp, *parts)])
+
+    if fp.dtype.kind == "c":
+        return _from_parts(of(map(real, values)), of(map(imag, values)))
+    return of(values)
 
 
 def _plan_convolve(name: str, specs: Sequence[Spec], out: None, mode: str) -> Plan:

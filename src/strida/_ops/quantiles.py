@@ -7,7 +7,7 @@ from strida._core.dtype import float64, int64
 from strida._core.primitive import deliver
 from strida._core.promotion import check_computable, promote
 from strida._ops import reduce
-from strida._ops.arithmetic import ceil, floor, rint
+from strida._ops.arithmetic import ceil, floor, rint, subtract
 from strida._ops.choice import clip, where
 from strida._ops.gather import index_select
 from strida._ops.logic import isnan
@@ -36,10 +36,14 @@ def _averaged_at_steps(n: int, q: Tensor) -> Tensor:
     return where(position == floor(position), position + 0.5, ceil(position))
 
 
+def _midway(n: int, q: Tensor) -> Tensor:
+    return (floor((n - 1) * q) + ceil((n - 1) * q)) / 2
+
+
 # The nine of Hyndman and Fan, and NumPy's four of its own.
 _PICKED: dict[str, Position] = {
     "inverted_cdf": lambda n, q: ceil(n * q - 1),
-    "closest_observation": lambda n, q: rint(n * q) - 1,
+    "closest_observation": lambda n, q: subtract(rint(n * q), 1),
     "lower": lambda n, q: floor((n - 1) * q),
     "higher": lambda n, q: ceil((n - 1) * q),
     "nearest": lambda n, q: rint((n - 1) * q),
@@ -52,7 +56,7 @@ _INTERPOLATED: dict[str, Position] = {
     "linear": lambda n, q: (n - 1) * q,
     "median_unbiased": _plotting_position(1 / 3),
     "normal_unbiased": _plotting_position(3 / 8),
-    "midpoint": lambda n, q: (floor((n - 1) * q) + ceil((n - 1) * q)) / 2,
+    "midpoint": _midway,
 }
 
 
