@@ -1,19 +1,23 @@
 /* The short way from a call to a kernel: find the cached plan, allocate the result and launch, in
  * one step. Whatever is out of the ordinary gives None, and strida/_core/primitive.py takes over;
- * so checks and error messages live there alone. */
+ * so checks and error messages live there alone. Every call of a primitive starts here, so this is
+ * also where a tracked operand sends the call to its trace, and where a write spares saved values.
+ */
 #include "python/python.h"
 
 #include <structmember.h>
 
 enum { MOST_OPERANDS = 16, WEAK_TYPES = 4 };
 
-typedef struct {
-    PyObject_HEAD
-    PyObject *spec, *storage, *address;
-} tensor;
+typedef sd_tensor tensor;
 
 static PyTypeObject *tensor_type;
-static PyObject *weak_specs[WEAK_TYPES], *shortcut_name, *code_name;
+static PyObject *weak_specs[WEAK_TYPES], *copy_out;
+
+#define NAMES(X) X(shortcut) X(_code) X(level) X(apply) X(primitive)
+#define X(name) static PyObject *name##_name;
+NAMES(X)
+#undef X
 
 static int weak_type(PyObject *value) {
     return PyFloat_CheckExact(value)     ? 0
@@ -25,26 +29,35 @@ static int weak_type(PyObject *value) {
 
 static tensor *as_tensor(PyObject *object) {
     tensor *x = PyObject_TypeCheck(object, tensor_type) ? (tensor *)object : NULL;
-    return x && x->spec && x->storage && x->address ? x : NULL;
+    return x && x->spec && x->storage && x->address && !x->padding ? x : NULL;
 }
 
 /* One call of a primitive. Number 0 is `out`, or None, and the operands follow. */
 typedef struct {
-    int count;
+    Py_ssize_t count;
     PyObject *values[1 + MOST_OPERANDS], *specs[1 + MOST_OPERANDS];
     uintptr_t addresses[1 + MOST_OPERANDS];
     unsigned scalars;
+    PyObject *trace; /* the highest among them */
 } call;
 
+static long level_of(PyObject *trace) {
+    PyObject *level = PyObject_GetAttr(trace, level_name);
+    long number = level ? PyLong_AsLong(level) : -1;
+    Py_XDECREF(level);
+    return number;
+}
+
+/* False unless each value is a Python scalar or a tensor that lies in memory. */
 static bool read_call(call *c, PyObject *operands, PyObject *out) {
     bool is_tuple = PyTuple_CheckExact(operands);
     if (!is_tuple && !PyList_CheckExact(operands)) return false;
-    if (Py_SIZE(operands) > MOST_OPERANDS) return false;
-    c->count = 1 + (int)Py_SIZE(operands), c->scalars = 0;
+    c->count = 1 + Py_SIZE(operands), c->scalars = 0, c->trace = NULL;
     c->values[0] = c->specs[0] = Py_None;
-    for (int i = out == Py_None; i < c->count; i++) {
+    for (Py_ssize_t number = out == Py_None; number < c->count; number++) {
+        const int i = (int)sd_min(number, MOST_OPERANDS); /* beyond that, only the trace counts */
         PyObject *value = c->values[i] =
-            i == 0 ? out : (is_tuple ? PyTuple_GetItem : PyList_GetItem)(operands, i - 1);
+            i == 0 ? out : (is_tuple ? PyTuple_GetItem : PyList_GetItem)(operands, number - 1);
         int weak = i == 0 ? -1 : weak_type(value);
         if (weak >= 0) {
             c->specs[i] = weak_specs[weak], c->scalars |= 1u << i;
@@ -54,8 +67,23 @@ static bool read_call(call *c, PyObject *operands, PyObject *out) {
         if (!x) return false;
         c->specs[i] = x->spec;
         c->addresses[i] = (uintptr_t)PyLong_AsVoidPtr(x->address);
+        PyObject *trace = ((sd_storage *)x->storage)->trace;
+        if (sd_is_set(trace) && trace != c->trace &&
+            (!c->trace || level_of(trace) > level_of(c->trace)))
+            c->trace = trace;
     }
     return true;
+}
+
+static PyObject *apply_trace(PyObject *trace, PyObject *const *args) {
+    PyObject *primitive = PyObject_GetAttr(args[0], primitive_name);
+    if (!primitive) return NULL;
+    Py_INCREF(trace); /* which may leave its storage meanwhile */
+    PyObject *result =
+        PyObject_CallMethodObjArgs(trace, apply_name, primitive, args[1], args[2], args[3], NULL);
+    Py_DECREF(trace);
+    Py_DECREF(primitive);
+    return result;
 }
 
 /* A new reference to the plan under the key (params, out's spec, *specs), or to None. */
@@ -92,7 +120,7 @@ static PyObject *run_shortcut(PyObject *shortcut, call *c) {
     for (int i = 1; c->scalars >> i; i++) {
         if (!(c->scalars >> i & 1)) continue;
         PyObject *dtype = PyTuple_GetItem(PyTuple_GetItem(shortcut, 3), i - 1);
-        PyObject *code = dtype ? PyObject_GetAttr(dtype, code_name) : NULL;
+        PyObject *code = dtype ? PyObject_GetAttr(dtype, _code_name) : NULL;
         bool stored = code && !sd_store_number(scalars[i], (int)PyLong_AsLong(code), c->values[i]);
         Py_XDECREF(code);
         if (!stored) return give_up();
@@ -118,7 +146,13 @@ static PyObject *run_shortcut(PyObject *shortcut, call *c) {
 PyObject *sd_py_run_cached(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module, (void)count;
     call c;
+    const tensor *out = args[3] == Py_None ? NULL : as_tensor(args[3]);
+    sd_storage *root = out ? sd_root_of((sd_storage *)out->storage) : NULL;
+    if (root) root->writes++;
+    if (root && root->saved && sd_copy_out_saved(root, copy_out) < 0) return NULL;
     if (!read_call(&c, args[1], args[3])) Py_RETURN_NONE;
+    if (c.trace) return apply_trace(c.trace, args);
+    if (c.count > 1 + MOST_OPERANDS) Py_RETURN_NONE;
     PyObject *plan = find_plan(args[0], &c, args[2]);
     if (!plan || plan == Py_None) return plan;
     PyObject *shortcut = PyObject_GetAttr(plan, shortcut_name), *result = shortcut;
@@ -130,16 +164,17 @@ PyObject *sd_py_run_cached(PyObject *module, PyObject *const *args, Py_ssize_t c
     return result;
 }
 
-PyObject *sd_py_set_operand_types(PyObject *module, PyObject *args) {
+PyObject *sd_py_set_up_dispatch(PyObject *module, PyObject *args) {
     (void)module;
     PyObject **weak = weak_specs;
-    if (!PyArg_ParseTuple(args, "O!OOOO", &PyType_Type, &tensor_type, weak, weak + 1, weak + 2,
-                          weak + 3))
+    if (!PyArg_ParseTuple(args, "O!(OOOO)O", &PyType_Type, &tensor_type, weak, weak + 1, weak + 2,
+                          weak + 3, &copy_out))
         return NULL;
     Py_INCREF(args); /* keeps them all for good */
-    shortcut_name = PyUnicode_InternFromString("shortcut");
-    code_name = shortcut_name ? PyUnicode_InternFromString("_code") : NULL;
-    return code_name ? Py_NewRef(Py_None) : NULL;
+#define X(name) if (!(name##_name = PyUnicode_InternFromString(#name))) return NULL;
+    NAMES(X)
+#undef X
+    Py_RETURN_NONE;
 }
 
 static void free_tensor(PyObject *object) {
@@ -148,6 +183,7 @@ static void free_tensor(PyObject *object) {
     Py_XDECREF(x->spec);
     Py_XDECREF(x->storage);
     Py_XDECREF(x->address);
+    Py_XDECREF(x->padding);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
     Py_DECREF(type);
 }
@@ -156,6 +192,7 @@ static PyMemberDef members[] = {
     {"_spec", T_OBJECT_EX, offsetof(tensor, spec), 0, NULL},
     {"_storage", T_OBJECT_EX, offsetof(tensor, storage), 0, NULL},
     {"_address", T_OBJECT_EX, offsetof(tensor, address), 0, NULL},
+    {"_padding", T_OBJECT_EX, offsetof(tensor, padding), 0, NULL},
     {0},
 };
 

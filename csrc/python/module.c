@@ -7,11 +7,13 @@ static PyMethodDef functions[] = {
     {"allocate", sd_py_allocate, METH_O, NULL},
     {"foreign_storage", sd_py_foreign_storage, METH_VARARGS, NULL},
     {"buffer_storage", sd_py_buffer_storage, METH_VARARGS, NULL},
+    {"alias_storage", FASTCALL(sd_py_alias_storage), NULL},
+    {"sink_storage", sd_py_sink_storage, METH_O, NULL},
     {"store_scalar", FASTCALL(sd_py_store_scalar), NULL},
     {"survey_lists", sd_py_survey_lists, METH_O, NULL},
     {"store_lists", sd_py_store_lists, METH_VARARGS, NULL},
     {"load_lists", FASTCALL(sd_py_load_lists), NULL},
-    {"set_operand_types", sd_py_set_operand_types, METH_VARARGS, NULL},
+    {"set_up_dispatch", sd_py_set_up_dispatch, METH_VARARGS, NULL},
     {"run_cached", FASTCALL(sd_py_run_cached), NULL},
     {"prepare", FASTCALL(sd_py_prepare), NULL},
     {"make_dlpack", sd_py_make_dlpack, METH_VARARGS, NULL},
@@ -25,7 +27,7 @@ int sd_export_to_python(uintptr_t address) {
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *module = (PyObject *)address;
     bool failed = PyModule_AddFunctions(module, functions) < 0 || sd_add_storage(module) < 0 ||
-                  sd_add_tensor_slots(module) < 0;
+                  sd_add_tensor_slots(module) < 0 || sd_add_saved(module) < 0;
     PyErr_Clear();
     PyGILState_Release(gil);
     return failed ? SD_NO_MEMORY : SD_OK;

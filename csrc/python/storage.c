@@ -5,24 +5,20 @@
 
 #include "runtime/buffers.h"
 
-typedef struct {
-    PyObject_HEAD
-    char *data;
-    Py_ssize_t nbytes;
-    char readonly, pooled;
-    PyObject *owner; /* of foreign memory */
-} storage;
+typedef sd_storage storage;
 
-static PyTypeObject *storage_type;
+PyTypeObject *sd_storage_type;
 
 static PyObject *make_storage(char *data, Py_ssize_t nbytes, bool readonly, PyObject *owner) {
-    storage *self = PyObject_New(storage, storage_type);
+    storage *self = PyObject_New(storage, sd_storage_type);
     if (!self) return NULL;
     self->data = data;
     self->nbytes = nbytes;
     self->readonly = readonly;
     self->pooled = owner == NULL;
     self->owner = Py_XNewRef(owner);
+    self->trace = self->base = self->state = self->former = NULL;
+    self->saved = NULL, self->writes = 0;
     return (PyObject *)self;
 }
 
@@ -30,8 +26,12 @@ static void free_storage(PyObject *object) {
     storage *self = (storage *)object;
     if (self->pooled) sd_release(self->data, (size_t)self->nbytes);
     Py_XDECREF(self->owner);
+    Py_XDECREF(self->trace);
+    Py_XDECREF(self->base);
+    Py_XDECREF(self->state);
+    Py_XDECREF(self->former);
     PyObject_Free(self);
-    Py_DECREF(storage_type);
+    Py_DECREF(sd_storage_type);
 }
 
 PyObject *sd_new_storage(size_t bytes, char **data) {
@@ -75,6 +75,44 @@ PyObject *sd_py_buffer_storage(PyObject *module, PyObject *args) {
     return self;
 }
 
+PyObject *sd_py_alias_storage(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)module;
+    storage *alias = (storage *)make_storage(PyLong_AsVoidPtr(args[1]), PyLong_AsSsize_t(args[2]),
+                                             ((storage *)args[0])->readonly, args[0]);
+    if (alias && count == 6) {
+        alias->trace = Py_NewRef(args[3]);
+        alias->base = Py_NewRef(args[4]);
+        alias->state = Py_NewRef(args[5]);
+    }
+    return (PyObject *)alias;
+}
+
+PyObject *sd_py_sink_storage(PyObject *module, PyObject *object) {
+    (void)module;
+    storage *outer = (storage *)object;
+    storage *inner = (storage *)make_storage(outer->data, outer->nbytes, outer->readonly, NULL);
+    if (!inner) return NULL;
+    inner->pooled = outer->pooled, inner->owner = outer->owner, inner->former = outer->former;
+    inner->trace = outer->trace, inner->base = outer->base, inner->state = outer->state;
+    inner->writes = outer->writes;
+    outer->pooled = false, outer->owner = Py_NewRef((PyObject *)inner);
+    outer->trace = outer->base = outer->state = outer->former = NULL;
+    return (PyObject *)inner;
+}
+
+sd_storage *sd_root_of(sd_storage *self) {
+    for (;;) {
+        PyObject *next = sd_is_set(self->base) ? ((sd_tensor *)self->base)->storage : self->owner;
+        if (!next || !Py_IS_TYPE(next, sd_storage_type)) return self;
+        self = (storage *)next;
+    }
+}
+
+static PyObject *get_root(PyObject *object, void *unused) {
+    (void)unused;
+    return Py_NewRef((PyObject *)sd_root_of((storage *)object));
+}
+
 static int export_bytes(PyObject *object, Py_buffer *view, int flags) {
     storage *self = (storage *)object;
     if (self->data)
@@ -92,8 +130,15 @@ static PyMemberDef members[] = {
     {"nbytes", T_PYSSIZET, offsetof(storage, nbytes), READONLY, "The size in bytes."},
     {"_address", T_ULONGLONG, offsetof(storage, data), READONLY, NULL},
     {"_readonly", T_BOOL, offsetof(storage, readonly), READONLY, NULL},
+    {"_writes", T_PYSSIZET, offsetof(storage, writes), READONLY, NULL},
+    {"_trace", T_OBJECT, offsetof(storage, trace), 0, NULL},
+    {"_base", T_OBJECT, offsetof(storage, base), 0, NULL},
+    {"_state", T_OBJECT, offsetof(storage, state), 0, NULL},
+    {"_former", T_OBJECT, offsetof(storage, former), 0, NULL},
     {0},
 };
+
+static PyGetSetDef properties[] = {{"_root", get_root, NULL, NULL, NULL}, {0}};
 
 int sd_add_storage(PyObject *module) {
     PyType_Slot slots[] = {
@@ -101,12 +146,14 @@ int sd_add_storage(PyObject *module) {
         {Py_tp_dealloc, free_storage},
         {Py_tp_repr, describe},
         {Py_tp_members, members},
+        {Py_tp_getset, properties},
         {Py_bf_getbuffer, export_bytes},
         {0},
     };
     unsigned flags =
         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE;
     PyType_Spec spec = {"strida.Storage", sizeof(storage), 0, flags, slots};
-    if (!storage_type) storage_type = (PyTypeObject *)PyType_FromSpec(&spec);
-    return storage_type ? PyModule_AddObjectRef(module, "Storage", (PyObject *)storage_type) : -1;
+    if (!sd_storage_type) sd_storage_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    return sd_storage_type ? PyModule_AddObjectRef(module, "Storage", (PyObject *)sd_storage_type)
+                           : -1;
 }

@@ -76,6 +76,12 @@ from strida._ops.sort import *
 from strida._ops.statistics import *
 from strida._ops.views import *
 from strida._ops.windows import *
+from strida._transforms.custom import *
+from strida._transforms.functional import *
+from strida._transforms.imperative import *
+from strida._transforms.jacobians import *
+from strida._transforms.mapping import *
+from strida._transforms.remat import *
 from strida._version import __version__ as __version__
 
 e = 2.718281828459045

@@ -1,4 +1,4 @@
-"""Every method and operator of `Tensor` that calls up into the operations.
+"""Every method of `Tensor`, and of the binary functions, that calls up into the operations.
 
 Type checkers see this class as `Tensor`'s base. At run time its members are copied into `Tensor`,
 so that `_core` imports nothing from above and a method call goes through no wrapper.
@@ -15,23 +15,28 @@ from strida._ops import (
     copying,
     creation,
     flat as flattened,
+    function_methods,
     gather,
     indexing,
     logic,
     masks,
+    math as math,  # for its binary functions
     matmul,
     padded,
     printing,
+    products,
     reduce,
     reinterpret,
     reshape as reshaping,
     scan,
+    sort as sorting,
     statistics,
     values,
     views,
     windows,
 )
-from strida._ops.elementwise import in_place, operator, reflected
+from strida._ops.elementwise import BINARY_FUNCTIONS, in_place, operator, reflected
+from strida._transforms import imperative, remat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,18 +51,23 @@ if TYPE_CHECKING:
         """A property, as type checkers see it."""
 
         def __get__(self, instance: Any, owner: Any = None) -> Value: ...
-        def __set__(self, instance: Any, value: TensorLike) -> None: ...
+        def __set__(self, instance: Any, value: TensorLike | None) -> None: ...
 
 
-def attribute(
-    get: Callable[[Tensor], Value], doc: str | None = None, *, settable: bool = False
+def attribute(get: Callable[[Tensor], Value], doc: str | None = None) -> Attribute[Value]:
+    """A property from a function."""
+    return property(get, doc=doc or get.__doc__)  # type: ignore[return-value]
+
+
+def writable(
+    get: Callable[[Tensor], Value], write: Callable[[Tensor, Any], object] | None = None
 ) -> Attribute[Value]:
-    """A property from a function. Setting it writes to the view that `get` gives."""
+    """A property that can be set, by default by a write to the view that `get` gives."""
 
-    def write(self: Tensor, value: TensorLike) -> None:
+    def write_to_view(self: Tensor, value: TensorLike) -> None:
         get(self)[...] = value  # type: ignore[index]
 
-    return property(get, write if settable else None, doc=doc or get.__doc__)  # type: ignore[return-value]
+    return property(get, write or write_to_view)  # type: ignore[return-value, arg-type]
 
 
 def method(function: UnaryFunction) -> Callable[[Tensor], Tensor]:
@@ -155,8 +165,11 @@ class TensorMethods:
     any = reduce.any
     all = reduce.all
     trace = windows.trace
+    dot = products.dot
     var = statistics.var
     std = statistics.std
+    sort = sorting.sort_in_place
+    argsort = sorting.argsort
     cumsum = scan.cumsum
     cumprod = scan.cumprod
 
@@ -168,7 +181,7 @@ class TensorMethods:
     take = gather.take
     repeat = gather.repeat
     nonzero = masks.nonzero
-    flat = attribute(flattened.flat, settable=True)
+    flat = writable(flattened.flat)
 
     # Views
     reshape = reshaping.reshape_method
@@ -188,8 +201,8 @@ class TensorMethods:
     diagonal = windows.diagonal
     T = attribute(views.permuted, "A view with the axes reversed.")
     mT = attribute(views.matrix_transpose)
-    real = attribute(reinterpret.real, settable=True)
-    imag = attribute(reinterpret.imag, settable=True)
+    real = writable(reinterpret.real)
+    imag = writable(reinterpret.imag)
 
     # Copies
     copy = copying.copy_method
@@ -215,6 +228,17 @@ class TensorMethods:
     __str__ = printing.to_str
     __format__ = printing.to_format
 
+    # Derivatives and transforms
+    requires_grad = writable(imperative.requires_grad, imperative.set_requires_grad)
+    requires_grad_ = imperative.set_requires_grad
+    grad = writable(imperative.get_grad, imperative.set_grad)
+    zero_grad = imperative.zero_grad
+    backward = imperative.backward
+    detach = imperative.detach
+    tangent = attribute(imperative.tangent)
+    batch_dims = attribute(imperative.batch_dims)
+    checkpoint = remat.checkpoint
+
     # Other libraries
     __array_namespace__ = namespace.array_namespace
     __dlpack__ = dlpack.to_dlpack
@@ -228,3 +252,11 @@ class TensorMethods:
 for _name, _member in vars(TensorMethods).items():
     if callable(_member) or isinstance(_member, (property, float)):
         setattr(Tensor, _name, _member)
+
+for _function in BINARY_FUNCTIONS:
+    vars(_function).update(
+        reduce=function_methods.reduce_with.__get__(_function),
+        accumulate=function_methods.accumulate_with.__get__(_function),
+        outer=function_methods.outer_with.__get__(_function),
+        at=indexing.apply_at.__get__(_function),
+    )

@@ -1,10 +1,11 @@
 """The extension module. `ffi` and `lib` come from csrc/strida.h, the rest from csrc/python/."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, final
 
 from strida._core.spec import Spec
 from strida._core.tensor import Tensor
+from strida._ops.padded import Padding
 
 ffi: Any
 lib: Any
@@ -13,12 +14,24 @@ lib: Any
 class Storage:
     """The memory behind a tensor and its views."""
 
+    # None unless a transform tracks the storage; see strida/_core/trace.py.
+    _trace: Any
+    _base: Any
+    _state: Any
+    _former: Any  # what it was before it was promoted
+
     @property
     def nbytes(self) -> int: ...
     @property
     def _address(self) -> int: ...
     @property
     def _readonly(self) -> bool: ...
+    @property
+    def _root(self) -> Storage:
+        """The storage that owns the memory which writes to this one end up in."""
+    @property
+    def _writes(self) -> int:
+        """On a root, a number that grows with each write."""
     def __buffer__(self, flags: int, /) -> memoryview: ...
 
 class TensorSlots:
@@ -27,16 +40,26 @@ class TensorSlots:
     _spec: Spec
     _storage: Storage
     _address: int  # of the first element; on the meta device, its offset
+    _padding: Padding  # set on padded views alone
 
-def set_operand_types(
-    tensor: type[Tensor], float_: Spec, int_: Spec, bool_: Spec, complex_: Spec, /
+@final
+class Saved:
+    """A tensor for later, which is replaced with a copy before its memory is next written."""
+
+    def __init__(self, tensor: Tensor, /) -> None: ...
+    @property
+    def tensor(self) -> Tensor: ...
+
+def set_up_dispatch(
+    tensor: type[Tensor], scalars: tuple[Spec, ...], copy_out: Callable[[Tensor], Tensor], /
 ) -> None:
-    """Gives `run_cached` the class of its results, and the specs of Python scalars."""
+    """Gives `run_cached` the class of its results, the specs of Python's float, int, bool and
+    complex, and the way to copy a saved tensor."""
 
 def run_cached(
     plans: dict[Any, Any], operands: Sequence[object], params: object, out: object, /
 ) -> Tensor | None:
-    """A primitive's result by the shortcut of a cached plan, or None if the call needs more."""
+    """A primitive's result from a trace or a cached plan's shortcut, or None if it takes more."""
 
 def prepare(kernel: int, specs: Sequence[Spec], params: tuple[int, ...], /) -> tuple[bytes, int]:
     """The memory of a kernel's plan, and its address, which is 0 if the kernel refuses."""
@@ -49,6 +72,12 @@ def foreign_storage(address: int, nbytes: int, readonly: bool, owner: object, /)
 
 def buffer_storage(exporter: object, low: int, high: int, /) -> Storage:
     """Bytes [low, high) from the first element of a buffer. The caller checks the range."""
+
+def alias_storage(of: Storage, address: int, nbytes: int, /, *tracking: object) -> Storage:
+    """Another storage for some of the same bytes; with a trace, a base and a state if given."""
+
+def sink_storage(storage: Storage, /) -> Storage:
+    """Moves a storage's memory and tracking to a new one, of which it becomes a plain alias."""
 
 def store_scalar(value: complex, dtype_code: int, /) -> Storage:
     """One element. An integer out of range, or a complex number for a real dtype, raises."""

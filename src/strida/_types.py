@@ -71,3 +71,30 @@ class BinaryFunction(Protocol):
         dtype: DTypeLike | None = None,
     ) -> Tensor:
         """Applies the function; `where` keeps `out` as it is wherever it is false."""
+
+    def reduce(
+        self,
+        x: TensorLike,
+        axis: AxisLike | None = 0,
+        dtype: DTypeLike | None = None,
+        out: Tensor | None = None,
+        keepdims: bool = False,
+        initial: TensorLike | None = None,
+        where: TensorLike = True,
+    ) -> Tensor:
+        """The function applied across `axis`."""
+
+    def accumulate(
+        self,
+        x: TensorLike,
+        axis: int = 0,
+        dtype: DTypeLike | None = None,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        """The running result along `axis`."""
+
+    def outer(self, a: TensorLike, b: TensorLike, /, **keywords: Any) -> Tensor:
+        """The function of every element of `a` with every one of `b`."""
+
+    def at(self, x: Tensor, index: Any, values: TensorLike, /) -> None:
+        """`x[index] = function(x[index], values)`, one element at a time."""

@@ -53,6 +53,8 @@ class Row:
     signed_zeros: bool = False
     takes_out: bool = False
     on_meta: bool = True  # false if the result's shape depends on values
+    has_derivative: bool = True  # false if it refuses tracked input
+    shuffles: bool = True  # false if its integer arrays are not valid in another order
     function: Callable | None = field(default=None, repr=False)  # if not simply the named one
 
     def __post_init__(self):

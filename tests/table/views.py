@@ -118,5 +118,5 @@ ROWS = [
     Row("astype", np.astype, casts, large_casts),
     Row("cast", np.astype, casts),
     Row("copyto", copyto, copyto_cases, function=copyto),
-    Row("from_dlpack", np.from_dlpack, on_shape((3, 4), ()), on_meta=False),
+    Row("from_dlpack", np.from_dlpack, on_shape((3, 4), ()), on_meta=False, has_derivative=False),
 ]

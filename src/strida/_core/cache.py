@@ -19,9 +19,9 @@ _caches: list[dict[Any, Any]] = []
 _spent = 0
 
 
-def new_cache() -> dict[Any, Any]:
-    """An empty cache. Read it directly, and write it with `remember`."""
-    _caches.append({})
+def new_cache(cache: dict[Any, Any] | None = None) -> dict[Any, Any]:
+    """An empty cache, or the one given. Read it directly, and write it with `remember`."""
+    _caches.append({} if cache is None else cache)
     return _caches[-1]
 
 

@@ -6,14 +6,14 @@ has a shortcut, and `run_cached` does the same call again without Python.
 
 from __future__ import annotations
 
-from _thread import _local
-
 from strida._core.cache import new_cache, remember
 from strida._core.plan import Plan, check_writable, copy_launch, result_spec
+from strida._core.rule import Rule, Write, broadcasting
 from strida._core.shapes import broadcasts_to
 from strida._core.spec import META, PADDED, WEAK, WEAK_SPECS, make_spec, scalar_spec, spec_like
 from strida._core.tensor import Tensor, dense, new_tensor, tensor_at
-from strida._native import lib, run_cached, set_operand_types, store_scalar
+from strida._core.thread import thread
+from strida._native import lib, run_cached, set_up_dispatch, store_scalar
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,26 +27,24 @@ if TYPE_CHECKING:
     Params = tuple[Any, ...]
     UserKernel = Callable[..., Any]
 
-set_operand_types(Tensor, *[WEAK_SPECS[kind] for kind in (float, int, bool, complex)])
-
 PRIMITIVES: dict[str, Primitive] = {}
-
-
-class _ThreadState(_local):
-    builtin: frozenset[str] = frozenset()  # ops whose replacements this thread is inside of
-
-
-_thread = _ThreadState()
 
 
 def call_with_builtin(name: str, function: UserKernel, /, *args: Any, **kwargs: Any) -> Any:
     """Calls `function`, during which the op `name` runs its built-in kernel on this thread."""
-    before = _thread.builtin
-    _thread.builtin = before | {name}
+    before = thread.builtin
+    thread.builtin = before | {name}
     try:
         return function(*args, **kwargs)
     finally:
-        _thread.builtin = before
+        thread.builtin = before
+
+
+class _Plans(dict):  # type: ignore[type-arg]
+    """A primitive's cache, by which `run_cached` also finds the primitive to hand to a trace."""
+
+    __slots__ = ("primitive",)
+    primitive: Primitive
 
 
 class Primitive:
@@ -55,7 +53,8 @@ class Primitive:
     `planner(name, specs, out, *params)` checks the operands' specs and makes a `Plan`. Params are
     hashable, and equal only if they mean the same. `keywords` names them as the public function
     does; if its arguments are not simply the operands and those keywords, `spell(kernel, operands,
-    *params)` makes the call. One that no public function stands for is not `listed`.
+    *params)` makes the call. One that no public function stands for is not `listed`. The `rule`
+    tells transforms how to batch and differentiate it.
     """
 
     def __init__(
@@ -66,13 +65,17 @@ class Primitive:
         spell: UserKernel | None = None,
         *,
         listed: bool = True,
+        rule: Rule | None = None,
     ):
         self.name = name
         self.planner = planner
         self.keywords = keywords
         self.spell = spell
         self.replacements: dict[str, UserKernel] = {}  # by device
-        self.plans: dict[Hashable, Plan] = new_cache()
+        self.rule = rule or Rule()
+        plans = _Plans()
+        plans.primitive = self
+        self.plans: dict[Hashable, Plan] = new_cache(plans)
         if listed:
             PRIMITIVES[name] = self
 
@@ -83,32 +86,23 @@ class Primitive:
         result = run_cached(self.plans, operands, params, out)
         if result is not None:
             return result
-        specs, flags = [], 0
-        for x in operands:
-            specs.append(spec := x._spec if isinstance(x, Tensor) else WEAK_SPECS[type(x)])
-            flags |= spec.flags
-        out_spec = None if out is None else spec_of_out(self.name, out)
-        if flags & PADDED:
-            return self([dense(x) if isinstance(x, Tensor) else x for x in operands], params, out)
-        key = (params, out_spec, *specs)
-        plan = self.plans.get(key)
+        plan = self.plan_for(operands, params, out)
         if plan is None:
-            plan = self._plan(specs, params, out_spec, flags)
-            remember(self.plans, key, plan, len(plan.steps) + len(specs) // 8 or 1)
+            return self([dense(x) if isinstance(x, Tensor) else x for x in operands], params, out)
         if plan.shortcut and (result := run_cached(self.plans, operands, params, out)) is not None:
             return result
-        if self.replacements and self.name not in _thread.builtin:
+        if self.replacements and self.name not in thread.builtin:
             kernel = self.replacements.get("meta" if plan.result.flags & META else "cpu")
             if kernel is not None:
                 return self._run_replacement(kernel, operands, params, out, plan)
 
         tensors: Sequence[Any] = operands
-        if flags & WEAK:
+        if plan.scalar_dtypes and not all(isinstance(x, Tensor) for x in operands):
             tensors = [
                 x if isinstance(x, Tensor) else scalar_tensor(self.name, x, dtype)
                 for x, dtype in zip(tensors, plan.scalar_dtypes, strict=True)
             ]
-        if out is not None and plan.result is out_spec:
+        if out is not None and plan.result is out._spec:
             if self._run(plan, out, tensors):
                 return out
             return assign(out, self(tensors, params))  # as if the operands had been copied
@@ -116,8 +110,23 @@ class Primitive:
         self._run(plan, result, tensors)
         return result if out is None else assign(out, result)
 
-    def _plan(self, specs: Sequence[Spec], params: Params, out: Spec | None, flags: int) -> Plan:
-        meta = flags & META
+    def plan_for(self, operands: Sequence[Operand], params: Params, out: Tensor | None) -> Any:
+        """The plan of a call, which is then known to be valid; None if an operand is padded."""
+        specs, flags = [], 0
+        for x in operands:
+            specs.append(spec := x._spec if isinstance(x, Tensor) else WEAK_SPECS[type(x)])
+            flags |= spec.flags
+        out_spec = None if out is None else spec_of_out(self.name, out)
+        if flags & PADDED:
+            return None
+        key = (params, out_spec, *specs)
+        plan = self.plans.get(key)
+        if plan is None:
+            plan = self._plan(specs, params, out_spec, flags & META)
+            remember(self.plans, key, plan, len(plan.steps) + len(specs) // 8 or 1)
+        return plan
+
+    def _plan(self, specs: Sequence[Spec], params: Params, out: Spec | None, meta: int) -> Plan:
         if out is not None:
             check_writable(self.name, out)
             if meta and not out.flags & META:
@@ -205,13 +214,42 @@ def _plan_copyto(name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
     return Plan(target, copy_launch(name, target, source), (source.dtype,))
 
 
-copyto = Primitive("copyto", _plan_copyto)
+copyto = Primitive(
+    "copyto",
+    _plan_copyto,
+    rule=Write(broadcasting, lambda call, _, g: duplicate(g), lambda call, g: assign(g, 0), 1),
+)
 
 
 def assign(target: Tensor, value: Operand) -> Tensor:
     """Writes `value` into `target`, broadcasting and casting it, and returns `target`."""
     result = run_cached(copyto.plans, (value,), (), target)
     return copyto((value,), (), target) if result is None else result
+
+
+def duplicate(x: Tensor) -> Tensor:
+    """A writable copy, with its axes in the same order in memory."""
+    spec = x._spec
+    like = spec_like("copy", spec.dtype, spec.shape, (spec,), spec.flags & META)
+    return assign(new_tensor("copy", like), x)
+
+
+def _copy_out(x: Tensor) -> Tensor:
+    """What a saved tensor is replaced with when its memory is about to be written."""
+    storage = x._storage
+    while storage._trace is not None:
+        if not storage._trace.is_alive and storage._former is None:
+            return x  # it has escaped from its transform, and whoever reads it will be told
+        storage = storage._base._storage
+    before = thread.paused, thread.region
+    thread.paused, thread.region = -1, None  # the copy must carry all that the original does
+    try:
+        return duplicate(x)
+    finally:
+        thread.paused, thread.region = before
+
+
+set_up_dispatch(Tensor, tuple(WEAK_SPECS[t] for t in (float, int, bool, complex)), _copy_out)
 
 
 def spec_of_out(name: str, out: Tensor) -> Spec:

@@ -63,6 +63,20 @@ def normalize_axes(name: str, axes: AxisLike | None, ndim: int) -> tuple[int, ..
     return numbers
 
 
+def reduced_axes(name: str, axis: int | tuple[int, ...] | None, ndim: int) -> tuple[int, ...]:
+    """The axes that `axis` means. As in NumPy, a 0-d tensor accepts 0 and -1."""
+    if type(axis) is int:
+        return () if not ndim and axis in (0, -1) else (normalize_axis(name, axis, ndim),)
+    return normalize_axes(name, axis, ndim)
+
+
+def reduced_shape(shape: Shape, axes: Sequence[int], keepdims: bool) -> Shape:
+    """What a reduction leaves of `shape`."""
+    if keepdims:
+        return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+    return tuple([size for axis, size in enumerate(shape) if axis not in axes])
+
+
 def broadcast(name: str, shapes: Sequence[Shape]) -> Shape:
     """The shape that all of `shapes` broadcast to."""
     result: Shape = ()

@@ -61,6 +61,14 @@ class Spec:
         """Whether the elements lie densely in column-major order."""
         return not self.size or is_dense(self.shape, self.strides, self.dtype.itemsize)
 
+    @property
+    def is_compact(self) -> bool:
+        """Whether the elements fill a run of memory from the first on, in some order of axes."""
+        if self.is_c:
+            return True
+        strides, shape = zip(*sorted(zip(self.strides, self.shape, strict=True)), strict=True)
+        return is_dense(shape, strides, self.dtype.itemsize)
+
     def with_flags(self, flags: int) -> Spec:
         """The same layout under other flags."""
         return make_spec("", self.dtype, self.shape, self.strides, flags)

@@ -17,25 +17,22 @@ if TYPE_CHECKING:
     from strida._core.spec import Spec
     from strida._methods import TensorMethods
     from strida._native import Storage
-    from strida._ops.padded import Padding
     from strida._types import Shape, ShapeLike
 else:
     TensorMethods = object  # its members are copied in, so that imports point one way
 
 
 class Tensor(TensorSlots, TensorMethods):
-    """An n-dimensional array: `Tensor(data, dtype=None, device=None, name=None)`.
+    """An n-dimensional array: `Tensor(data, dtype=None, device=None, name=None, ...)`.
 
     `data` is a number, nested sequences (of tensors too), a buffer, or an object that NumPy's
     protocols describe. Memory is shared where it can be; `strida.array` copies.
     """
 
     __module__ = "strida"
-    # These stay unset on most tensors: every slot that is filled costs each operation time.
-    __slots__ = ("__weakref__", "_name", "_padding")
+    __slots__ = ("__weakref__", "_name")
 
-    _padding: Padding
-    _name: str | None
+    _name: str | None  # unset on most tensors, since each slot that is filled costs time
 
     @property
     def shape(self) -> Shape:
@@ -93,7 +90,7 @@ class Tensor(TensorSlots, TensorMethods):
     @property
     def storage(self) -> Storage:
         """The memory that the tensor shares with its views."""
-        return self._storage
+        return self._storage._root
 
     @property
     def strides(self) -> Shape:
@@ -115,7 +112,7 @@ class Tensor(TensorSlots, TensorMethods):
     def byte_offset(self, index: ShapeLike | None = None) -> int:
         """Where the element at `index` (the first by default) lies in the storage, in bytes."""
         spec = self._strided_spec("byte_offset")
-        offset = self._address - self._storage._address
+        offset = self._address - self.storage._address
         if index is None:
             return offset
         position = as_ints("byte_offset", index, "an index")

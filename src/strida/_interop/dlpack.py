@@ -5,6 +5,7 @@ from __future__ import annotations
 from strida._core.conversion import convert
 from strida._core.dlpack import CODES, IS_COPIED, READ_ONLY, import_dlpack
 from strida._core.spec import META, PADDED, READONLY
+from strida._core.trace import plain
 from strida._native import make_dlpack
 from strida._ops.copying import copy as make_copy
 
@@ -62,8 +63,9 @@ def to_dlpack(
     obstacle = _obstacle(self, versioned)
     if obstacle and copy is not None and not copy:
         raise BufferError(f"__dlpack__: copy=False, but the tensor needs a copy: {obstacle}")
-    x = make_copy(self) if copy or obstacle else self
-    flags = (0 if x is self else IS_COPIED) | (READ_ONLY if x._spec.flags & READONLY else 0)
+    x = plain("__dlpack__", self, exported=True)
+    x = make_copy(x) if copy or obstacle else x
+    flags = (IS_COPIED if copy or obstacle else 0) | (READ_ONLY if x._spec.flags & READONLY else 0)
     return make_dlpack(x._storage, x._address, x._spec.packed, CODES[x.dtype], versioned, flags)
 
 

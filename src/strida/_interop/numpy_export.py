@@ -19,7 +19,7 @@ def array_interface(self: Tensor, /) -> dict[str, Any]:
     if self.dtype._typestr is None or self._spec.flags & META:
         # NumPy then turns to __array__, which can do more and can say what is wrong.
         raise AttributeError(f"a {self.dtype} tensor on {self.device} has no __array_interface__")
-    x = readable("__array_interface__", self)
+    x = readable("__array_interface__", self, exported=True)
     spec = x._spec
     # Consumers keep `self` alive, but not a temporary copy: that goes as a buffer, which they hold.
     data = x._storage if self._spec.flags & PADDED else (x._address, bool(spec.flags & READONLY))
@@ -37,7 +37,7 @@ def numpy(self: Tensor, /) -> Any:
     """A NumPy array that shares this tensor's memory. bfloat16 needs the ml_dtypes package."""
     import numpy
 
-    x = readable("numpy", self)
+    x = readable("numpy", self, exported=True)
     if x.dtype._typestr is not None:
         return numpy.asarray(x)
     try:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import float64, real_dtype, work_dtype
 from strida._core.plan import Kernel, Launch, Plan
-from strida._core.primitive import deliver
-from strida._core.promotion import common_dtype
+from strida._core.primitive import PRIMITIVES, deliver
+from strida._core.promotion import common_dtype, promote
 from strida._core.shapes import as_int
 from strida._core.spec import WEAK, scalar_spec
+from strida._core.tensor import Tensor
 from strida._ops.elementwise import (
     Elementwise,
     binary,
@@ -19,14 +20,15 @@ from strida._ops.elementwise import (
     unary,
 )
 from strida._ops.logic import isfinite
+from strida._ops.partials import unchanged
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from typing import Any
 
     from strida._core.spec import Spec
-    from strida._core.tensor import Tensor
-    from strida._types import TensorLike
+    from strida._types import BinaryFunction, TensorLike, UnaryFunction
 
 __all__ = [
     "abs",
@@ -62,6 +64,7 @@ __all__ = [
     "trunc_divide",
 ]
 
+_PI = 3.141592653589793
 _NONNEGATIVE = Kernel("nonnegative")
 
 
@@ -81,38 +84,139 @@ class _Power(Elementwise):
         return Plan(plan.result, steps, plan.scalar_dtypes, lambda operands: ValueError(message))
 
 
-add = binary("add", common_dtype, "The sum of each pair of elements.")
-subtract = binary("subtract", common_dtype, "The difference of each pair of elements.")
-multiply = binary("multiply", common_dtype, "The product of each pair of elements.")
-divide = binary("divide", to_quotient, "The quotient of each pair; integers give float64.")
-floor_divide = binary(
-    "floor_divide", to_number, "The quotient, rounded down; 0 for an integer over 0."
-)
-trunc_divide = binary("trunc_divide", to_number, "The quotient, rounded towards zero.")
-remainder = binary("remainder", to_number, "What `floor_divide` leaves, with the sign of `x2`.")
-fmod = binary("fmod", to_number, "What `trunc_divide` leaves, with the sign of `x1`.")
-pow = binary("pow", to_number, "Each element of `x1` to the power `x2`.", kind=_Power)
-maximum = binary("maximum", common_dtype, "The larger of each pair; NaN if either is.")
-minimum = binary("minimum", common_dtype, "The smaller of each pair; NaN if either is.")
-fmax = binary("fmax", common_dtype, "The larger of each pair; NaN only if both are.")
-fmin = binary("fmin", common_dtype, "The smaller of each pair; NaN only if both are.")
-copysign = binary("copysign", to_float, "The magnitude of `x1` with the sign of `x2`.")
-nextafter = binary("nextafter", to_float, "The next float after `x1` in the direction of `x2`.")
+def _by_modulus(g: Tensor, x: Any, y: Any, out: Tensor) -> Tensor:
+    return -g * rint((x - out) / y)
 
-negative = unary("negative", common_dtype, "The negative of each element.")
-positive = unary("positive", common_dtype, "A copy of a numeric tensor.", keeps="iufc")
-abs = unary("abs", common_dtype, "The magnitude of each element.", result=real_dtype, keeps="bu")
-sign = unary("sign", common_dtype, "-1, 0 or 1 for each element; `x / abs(x)` for complex ones.")
-square = unary("square", to_number, "The square of each element.")
-sqrt = unary("sqrt", to_float, "The principal square root of each element.")
-reciprocal = unary("reciprocal", to_number, "`1 / x`, which truncates for integers.")
-conj = unary("conj", to_number, "The complex conjugate of each element.", keeps="iuf")
-floor = unary("floor", common_dtype, "Each element, rounded down.", keeps="biu")
-ceil = unary("ceil", common_dtype, "Each element, rounded up.", keeps="biu")
-trunc = unary("trunc", common_dtype, "Each element, rounded towards zero.", keeps="biu")
-rint = unary("rint", to_float, "Each element as the nearest whole float, ties to even.")
-deg2rad = unary("deg2rad", to_float, "Degrees as radians.")
-rad2deg = unary("rad2deg", to_float, "Radians as degrees.")
+
+def _by_base(g: Tensor, x: Tensor, y: Any) -> Any:
+    """`y * x ** (y - 1)`, which is 0 for `y = 0` also where the power is infinite."""
+    if not isinstance(y, Tensor):
+        return None if y == 0 else g if y == 1 else g * (y * (x if y == 2 else x ** (y - 1)))
+    y = convert("pow", y, promote(x.dtype, y.dtype))
+    return g * (y * x ** choose(((y == 0) & (x == 0), 1, y - 1)))
+
+
+def _by_exponent(g: Tensor, x: Any, out: Tensor) -> Tensor:
+    """`out * log(x)`, which is 0 where `x` is."""
+    base = convert("pow", x, out.dtype, out.device)
+    return g * (out * PRIMITIVES["log"]((choose((base == 0, 1, base)),)))
+
+
+def _share(g: Tensor, loses: Tensor, ties: Tensor) -> Tensor:
+    """The part of `g` for one side of a maximum or minimum: half of it at a tie."""
+    return choose((loses, 0, choose((ties, g * 0.5, g))))
+
+
+def _turn(g: Tensor, x: Tensor, out: Tensor) -> Tensor | None:
+    """How the sign of a complex number changes: only what is at right angles to it counts."""
+    if x.dtype.kind != "c":
+        return None
+    return (g - out * (out.conj() * g).real) / choose((x == 0, float("inf"), abs(x)))
+
+
+_BY_WINNER = (
+    lambda g, x, y, out: _share(g, out != x, x == y),
+    lambda g, x, y, out: _share(g, out != y, x == y),
+)
+
+add = binary("add", common_dtype, "The sum of each pair of elements.", unchanged, unchanged)
+subtract = binary(
+    "subtract", common_dtype, "The difference of each pair of elements.", unchanged, lambda g: -g
+)
+multiply = binary(
+    "multiply",
+    common_dtype,
+    "The product of each pair of elements.",
+    lambda g, y: g * y,
+    lambda g, x: g * x,
+)
+divide = binary(
+    "divide",
+    to_quotient,
+    "The quotient of each pair; integers give float64.",
+    lambda g, y: g / y,
+    lambda g, y, out: -g * (out / y),
+)
+floor_divide = binary(
+    "floor_divide", to_number, "The quotient, rounded down; 0 for an integer over 0.", None, None
+)
+trunc_divide = binary("trunc_divide", to_number, "The quotient, rounded towards zero.", None, None)
+remainder = binary(
+    "remainder",
+    to_number,
+    "What `floor_divide` leaves, with the sign of `x2`.",
+    unchanged,
+    _by_modulus,
+)
+fmod = binary(
+    "fmod", to_number, "What `trunc_divide` leaves, with the sign of `x1`.", unchanged, _by_modulus
+)
+pow = binary(
+    "pow", to_number, "Each element of `x1` to the power `x2`.", _by_base, _by_exponent, kind=_Power
+)
+maximum = binary(
+    "maximum",
+    common_dtype,
+    "The larger of each pair; NaN if either is.",
+    lambda g, x, y: _share(g, x < y, x == y),
+    lambda g, x, y: _share(g, y < x, x == y),
+)
+minimum = binary(
+    "minimum",
+    common_dtype,
+    "The smaller of each pair; NaN if either is.",
+    lambda g, x, y: _share(g, x > y, x == y),
+    lambda g, x, y: _share(g, y > x, x == y),
+)
+fmax = binary("fmax", common_dtype, "The larger of each pair; NaN only if both are.", *_BY_WINNER)
+fmin = binary("fmin", common_dtype, "The smaller of each pair; NaN only if both are.", *_BY_WINNER)
+copysign: BinaryFunction = binary(
+    "copysign",
+    to_float,
+    "The magnitude of `x1` with the sign of `x2`.",
+    lambda g, x, out: g * sign(x) * copysign(1, out),
+    None,
+)
+nextafter = binary(
+    "nextafter", to_float, "The next float after `x1` in the direction of `x2`.", unchanged, None
+)
+
+negative = unary("negative", common_dtype, "The negative of each element.", lambda g: -g)
+positive = unary("positive", common_dtype, "A copy of a numeric tensor.", unchanged, keeps="iufc")
+abs = unary(
+    "abs",
+    common_dtype,
+    "The magnitude of each element.",
+    (lambda g, x: (g.conj() * sign(x)).real, lambda g, x: g * sign(x)),
+    result=real_dtype,
+    keeps="bu",
+)
+sign: UnaryFunction = unary(
+    "sign",
+    common_dtype,
+    "-1, 0 or 1 for each element; `x / abs(x)` for complex ones.",
+    (_turn, _turn),
+)
+square = unary("square", to_number, "The square of each element.", lambda g, x: g * (2 * x))
+sqrt = unary(
+    "sqrt", to_float, "The principal square root of each element.", lambda g, out: g / (2 * out)
+)
+reciprocal = unary(
+    "reciprocal", to_number, "`1 / x`, which truncates for integers.", lambda g, out: -g * out * out
+)
+conj = unary(
+    "conj",
+    to_number,
+    "The complex conjugate of each element.",
+    (lambda g: g.conj(), lambda g: g.conj()),
+    keeps="iuf",
+)
+floor = unary("floor", common_dtype, "Each element, rounded down.", None, keeps="biu")
+ceil = unary("ceil", common_dtype, "Each element, rounded up.", None, keeps="biu")
+trunc = unary("trunc", common_dtype, "Each element, rounded towards zero.", None, keeps="biu")
+rint = unary("rint", to_float, "Each element as the nearest whole float, ties to even.", None)
+deg2rad = unary("deg2rad", to_float, "Degrees as radians.", lambda g: g * (_PI / 180))
+rad2deg = unary("rad2deg", to_float, "Radians as degrees.", lambda g: g * (180 / _PI))
 
 
 def divmod(

@@ -21,7 +21,13 @@ if TYPE_CHECKING:
 
 __all__ = ["clip", "isclose", "nan_to_num", "where"]
 
-_clip = Elementwise("clip", common_dtype)
+_clip = Elementwise(
+    "clip",
+    common_dtype,
+    lambda g, x, y, z: choose(((x < y) | (x > z), 0, choose((y > z, 0, g)))),
+    lambda g, x, y, z: choose(((x < y) & (y <= z), g, 0)),
+    lambda g, x, y, z: choose(((x > z) | (y > z), g, 0)),
+)
 _INFINITY = float("inf")
 
 
@@ -69,6 +75,8 @@ def clip(
         limits = iinfo(x.dtype)
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
+    elif x.dtype.kind == "f":  # so that an element at the limit keeps all its derivative
+        low, high = -_INFINITY if low is None else low, _INFINITY if high is None else high
     if low is None:
         return (
             deliver("clip", convert("clip", x, copy=True), out)

@@ -8,6 +8,7 @@ from strida._core.dtype import DType
 from strida._core.plan import Plan, copy_launch
 from strida._core.primitive import Primitive, assign, spec_of_out
 from strida._core.promotion import check_cast, common_dtype
+from strida._core.rule import Linear
 from strida._core.shapes import as_ints
 from strida._core.spec import META, WEAK_SPECS, scalar_spec, spec_in_order
 from strida._core.tensor import Tensor, new_tensor
@@ -17,6 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from strida._core.rule import BatchedCall
     from strida._core.spec import Spec
     from strida._types import DTypeLike, Order, TensorLike
 
@@ -31,8 +33,18 @@ def _plan_cast(
     return Plan(result, copy_launch(name, result, source))
 
 
-_copy = Primitive("copy", _plan_cast, ("order",))
-_astype = Primitive("astype", _plan_cast, spell=lambda kernel, xs, order, dtype: kernel(*xs, dtype))
+def _batch_cast(call: BatchedCall) -> Tensor:
+    """Each example gets the order that it would by itself."""
+    strides = call.result.strides
+    order = sorted(range(len(strides)), key=lambda axis: -strides[axis])
+    return call.primitive(call.operands, ((0, *[axis + 1 for axis in order]), *call.params[1:]))
+
+
+_CAST = Linear(_batch_cast, lambda call, number, g: g)
+_copy = Primitive("copy", _plan_cast, ("order",), rule=_CAST)
+_astype = Primitive(
+    "astype", _plan_cast, spell=lambda kernel, xs, order, dtype: kernel(*xs, dtype), rule=_CAST
+)
 
 
 def _as_order(name: str, order: Order) -> Order:

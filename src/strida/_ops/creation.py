@@ -43,6 +43,11 @@ def dtype_or(dtype: DTypeLike | None, default: DType | None = None) -> DType:
     return default or get_default_dtype() if dtype is None else DType(dtype)
 
 
+def as_leaf(x: Tensor, requires_grad: bool) -> Tensor:
+    """`x`, or if `requires_grad` a new leaf over its memory."""
+    return x.detach().requires_grad_() if requires_grad else x
+
+
 def _converted(
     name: str,
     data: TensorLike,
@@ -66,13 +71,14 @@ def asarray(
     *,
     device: str | None = None,
     copy: bool | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """`obj` as a tensor, sharing its memory where it can.
 
     `obj` is a number, nested sequences (of tensors too), a buffer, or an array of another library.
     `copy=True` always copies, and `copy=False` raises rather than copy.
     """
-    return _converted("asarray", obj, dtype, order, device, copy)
+    return as_leaf(_converted("asarray", obj, dtype, order, device, copy), requires_grad)
 
 
 def array(
@@ -83,11 +89,12 @@ def array(
     order: Order | None = None,
     ndmin: int = 0,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """A new tensor that holds a copy of `object`, with at least `ndmin` axes."""
     tensor = _converted("array", object, dtype, order, device, copy)
     missing = min(as_int("array", ndmin, "ndmin"), 64) - tensor.ndim
-    return expand_dims(tensor, range(missing)) if missing > 0 else tensor
+    return as_leaf(expand_dims(tensor, range(missing)) if missing > 0 else tensor, requires_grad)
 
 
 def ascontiguousarray(x: TensorLike, /, dtype: DTypeLike | None = None) -> Tensor:
@@ -106,11 +113,12 @@ def initialize(
     dtype: DTypeLike | None = None,
     device: str | None = None,
     name: str | None = None,
+    requires_grad: bool = False,
 ) -> None:
     """Makes a tensor of `data`, sharing its memory where it can."""
     if hasattr(self, "_spec"):  # exports count on a tensor keeping its memory
         raise TypeError("Tensor: a tensor cannot be initialised twice")
-    source = _converted("Tensor", data, dtype, None, device, None)
+    source = as_leaf(_converted("Tensor", data, dtype, None, device, None), requires_grad)
     self.name = name
     self._storage, self._address = source._storage, source._address
     if source._spec.flags & PADDED:
@@ -178,9 +186,10 @@ def empty(
     order: Order = "C",
     *,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """An uninitialised tensor. `order` is "C", "F", or the axes from slowest to fastest."""
-    return _empty("empty", shape, dtype, order, device)
+    return as_leaf(_empty("empty", shape, dtype, order, device), requires_grad)
 
 
 def zeros(
@@ -189,9 +198,10 @@ def zeros(
     order: Order = "C",
     *,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """A tensor of zeros. `order` is "C", "F", or the axes from slowest to fastest."""
-    return assign(_empty("zeros", shape, dtype, order, device), 0)
+    return as_leaf(assign(_empty("zeros", shape, dtype, order, device), 0), requires_grad)
 
 
 def ones(
@@ -200,9 +210,10 @@ def ones(
     order: Order = "C",
     *,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """A tensor of ones. `order` is "C", "F", or the axes from slowest to fastest."""
-    return assign(_empty("ones", shape, dtype, order, device), 1)
+    return as_leaf(assign(_empty("ones", shape, dtype, order, device), 1), requires_grad)
 
 
 def full(
@@ -212,10 +223,14 @@ def full(
     order: Order = "C",
     *,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """A tensor filled with `fill_value`, which broadcasts and gives the default dtype."""
     value = _converted("full", fill_value, dtype, None, None, None)
-    return assign(_empty("full", shape, value.dtype, order, device or value.device), value)
+    return as_leaf(
+        assign(_empty("full", shape, value.dtype, order, device or value.device), value),
+        requires_grad,
+    )
 
 
 def empty_like(
@@ -226,9 +241,10 @@ def empty_like(
     *,
     shape: ShapeLike | None = None,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """An uninitialised tensor with the shape, dtype, order and device of `x`, unless given."""
-    return _empty_like("empty_like", x, dtype, order, shape, device)
+    return as_leaf(_empty_like("empty_like", x, dtype, order, shape, device), requires_grad)
 
 
 def zeros_like(
@@ -239,9 +255,12 @@ def zeros_like(
     *,
     shape: ShapeLike | None = None,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Zeros with the shape, dtype, order and device of `x`, unless given."""
-    return assign(_empty_like("zeros_like", x, dtype, order, shape, device), 0)
+    return as_leaf(
+        assign(_empty_like("zeros_like", x, dtype, order, shape, device), 0), requires_grad
+    )
 
 
 def ones_like(
@@ -252,9 +271,12 @@ def ones_like(
     *,
     shape: ShapeLike | None = None,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Ones with the shape, dtype, order and device of `x`, unless given."""
-    return assign(_empty_like("ones_like", x, dtype, order, shape, device), 1)
+    return as_leaf(
+        assign(_empty_like("ones_like", x, dtype, order, shape, device), 1), requires_grad
+    )
 
 
 def full_like(
@@ -266,11 +288,15 @@ def full_like(
     *,
     shape: ShapeLike | None = None,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """`fill_value` with the shape, dtype, order and device of `x`, unless given."""
-    return assign(
-        _empty_like("full_like", x, dtype, order, shape, device),
-        *as_operands("full_like", fill_value),
+    return as_leaf(
+        assign(
+            _empty_like("full_like", x, dtype, order, shape, device),
+            *as_operands("full_like", fill_value),
+        ),
+        requires_grad,
     )
 
 
@@ -283,6 +309,7 @@ def eye(
     *,
     M: int | None = None,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """A matrix of zeros, with ones on its diagonal `k` (positive: above the main one)."""
     if M is not None and n_cols is not None:
@@ -296,9 +323,15 @@ def eye(
         "eye", result.dtype, (min(corner.shape),), (sum(result.strides),), result._spec.flags
     )
     assign(tensor_at(spec, result._storage, corner._address), 1)
-    return result
+    return as_leaf(result, requires_grad)
 
 
-def identity(n: int, dtype: DTypeLike | None = None, *, device: str | None = None) -> Tensor:
+def identity(
+    n: int,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
     """The identity matrix of size `n`."""
-    return eye(n, dtype=dtype, device=device)
+    return as_leaf(eye(n, dtype=dtype, device=device), requires_grad)

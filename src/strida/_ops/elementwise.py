@@ -28,6 +28,7 @@ from strida._core.shapes import broadcast, broadcasts_to
 from strida._core.spec import ELEMENT_VIEW, WEAK, WEAK_SPECS, make_spec, scalar_spec, spec_like
 from strida._core.tensor import Tensor
 from strida._native import lib, run_cached
+from strida._ops.partials import Partials
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,11 +36,15 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._core.spec import Spec
+    from strida._ops.partials import Partial
     from strida._types import BinaryFunction, DTypeLike, TensorLike, UnaryFunction
 
     # From the operands' specs, the dtype that they are brought to, or one for each.
-    Rule = Callable[[Sequence[Spec]], DType | tuple[DType, ...]]
+    Typing = Callable[[Sequence[Spec]], DType | tuple[DType, ...]]
     Operator = Callable[[Tensor, TensorLike], Tensor]
+
+
+BINARY_FUNCTIONS: list[BinaryFunction] = []  # `strida._methods` gives them their methods
 
 
 def to_number(specs: Sequence[Spec]) -> DType:
@@ -84,16 +89,21 @@ def boolean(dtype: DType) -> DType:
 class Elementwise(Primitive):
     """A primitive that runs the C loop of its own name on broadcast operands.
 
-    `rule` picks the operands' dtypes, and `result` maps the last of them to the result's if that
+    `typing` picks the operands' dtypes, and `result` maps the last of them to the result's if that
     differs. On dtypes of the kinds in `keeps` the operation is a copy. If C has no loop for a
-    dtype, the operation is not defined for it.
+    dtype, the operation is not defined for it. `partials.py` describes the `partials`.
     """
 
     def __init__(
-        self, name: str, rule: Rule, result: Callable[[DType], DType] | None = None, keeps: str = ""
+        self,
+        name: str,
+        typing: Typing,
+        *partials: Partial,
+        result: Callable[[DType], DType] | None = None,
+        keeps: str = "",
     ):
-        super().__init__(name, self.make_plan)
-        self.rule = rule
+        super().__init__(name, self.make_plan, rule=Partials(*partials))
+        self.typing = typing
         self.result = result
         self.keeps = keeps
         self.signatures: dict[Hashable, tuple[int, tuple[DType, ...], DType]] = new_cache()
@@ -101,7 +111,7 @@ class Elementwise(Primitive):
     def signature(self, specs: Sequence[Spec]) -> tuple[int, tuple[DType, ...], DType]:
         """The address of the C loop (0 for a copy), the operands' dtypes and the result's."""
         check_computable(self.name, specs)
-        chosen = self.rule(specs)
+        chosen = self.typing(specs)
         dtypes = chosen if isinstance(chosen, tuple) else (chosen,) * len(specs)
         first, last, name = dtypes[0], dtypes[-1], self.name.encode()
         if last.kind in self.keeps:
@@ -196,7 +206,9 @@ class _Choice(Elementwise):
         return plan
 
 
-choose = _Choice("where", _choice_dtypes)
+choose: Elementwise = _Choice(
+    "where", _choice_dtypes, None, lambda g, x: choose((x, g, 0)), lambda g, x: choose((x, 0, g))
+)
 
 
 def assign_where(name: str, target: Tensor, value: Tensor, mask: TensorLike) -> Tensor:
@@ -231,14 +243,14 @@ def _publish(function: Any, name: str, doc: str) -> Any:
 
 def unary(
     name: str,
-    rule: Rule,
+    typing: Typing,
     doc: str,
-    *,
+    *partials: Partial,
     result: Callable[[DType], DType] | None = None,
     keeps: str = "",
 ) -> UnaryFunction:
     """Defines an elementwise primitive of one operand, and returns its public function."""
-    primitive = Elementwise(name, rule, result, keeps)
+    primitive = Elementwise(name, typing, *partials, result=result, keeps=keeps)
     plans = primitive.plans
 
     def function(
@@ -261,14 +273,14 @@ def unary(
 
 def binary(
     name: str,
-    rule: Rule,
+    typing: Typing,
     doc: str,
-    *,
+    *partials: Partial,
     result: Callable[[DType], DType] | None = None,
     kind: type[Elementwise] = Elementwise,
 ) -> BinaryFunction:
     """Defines an elementwise primitive of two operands, and returns its public function."""
-    primitive = kind(name, rule, result)
+    primitive = kind(name, typing, *partials, result=result)
     plans = primitive.plans
 
     def function(
@@ -286,8 +298,8 @@ def binary(
                 return result
         return primitive.apply((x1, x2), out, where, dtype)
 
-    published: BinaryFunction = _publish(function, name, doc)
-    return published
+    BINARY_FUNCTIONS.append(_publish(function, name, doc))
+    return BINARY_FUNCTIONS[-1]
 
 
 def primitive_of(function: BinaryFunction) -> Elementwise:
@@ -328,7 +340,8 @@ def reflected(forward: Operator) -> Operator:
 
 def is_scalar(x: Tensor) -> bool:
     """Whether `x` stands for a NumPy scalar, which augmented assignment rebinds."""
-    return not x._spec.ndim and not x._spec.flags & ELEMENT_VIEW
+    is_leaf = getattr(x._storage._state, "is_leaf", False)  # which has to stay the same tensor
+    return not x._spec.ndim and not x._spec.flags & ELEMENT_VIEW and not is_leaf
 
 
 def in_place(function: BinaryFunction) -> Operator:

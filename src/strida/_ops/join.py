@@ -7,11 +7,12 @@ from strida._core.dtype import DType
 from strida._core.plan import Plan, copy_launch
 from strida._core.primitive import Primitive, deliver, spec_of_out
 from strida._core.promotion import check_cast, common_dtype
+from strida._core.rule import Linear
 from strida._core.shapes import as_int, normalize_axis
 from strida._core.spec import make_spec
 from strida._core.tensor import Tensor
 from strida._ops.reshape import reshape
-from strida._ops.views import expand_dims
+from strida._ops.views import expand_dims, window
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._core.plan import Launch
+    from strida._core.rule import BatchedCall, Call
     from strida._core.spec import Spec
     from strida._types import DTypeLike, TensorLike
 
@@ -63,7 +65,24 @@ def _spell_concat(
     return kernel(list(tensors), axis=axis, **({} if dtype is None else {"dtype": dtype}))
 
 
-_concat = Primitive("concat", _plan_concat, spell=_spell_concat)
+def _batch_concat(call: BatchedCall) -> Tensor:
+    axis, dtype = call.params
+    operands = [call.operand(number, repeat=True) for number in range(len(call.operands))]
+    return call.primitive(operands, (call.axis(axis), dtype))
+
+
+def _part_of(call: Call, number: int, g: Tensor) -> Tensor:
+    axis = call.params[0]
+    if call.memo is None:
+        call.memo = [0]
+        for x in call.operands:
+            call.memo.append(call.memo[-1] + x.shape[axis])
+    return window(g, axis, call.memo[number], call.memo[number + 1])
+
+
+_concat = Primitive(
+    "concat", _plan_concat, spell=_spell_concat, rule=Linear(_batch_concat, _part_of)
+)
 
 
 def tensor_list(name: str, arrays: Sequence[TensorLike] | Tensor) -> list[Tensor]:

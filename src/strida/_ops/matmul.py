@@ -7,6 +7,7 @@ from strida._core.dtype import DType
 from strida._core.plan import Kernel, Launch, Plan, result_spec
 from strida._core.primitive import Primitive
 from strida._core.promotion import check_cast, check_computable, promote
+from strida._core.rule import Bilinear
 from strida._core.shapes import broadcast
 from strida._core.tensor import Tensor
 from strida._native import run_cached
@@ -16,6 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from strida._core.rule import BatchedCall, Call
     from strida._core.spec import Spec
     from strida._types import DTypeLike, Shape, TensorLike
 
@@ -44,7 +46,49 @@ def _plan_matmul(name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
     return Plan(result, Launch(name, _MATMUL, (result, a, b)))
 
 
-_matmul = Primitive("matmul", _plan_matmul)
+def _batch_matmul(call: BatchedCall) -> Tensor:
+    (a, b), (left, right) = call.operands, [spec.ndim for spec in call.examples]
+    if not call.batched[1] and right <= 2:
+        return _matmul((a, b))
+    if not call.batched[0] and left <= 2 and right == 1:  # one product, not a batch of thin ones
+        return _matmul((b, a.T))
+    a, b = a if left > 1 else a[..., None, :], b if right > 1 else b[..., None]
+    extra = max(left, right, 2)
+    if call.batched[0]:
+        a = a[(slice(None), *[None] * (extra + 1 - a.ndim))]
+    if call.batched[1]:
+        b = b[(slice(None), *[None] * (extra + 1 - b.ndim))]
+    return _matmul((a, b)).reshape((call.size, *call.result.shape))
+
+
+def _adjoint(x: Tensor) -> Tensor:
+    return swapped(x.conj() if x._spec.dtype.kind == "c" else x, (-2, -1))
+
+
+def _product_like(model: Spec, a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b`, in column-major order if the model is, as the `w.T` of a layer's weights is."""
+    if model.is_c or model.ndim < 2 or abs(model.strides[-2]) >= abs(model.strides[-1]):
+        return a @ b
+    return swapped(swapped(b, (-2, -1)) @ swapped(a, (-2, -1)), (-2, -1))
+
+
+def _transpose_matmul(call: Call, number: int, g: Tensor) -> Tensor:
+    a, b = call.operands
+    own = getattr(call.operands[number], "_spec", call.operands[number])
+    if b.ndim == 1:
+        g = g[..., None]
+    if a.ndim == 1:
+        g = g[..., None, :]
+    if number == 0:
+        result = _product_like(own, g, _adjoint(b if b.ndim > 1 else b[:, None]))
+        return result if a.ndim > 1 else result[..., 0, :]
+    if a.ndim > 2 >= b.ndim and a.size and g.size:  # the sum over the batch is part of one product
+        a, g = a.reshape(-1, a.shape[-1]), g.reshape(-1, g.shape[-1])
+    result = _product_like(own, _adjoint(a if a.ndim > 1 else a[None]), g)
+    return result if b.ndim > 1 else result[..., 0]
+
+
+_matmul = Primitive("matmul", _plan_matmul, rule=Bilinear(_batch_matmul, _transpose_matmul))
 _plans = _matmul.plans
 
 

@@ -7,6 +7,7 @@ from strida._core.primitive import assign
 from strida._core.shapes import normalize_axis
 from strida._core.spec import META, PADDED, READONLY, make_spec
 from strida._core.tensor import dense, new_tensor, tensor_at
+from strida._core.trace import plain
 from strida._core.view import selected_layout
 from strida._native import load_lists
 from strida._ops.views import expanded, shrink
@@ -137,7 +138,7 @@ def pad_view(self: Tensor, /, width: TensorLike, value: TensorLike = 0) -> Tenso
     margins = as_margins("pad", width, self.ndim)
     if as_tensor("pad", value).ndim:
         raise ValueError("pad: a padded view takes one value; strida.pad takes one per side")
-    stored = convert("pad", value, self.dtype, "cpu")
+    stored = plain("pad", convert("pad", value, self.dtype, "cpu"), exported=True)
     fill = load_lists(stored._address, stored._spec.packed)
     if self._spec.flags & PADDED:
         inner = self._padding

@@ -11,8 +11,9 @@ from strida._core.promotion import promote
 from strida._core.shapes import as_int, as_shape, normalize_axis
 from strida._core.spec import make_spec, scalar_spec
 from strida._core.tensor import Tensor, new_tensor
+from strida._core.trace import plain
 from strida._ops.arithmetic import floor, pow
-from strida._ops.creation import dtype_or, empty
+from strida._ops.creation import as_leaf, dtype_or, empty
 from strida._ops.dtypes import iinfo, result_type
 from strida._ops.views import broadcast_arrays, expand_dims, moveaxis
 
@@ -59,6 +60,7 @@ def _real_number(value: Any) -> float:
     number = as_tensor("arange", value)
     if number.ndim or number.dtype.kind == "c":
         raise TypeError(f"arange: start, stop and step must be real numbers, not {value!r}")
+    number = plain("arange", number, exported=True)
     return float(number) if number.dtype.kind == "f" else int(number)
 
 
@@ -73,6 +75,7 @@ def arange(
     dtype: DTypeLike | None = None,
     *,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Numbers from `start` (0 if only one is given) up to but not including `stop`.
 
@@ -81,7 +84,10 @@ def arange(
     if isinstance(start, (tuple, list)) and stop is None and step == 1:
         shape = as_shape("arange", start)
         item = dtype_or(dtype, int64)
-        return _count("arange", make_spec("arange", item, shape).size, item, device).reshape(shape)
+        return as_leaf(
+            _count("arange", make_spec("arange", item, shape).size, item, device).reshape(shape),
+            requires_grad,
+        )
     if stop is None:
         start, stop = None, start
     if stop is None:
@@ -103,27 +109,37 @@ def arange(
         for value in (first, first + delta)[:length]:
             if not limits.min <= value <= limits.max:
                 raise OverflowError(f"arange: Python integer {value} out of bounds for {item}")
-        return _count("arange", length, item, device, _wrapped(first), _wrapped(delta))
+        return as_leaf(
+            _count("arange", length, item, device, _wrapped(first), _wrapped(delta)), requires_grad
+        )
     # NumPy steps by the difference of the first two elements.
-    return _count(
-        "arange",
-        length,
-        item,
-        device,
-        float(first),
-        float(first + delta - first) if length > 1 else 1.0,
+    return as_leaf(
+        _count(
+            "arange",
+            length,
+            item,
+            device,
+            float(first),
+            float(first + delta - first) if length > 1 else 1.0,
+        ),
+        requires_grad,
     )
 
 
 def iota(
-    shape: ShapeLike, axis: int = 0, dtype: DTypeLike | None = None, *, device: str | None = None
+    shape: ShapeLike,
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """A tensor in which each element is its own index along `axis`; int64 by default."""
     result = empty(shape, dtype_or(dtype, int64), device=device)
     line = moveaxis(result, normalize_axis("iota", axis, result.ndim), -1)
     if result.size:
         assign(line, _count("iota", line.shape[-1], result.dtype, device))
-    return result
+    return as_leaf(result, requires_grad)
 
 
 def linspace(
@@ -136,6 +152,7 @@ def linspace(
     axis: int = 0,
     *,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Any:
     """`num` evenly spaced numbers from `start` to `stop`; with `retstep`, their spacing too."""
     count = as_int("linspace", num, "num")
@@ -159,6 +176,7 @@ def linspace(
     item = dtype_or(dtype, natural)
     result = convert("linspace", floor(result) if item.kind in "iu" else result, item)
     result = moveaxis(result, 0, axis)
+    result = as_leaf(result, requires_grad)
     return (result, step.astype(natural)) if retstep else result
 
 
@@ -172,10 +190,11 @@ def logspace(
     axis: int = 0,
     *,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """`base` to the power of each number that `linspace` gives."""
     if not isinstance(base, (int, float)):
         first, last, base = broadcast_arrays(start, stop, base)
         start, stop, base = first, last, expand_dims(base, axis)
     powers = pow(base, linspace(start, stop, num, endpoint, axis=axis, device=device))
-    return convert("logspace", powers, dtype_or(dtype, powers.dtype))
+    return as_leaf(convert("logspace", powers, dtype_or(dtype, powers.dtype)), requires_grad)

@@ -7,12 +7,18 @@ from strida._core.dtype import DType, bool_, float64, int64, uint64, work_dtype
 from strida._core.plan import Kernel, Launch, Plan, result_spec
 from strida._core.primitive import Primitive, deliver, spec_of_out
 from strida._core.promotion import check_computable, promote
-from strida._core.shapes import as_int, as_ints, normalize_axes, normalize_axis
+from strida._core.shapes import (
+    as_int,
+    as_ints,
+    reduced_axes,
+    reduced_shape,
+)
 from strida._core.tensor import Tensor
 from strida._native import lib, run_cached
 from strida._ops import arithmetic
 from strida._ops.creation import full
 from strida._ops.elementwise import as_mask, choose
+from strida._ops.reduce_rules import EXTREME, INDEX, MEAN, PRODUCT, SUM
 from strida._ops.views import expanded
 
 TYPE_CHECKING = False
@@ -20,8 +26,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
+    from strida._core.rule import Rule
     from strida._core.spec import Spec
-    from strida._types import AxisLike, BinaryFunction, DTypeLike, Shape, TensorLike
+    from strida._types import AxisLike, BinaryFunction, DTypeLike, TensorLike
 
     Axis = int | tuple[int, ...] | None
 
@@ -41,20 +48,6 @@ def as_axis(name: str, axis: AxisLike | None) -> Axis:
     return as_int(name, axis, "an axis")
 
 
-def reduced_axes(name: str, axis: Axis, ndim: int) -> tuple[int, ...]:
-    """The axes that `axis` means. As in NumPy, a 0-d tensor accepts 0 and -1."""
-    if type(axis) is int:
-        return () if not ndim and axis in (0, -1) else (normalize_axis(name, axis, ndim),)
-    return normalize_axes(name, axis, ndim)
-
-
-def reduced_shape(shape: Shape, axes: Sequence[int], keepdims: bool) -> Shape:
-    """What a reduction leaves of `shape`."""
-    if keepdims:
-        return tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
-    return tuple([size for axis, size in enumerate(shape) if axis not in axes])
-
-
 def accumulated(dtype: DType) -> DType:
     """The default dtype of a sum or product, and the one that integers wrap in."""
     return dtype if dtype.kind in "fc" else uint64 if dtype.kind == "u" else int64
@@ -68,6 +61,7 @@ def averaged(dtype: DType) -> DType:
 def reduction(
     name: str,
     code: int,
+    rule: Rule,
     default: Callable[[DType], DType],
     widen: Callable[[DType], DType] | None = None,
 ) -> Primitive:
@@ -100,19 +94,19 @@ def reduction(
         return Plan(result, Launch(name, REDUCE, (result, source), code, work._code, bits))
 
     return Primitive(
-        name, planner, ("axis", "keepdims", "dtype") if widen else ("axis", "keepdims")
+        name, planner, ("axis", "keepdims", "dtype") if widen else ("axis", "keepdims"), rule=rule
     )
 
 
-_sum = reduction("sum", lib.SD_SUM, accumulated, accumulated)
-_prod = reduction("prod", lib.SD_PROD, accumulated, accumulated)
-_mean = reduction("mean", lib.SD_MEAN, averaged, averaged)
-_max = reduction("max", lib.SD_MAX, lambda dtype: dtype)
-_min = reduction("min", lib.SD_MIN, lambda dtype: dtype)
-_any = reduction("any", lib.SD_MAX, lambda dtype: bool_)
-_all = reduction("all", lib.SD_MIN, lambda dtype: bool_)
-_argmax = reduction("argmax", lib.SD_ARGMAX, lambda dtype: int64)
-_argmin = reduction("argmin", lib.SD_ARGMIN, lambda dtype: int64)
+_sum = reduction("sum", lib.SD_SUM, SUM, accumulated, accumulated)
+_prod = reduction("prod", lib.SD_PROD, PRODUCT, accumulated, accumulated)
+_mean = reduction("mean", lib.SD_MEAN, MEAN, averaged, averaged)
+_max = reduction("max", lib.SD_MAX, EXTREME, lambda dtype: dtype)
+_min = reduction("min", lib.SD_MIN, EXTREME, lambda dtype: dtype)
+_any = reduction("any", lib.SD_MAX, INDEX, lambda dtype: bool_)
+_all = reduction("all", lib.SD_MIN, INDEX, lambda dtype: bool_)
+_argmax = reduction("argmax", lib.SD_ARGMAX, INDEX, lambda dtype: int64)
+_argmin = reduction("argmin", lib.SD_ARGMIN, INDEX, lambda dtype: int64)
 
 
 def _reduce(

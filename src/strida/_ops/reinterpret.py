@@ -74,7 +74,7 @@ def may_share_memory(a: TensorLike, b: TensorLike, /) -> bool:
     for x in (as_tensor("may_share_memory", a), as_tensor("may_share_memory", b)):
         core = x._padding.core if x._spec.flags & PADDED else x
         low, high = span(core.shape, core.strides, core.itemsize)
-        space = core._storage if core._spec.flags & META else None  # each meta storage starts at 0
+        space = core.storage if core._spec.flags & META else None  # each meta storage starts at 0
         ranges.append((space, core._address + low, core._address + high))
     (space, low, high), (other_space, other_low, other_high) = ranges
     return space is other_space and max(low, other_low) < min(high, other_high)

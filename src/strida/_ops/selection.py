@@ -19,22 +19,26 @@ from strida._core.dtype import int64
 from strida._core.plan import Kernel, Launch, Plan, check_writable, copy_launch
 from strida._core.primitive import Primitive, scalar_tensor
 from strida._core.promotion import check_computable
+from strida._core.rule import Linear, Write
 from strida._core.shapes import MAX_AXES, broadcast, broadcasts_to
 from strida._core.spec import META, WEAK_SPECS, make_spec, spec_like
 from strida._core.tensor import Tensor
 from strida._native import lib, run_cached
 from strida._ops.copying import copied
+from strida._ops.creation import empty
+from strida._ops.elementwise import choose
 from strida._ops.join import stack
 from strida._ops.ranges import arange
 from strida._ops.reinterpret import may_share_memory
 from strida._ops.reshape import reshape
-from strida._ops.views import broadcast_arrays, expanded
+from strida._ops.views import broadcast_arrays, expanded, moveaxis
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
+    from strida._core.rule import BatchedCall, Call, Update
     from strida._core.spec import Spec
     from strida._ops.elementwise import Elementwise
     from strida._types import Shape
@@ -195,8 +199,74 @@ def _spell_scatter(
     return reshape(kernel(reshape(x, -1), 0, *flat, mode=mode, unique_indices=unique), x.shape)
 
 
-_gather = Primitive("gather", _plan_gather, spell=_spell_gather)
-_scatter = Primitive("scatter", _plan_scatter, spell=_spell_scatter)
+def _batched_site(call: BatchedCall, site: Site, first: int) -> tuple[Site, list[Tensor], int]:
+    """The site and indices for a batch of tables, and where the window then has its batch axis."""
+    name, axes, place, labels = site
+    shifted, numbers = tuple([axis + 1 for axis in axes]), range(first, len(call.operands))
+    if place is None:
+        indices = [call.operand(number, repeat=True) for number in numbers]
+        return (name, shifted, None, labels), indices, 0
+    if not any(call.batched[first:]):
+        return (name, shifted, place + 1, labels), list(call.operands[first:]), 0
+    ndim = max(spec.ndim for spec in call.examples[first:])
+    indices = [call.operand(number, ndim) for number in numbers]
+    if len(indices) < len(axes):
+        indices, ndim = list(moveaxis(indices[0], 1, 0)), ndim - 1
+    examples = reshape(arange(call.size, device=indices[0].device), (call.size, *[1] * ndim))
+    return (name, (0, *shifted), place, (0, *labels)), [examples, *indices], place
+
+
+def _batch_gather(call: BatchedCall) -> Tensor:
+    site, indices, axis = _batched_site(call, call.params[0], 1)
+    return moveaxis(gathered(call.operand(0, repeat=True), indices, site), axis, 0)
+
+
+def _batch_scatter(call: BatchedCall) -> Tensor:
+    own, mode, unique = call.params
+    site, indices, axis = _batched_site(call, own, 2)
+    ndim = len(_window(own, call.examples[0], call.examples[2:])[0])
+    values = moveaxis(call.operand(1, ndim, repeat=True), 0, axis)
+    return scattered(call.operands[0], values, indices, site, mode, unique=unique, in_place=True)
+
+
+def _add_back(call: Call, number: int, g: Tensor) -> Update:
+    return lambda total: scattered(
+        total, g, call.operands[1:], call.params[0], "add", in_place=True
+    )
+
+
+def _pick_written(call: Call, number: int, g: Tensor) -> Tensor:
+    """Of values that were set in one place, only the last has any effect."""
+    (site, mode, unique), indices = call.params, call.operands[2:]
+    picked = gathered(g, indices, site)
+    if mode == "add" or unique or all(index.size == 1 for index in indices):
+        return picked
+    numbers = arange(picked.shape, device=g.device)
+    last = scattered(empty(g.shape, int64, device=g.device), numbers, indices, site, in_place=True)
+    return choose((gathered(last, indices, site) == numbers, picked, 0))
+
+
+def _erase_written(call: Call, g: Tensor) -> None:
+    site, mode, _ = call.params
+    if mode == "set":
+        scattered(g, as_values(site[0], 0, g), call.operands[2:], site, in_place=True)
+
+
+def _check_linear(call: Call) -> None:
+    site, mode, _ = call.params
+    if mode not in _MODES:
+        raise NotImplementedError(f"{site[0]}: there is no derivative; only add.at has one")
+
+
+_gather = Primitive(
+    "gather", _plan_gather, spell=_spell_gather, rule=Linear(_batch_gather, _add_back, 1)
+)
+_scatter = Primitive(
+    "scatter",
+    _plan_scatter,
+    spell=_spell_scatter,
+    rule=Write(_batch_scatter, _pick_written, _erase_written, 2, _check_linear),
+)
 
 
 def _stacked(site: Site, x: Tensor, indices: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -10,6 +10,7 @@ from strida._ops import arithmetic, reduce
 from strida._ops.elementwise import as_mask
 from strida._ops.function_methods import reduce_in_any_order
 from strida._ops.logic import equal, logical_and
+from strida._ops.reduce_rules import EXTREME
 from strida._ops.variance import as_correction, spread
 
 TYPE_CHECKING = False
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
     from strida._core.tensor import Tensor
     from strida._types import AxisLike, DTypeLike, TensorLike
 
-_nanmax = reduce.reduction("nanmax", reduce.NANMAX, lambda dtype: dtype)
-_nanmin = reduce.reduction("nanmin", reduce.NANMIN, lambda dtype: dtype)
+_nanmax = reduce.reduction("nanmax", reduce.NANMAX, EXTREME, lambda dtype: dtype)
+_nanmin = reduce.reduction("nanmin", reduce.NANMIN, EXTREME, lambda dtype: dtype)
 
 
 def _counted(name: str, x: Tensor, where: TensorLike) -> TensorLike:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from strida._core.conversion import UnconvertibleError, as_operands
 from strida._core.shapes import as_ints
 from strida._core.spec import META
-from strida._core.tensor import dense
+from strida._core.trace import plain
 from strida._native import ffi, load_lists
 from strida._ops import arithmetic
 from strida._ops.logic import equal
@@ -19,15 +19,18 @@ if TYPE_CHECKING:
     from strida._types import ShapeLike
 
 
-def readable(name: str, x: Tensor) -> Tensor:
-    """The gate for everything that reads memory from Python: `x`, with all its elements there."""
+def readable(name: str, x: Tensor, *, exported: bool = False) -> Tensor:
+    """The gate for everything that reads memory from Python: `x`, untracked and all in memory.
+
+    Memory that is `exported` to another library must not leave a derivative behind.
+    """
     if x._spec.flags & META:
         raise ValueError(f"{name}: a meta tensor has no values")
-    return dense(x)
+    return plain(name, x, exported=exported)
 
 
 def _load(name: str, x: Tensor) -> Any:
-    if x._spec.flags:
+    if x._spec.flags or x._storage._trace:
         x = readable(name, x)
     return load_lists(x._address, x._spec.packed)
 

@@ -122,5 +122,5 @@ def as_strided(
     x = as_tensor("as_strided", x)
     x._strided_spec("as_strided")
     view = _strided(x, (shape, strides, offset, 0 if writeable else READONLY))
-    check_within("as_strided", view._storage, view._spec, view.byte_offset())
+    check_within("as_strided", view._storage, view._spec, view._address - view._storage._address)
     return view

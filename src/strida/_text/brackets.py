@@ -6,6 +6,8 @@ from math import prod
 
 from strida._core.dtype import bool_, complex128, float64, int64
 from strida._core.promotion import default_for
+from strida._core.tensor import dense
+from strida._core.trace import trace_of
 from strida._text.numbers import aligned_words, lone_word
 from strida._text.options import current
 
@@ -98,6 +100,13 @@ def _describe_meta(x: Tensor) -> str:
     return f"{_OPENING}..., shape={x.shape}, dtype={x.dtype}, device='meta')"
 
 
+def _untracked(x: Tensor) -> Tensor:
+    """The values below all transforms. Under `vmap` those are all examples, along leading axes."""
+    while (trace := trace_of("print", x)) is not None:
+        x = trace.unwrap(dense(x))
+    return x
+
+
 def as_repr(x: Tensor) -> str:
     """The elements, and whatever they leave open of the shape and the dtype."""
     options = current.get()
@@ -105,7 +114,7 @@ def as_repr(x: Tensor) -> str:
         return str(options["override_repr"](x))
     if x.device == "meta":
         return _describe_meta(x)
-    width = options["linewidth"]
+    width, tracked, x = options["linewidth"], x, _untracked(x)
     text = _OPENING + _elements(x, options, ",", len(_OPENING), width - 1)
     facts = []
     if x.size > options["threshold"] or (not x.size and x.ndim > 1):
@@ -115,6 +124,10 @@ def as_repr(x: Tensor) -> str:
     )
     if not implied or not x.size:
         facts.append(f"dtype={x.dtype}")
+    if tracked.requires_grad:
+        facts.append("requires_grad=True")
+    if tracked.batch_dims:
+        facts.append(f"batch_dims={tracked.batch_dims}")
     if not facts:
         return text + ")"
     ending = ", ".join(facts) + ")"
@@ -126,6 +139,7 @@ def as_str(x: Tensor) -> str:
     """The elements alone."""
     if x.device == "meta":
         return _describe_meta(x)
+    x = _untracked(x)
     if not x.ndim:
         return lone_word(x.item(), x.dtype)
     options = current.get()

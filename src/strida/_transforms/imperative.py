@@ -1,0 +1,208 @@
+"""The members of a tensor that speak of derivatives and batches, and `no_grad`."""
+
+from __future__ import annotations
+
+from strida._core.spec import PADDED, READONLY
+from strida._core.tensor import Tensor, dense, tensor_at
+from strida._core.thread import thread
+from strida._core.trace import highest_level, trace_of
+from strida._native import alias_storage, foreign_storage
+from strida._ops.arithmetic import add
+from strida._ops.copying import copy
+from strida._ops.creation import ones_like
+from strida._transforms.backward import Sweep
+from strida._transforms.batch import BatchTrace
+from strida._transforms.derivative import INEXACT, may_overlap_itself
+from strida._transforms.forward import ForwardTrace
+from strida._transforms.functional import as_direction
+from strida._transforms.graph import Leaf
+from strida._transforms.reverse import PERMANENT, ReverseTrace
+from strida._transforms.wrapping import wrapping
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+    from strida._core.trace import Trace
+    from strida._types import TensorLike
+
+__all__ = ["no_grad"]
+
+
+class no_grad:
+    """Within `with no_grad():`, or a function decorated with it, this thread records no gradients.
+
+    A `grad` or `vjp` that starts inside still works, and `jvp` is not affected.
+    """
+
+    __module__ = "strida"
+
+    def __enter__(self) -> None:
+        thread.outer_pauses += (thread.paused,)
+        thread.paused = highest_level()
+
+    def __exit__(self, *_: object) -> None:
+        *earlier, thread.paused = thread.outer_pauses
+        thread.outer_pauses = tuple(earlier)
+
+    def __call__(self, f: Callable[..., Any]) -> Callable[..., Any]:
+        """Decorates `f`."""
+
+        def unrecorded(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return f(*args, **kwargs)
+
+        return wrapping("no_grad", f, unrecorded)
+
+
+def layers(name: str, x: Tensor) -> Iterator[tuple[Trace, Tensor]]:
+    """Each trace that tracks `x`, from the highest down, with `x` as that trace has it."""
+    if x._spec.flags & PADDED:
+        x = x._padding.core
+    while (trace := trace_of(name, x)) is not None:
+        yield trace, x
+        x = trace.unwrap(x)
+
+
+def leaf_of(x: Tensor) -> Leaf | None:
+    """The node of `x`, if it is a leaf that requires a gradient and not merely a view of one."""
+    storage = x._storage
+    if type(node := storage._state) is not Leaf:
+        return None
+    spec, offset = node.place
+    is_same = x._address == storage._base._address + offset and x._spec.packed == spec.packed
+    return node if is_same else None
+
+
+def requires_grad(self: Tensor, /) -> bool:
+    """Whether reverse mode tracks the tensor."""
+    traces = (trace for trace, _ in layers("requires_grad", self))
+    return self.dtype in INEXACT and any(isinstance(trace, ReverseTrace) for trace in traces)
+
+
+def set_requires_grad(self: Tensor, /, flag: bool = True) -> Tensor:
+    """Makes the tensor a leaf that `backward` gives a `grad`, or no longer; returns the tensor."""
+    trace = trace_of("requires_grad_", self)
+    if trace is not None and trace is not PERMANENT:
+        raise RuntimeError(f"requires_grad_: cannot be set inside {trace.name}; use grad or vjp")
+    if trace is not None:
+        if not flag and leaf_of(self) is None:
+            raise RuntimeError("requires_grad_: only a leaf can be set to False; use detach()")
+        if not flag:
+            storage = self._storage
+            storage._trace = storage._base = storage._state = None
+        return self
+    if not flag:
+        return self
+    if self.dtype not in INEXACT:
+        raise RuntimeError(
+            f"requires_grad_: only floating and complex tensors can, not {self.dtype}"
+        )
+    x = self
+    if self._spec.flags & PADDED or may_overlap_itself(self._spec):
+        x = copy(self)  # in which each element has a place, and so a gradient, of its own
+        # An export of `self` counts on it to keep the memory that it had.
+        held = foreign_storage(x._address, x.nbytes, False, (x._storage, self._storage))
+        x = tensor_at(x._spec.with_flags(x._spec.flags | READONLY), held, x._address)
+    storage = PERMANENT.track_input(x)._storage
+    storage._state = leaf = Leaf(storage._base._spec)
+    leaf.place, leaf.grad = (x._spec, x._address - storage._base._address), None
+    if self._spec.flags & PADDED:
+        del self._padding
+    self._spec, self._storage, self._address = x._spec, storage, x._address
+    return self
+
+
+def get_grad(self: Tensor, /) -> Tensor | None:
+    """The sum of the gradients that `backward` has found for this leaf; None until there is one."""
+    leaf = leaf_of(self)
+    return leaf.grad if leaf else None
+
+
+def set_grad(self: Tensor, value: TensorLike | None, /) -> None:
+    """Replaces the gradient."""
+    if leaf := leaf_of(self):
+        leaf.grad = None if value is None else detach(as_direction("grad", value, self._spec))
+    elif value is not None:
+        raise RuntimeError("grad: only a leaf that requires a gradient has one")
+
+
+def zero_grad(self: Tensor, /) -> None:
+    """Sets `grad` back to None."""
+    set_grad(self, None)
+
+
+def backward(
+    self: Tensor, /, cotangent: TensorLike | None = None, retain_graph: bool = False
+) -> None:
+    """Adds the gradient of this tensor to the `grad` of each leaf that it was computed from.
+
+    A tensor that is no real scalar needs a `cotangent`. The pass frees the graph as it goes, unless
+    `retain_graph` is set.
+    """
+    x = dense(self)
+    trace = trace_of("backward", x)
+    if trace is not None and trace is not PERMANENT:
+        raise RuntimeError(f"backward: cannot be called inside {trace.name}; use grad or vjp")
+    edge = PERMANENT.edge_to("backward", x)
+    if edge is None:
+        raise RuntimeError("backward: the tensor depends on nothing that requires a gradient")
+    if cotangent is None and (x.size != 1 or x.dtype.kind == "c"):
+        raise RuntimeError(
+            f"backward: a {x.dtype} tensor of shape {x.shape} is not a real scalar, "
+            "so it needs a cotangent; or sum it first"
+        )
+    g = (
+        ones_like(x)
+        if cotangent is None
+        else as_direction("backward: the cotangent", cotangent, x._spec)
+    )
+    if (trace := trace_of("backward", g)) not in (None, PERMANENT):
+        raise RuntimeError("backward: the cotangent belongs to a transform; use vjp")
+    with no_grad():
+        sweep = Sweep("backward")
+        sweep.add(edge, detach(g), False)
+        sweep.run(retain=bool(retain_graph))
+        for leaf in list(sweep.arrived):  # only now, so that a failure changes no gradient
+            assert isinstance(leaf, Leaf)
+            gradient = sweep.take(leaf, *leaf.place)
+            if leaf.grad is None:
+                leaf.grad = gradient
+            elif gradient is not None:
+                is_writable = not leaf.grad._spec.flags & READONLY
+                leaf.grad = add(leaf.grad, gradient, leaf.grad if is_writable else None)
+
+
+def _rebatched(stack: list[Trace], x: Tensor) -> Tensor:
+    for trace in reversed(stack):
+        if isinstance(trace, BatchTrace):
+            x = trace.track(x)
+    return x
+
+
+def detach(self: Tensor, /) -> Tensor:
+    """The same memory, as a constant for all derivatives."""
+    x, stack = dense(self), []
+    while (trace := trace_of("detach", x)) is not None:
+        stack.append(trace)
+        x = trace.unwrap(x)
+    root = x._storage._root
+    storage = alias_storage(root, root._address, root.nbytes)
+    return _rebatched(stack, tensor_at(x._spec, storage, x._address))
+
+
+def tangent(self: Tensor, /) -> Tensor | None:
+    """The tensor's tangent in the innermost `jvp` that it depends on, or else None."""
+    stack: list[Trace] = []
+    for trace, x in layers("tangent", dense(self)):
+        if isinstance(trace, ForwardTrace):
+            found = trace.tangent_of("tangent", x)
+            return None if found is None else _rebatched(stack, found)
+        stack.append(trace)
+    return None
+
+
+def batch_dims(self: Tensor, /) -> int:
+    """How many axes `vmap` hides."""
+    return sum(isinstance(trace, BatchTrace) for trace, _ in layers("batch_dims", self))

@@ -1,0 +1,151 @@
+"""Reverse mode: recording the graph. A storage's state is the node that last made or wrote it."""
+
+from __future__ import annotations
+
+from strida._core.rule import Call
+from strida._core.tensor import Tensor
+from strida._core.thread import thread
+from strida._core.trace import fills_storage
+from strida._native import Saved, run_cached
+from strida._transforms.derivative import INEXACT, DerivativeTrace
+from strida._transforms.graph import Node, WriteNode
+from strida._transforms.recompute import Recipe, recalled
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from strida._core.primitive import Params, Primitive
+    from strida._core.rule import Write
+    from strida._transforms.graph import Edge
+
+
+class ReverseTrace(DerivativeTrace):
+    """Records each call as a node."""
+
+    def is_paused(self) -> bool:
+        """Whether this thread is inside a `no_grad` that began after the trace did."""
+        return self.level <= thread.paused
+
+    def edge_to(self, name: str, x: Tensor, number: int = 0) -> Edge | None:
+        """The way back from `x`, as operand `number` of some node; None if it is a constant."""
+        if not self.owns(x) or (offset := self.offset_of(name, x)) is None:
+            return None
+        node = x._storage._state
+        return node and (number, node, x._spec, offset)
+
+    def apply(
+        self, primitive: Primitive, operands: Sequence[Any], params: Params, out: Tensor | None
+    ) -> Tensor:
+        """Under `no_grad`, passes the call down unrecorded."""
+        if self.level > thread.paused or not self.is_alive:
+            return super().apply(primitive, operands, params, out)
+        inner = self.unwrapped(operands)
+        if out is None:
+            return primitive(inner, params)
+        (target,) = self.unwrapped((out,))
+        if operands and operands[0] is out:
+            inner[0] = target
+        primitive(inner, params, target)
+        return out
+
+    def compute(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Tensor:
+        """The result, with a node that holds what its rule will read."""
+        inner, values, edges = list(operands), list(operands), []
+        for number, x in enumerate(operands):
+            if not isinstance(x, Tensor):
+                continue
+            values[number] = spec = x._spec
+            storage = x._storage
+            if storage._trace is self:
+                base = storage._base
+                if spec is base._spec and x._address == base._address and storage._state:
+                    inner[number] = base
+                    edges.append((number, storage._state, spec, 0))
+                else:
+                    inner[number] = self.unwrap(x)
+                    if edge := self.edge_to(primitive.name, x, number):
+                        edges.append(edge)
+        result = run_cached(primitive.plans, inner, params, None)
+        if result is None:
+            result = primitive(inner, params)
+        if not edges or result._spec.dtype not in INEXACT:
+            return result
+        values.append(result._spec)
+        node = Node(result._spec, edges, primitive, params, values)
+        tracked = self.track(result, node)
+        inner.append(result)
+        if thread.region is not None:
+            self._record_for_recomputing(node, (*operands, tracked), inner)
+            return tracked
+        for edge in edges:
+            for place in primitive.rule.reads(edge[0]):
+                if place < len(operands) and isinstance(inner[place], Tensor):
+                    values[place] = Saved(inner[place])
+        return tracked
+
+    def _record_for_recomputing(
+        self, node: Node, outer: Sequence[Any], inner: Sequence[Any]
+    ) -> None:
+        sources = [self._source(x, below) for x, below in zip(outer[:-1], inner, strict=False)]
+        node.recipe = Recipe(node.primitive, sources, node.params, inner[-1])
+        sources = [*sources, self._source(outer[-1], inner[-1])]
+        for edge in node.edges:
+            for place in node.primitive.rule.reads(edge[0]):
+                if place < len(outer) - 1:
+                    node.values[place] = recalled(sources[place])
+
+    def _source(self, x: Any, inner: Any) -> Any:
+        """How to get an operand's value again: by its recipe if that is of this region."""
+        if not isinstance(x, Tensor):
+            return x
+        recipe = self.owns(x) and x._storage._state and x._storage._state.recipe
+        if recipe and recipe.region is thread.region and recipe.describes(inner):
+            return recipe.window(x._spec, x._address - x._storage._base._address)
+        return Saved(inner)
+
+    def write(
+        self,
+        primitive: Primitive,
+        rule: Write,
+        operands: Sequence[Any],
+        params: Params,
+        out: Tensor,
+    ) -> None:
+        """Writes the values, and makes a new node the storage's state."""
+        name, storage = primitive.name, out._storage
+        value = operands[rule.values]
+        edge = self.edge_to(name, value, rule.values)
+        if not self.owns(out) and (edge is None or out.dtype not in INEXACT):
+            primitive(self.unwrapped(operands), params, out)
+            return
+        if self.owns(out) and storage._state and storage._state.is_leaf:
+            raise RuntimeError(
+                f"{name}: a leaf that requires a gradient, or a view of one, cannot be written "
+                "while gradients are recorded; use `with no_grad():`, or write to a copy()"
+            )
+        rule.check(Call(primitive, operands, params, out))
+        offset = self.admit_write(name, out)
+        inner, target = self.unwrapped(operands), self.unwrap(out)
+        if rule.values:  # then operand 0 is `out` itself
+            inner[0] = target
+        values = [x._spec if isinstance(x, Tensor) else x for x in (*inner, target)]
+        values[rule.values + 1 : -1] = [Saved(x) for x in inner[rule.values + 1 :]]
+        base, before = storage._base._spec, storage._state
+        is_total = not rule.values and fills_storage(out)
+        source = self._source(value, inner[0]) if is_total and thread.region else None
+        primitive(inner, params, target)
+        edges = [edge] if edge else []
+        node = WriteNode(base, edges, primitive, params, values)
+        node.before, node.offset = None if is_total else before, offset
+        if source is not None:
+            node.recipe = Recipe(None, [source], (), target)
+        storage._state = node
+
+    def read(self, name: str, x: Tensor, exported: bool) -> Tensor:
+        """Under `no_grad` there is no derivative to lose."""
+        return super().read(name, x, exported and not self.is_paused() and x.dtype in INEXACT)
+
+
+PERMANENT = ReverseTrace("requires_grad")

@@ -1,0 +1,70 @@
+"""Nested tuples, lists and dicts. None is a container with nothing in it."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Any
+
+
+def _rebuilt(model: Any, items: Iterable[Any]) -> Any:
+    if isinstance(model, dict):
+        result = model.copy()  # which keeps a subclass and its settings
+        result.update(zip(model, items, strict=True))
+        return result
+    return type(model)(*items) if hasattr(model, "_fields") else type(model)(items)
+
+
+def is_branch(tree: Any) -> bool:
+    """Whether `tree` holds other trees."""
+    return isinstance(tree, (tuple, list, dict))
+
+
+def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    """A tree of the same structure, with `function` of each leaf."""
+    if not is_branch(tree):
+        return None if tree is None else function(tree)
+    children = tree.values() if isinstance(tree, dict) else tree
+    return _rebuilt(tree, [mapped(function, child) for child in children])
+
+
+def leaves(tree: Any) -> list[Any]:
+    """The leaves, in order."""
+    found: list[Any] = []
+    mapped(found.append, tree)
+    return found
+
+
+def with_leaves(tree: Any, values: Iterable[Any]) -> Any:
+    """A tree of the same structure, with these leaves."""
+    remaining = iter(values)
+    return mapped(lambda _: next(remaining), tree)
+
+
+def _outline(tree: Any) -> str:
+    if isinstance(tree, dict):
+        return f"a dict with keys {list(tree)}"
+    return f"a {type(tree).__name__}" + (f" of length {len(tree)}" if is_branch(tree) else "")
+
+
+def matching_leaves(what: str, model: Any, tree: Any, *, prefix: bool = False) -> list[Any]:
+    """For each leaf of `model`, what `tree` has in its place.
+
+    A leaf of a `prefix`, None included, stands for all that `model` has below that place.
+    """
+    if model is None:
+        return []
+    if not is_branch(model) and not (prefix and is_branch(tree)):
+        return [tree]
+    if (prefix or tree is None) and not is_branch(tree):
+        return [tree] * len(leaves(model))
+    if isinstance(model, dict) and isinstance(tree, dict) and model.keys() == tree.keys():
+        pairs: Any = [(model[key], tree[key]) for key in model]
+    elif isinstance(model, (tuple, list)) and isinstance(tree, (tuple, list)):
+        pairs = zip(model, tree, strict=True) if len(model) == len(tree) else None
+    else:
+        pairs = None
+    if pairs is None:
+        raise ValueError(f"{what} has {_outline(tree)} where {_outline(model)} is expected")
+    return [leaf for pair in pairs for leaf in matching_leaves(what, *pair, prefix=prefix)]

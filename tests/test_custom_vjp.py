@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+import strida as sd
+
+# The slope is twice the true one, so that it shows whose rule ran.
+scaled = sd.custom_vjp(
+    lambda x, w: sd.sin(x) * w,
+    lambda x, w: (sd.sin(x) * w, (x, w)),
+    lambda saved, g: (2 * g * sd.cos(saved[0]) * saved[1], g * sd.sin(saved[0])),
+)
+XS = np.array([0.5, 1.0, 1.5])
+
+
+def test_the_rule_is_used_in_both_modes_and_by_backward():
+    x = sd.asarray(0.5, requires_grad=True)
+    scaled(x, 3.0).backward()
+    found = [x.grad, sd.grad(scaled)(0.5, 3.0), sd.jacfwd(scaled)(0.5, 3.0)]
+    np.testing.assert_allclose(found, 6 * np.cos(0.5))
+    assert scaled(sd.asarray(0.5), 3.0) == 3 * sd.sin(0.5)
+
+
+def test_the_rule_survives_vmap_on_either_side():
+    def total(xs, w):
+        return sd.vmap(scaled, (0, None))(xs, w).sum()
+
+    for derivative in (sd.grad, sd.jacfwd):
+        np.testing.assert_allclose(sd.vmap(derivative(scaled), (0, None))(XS, 3.0), 6 * np.cos(XS))
+        by_xs, by_w = derivative(total, (0, 1))(XS, 3.0)
+        np.testing.assert_allclose(by_xs, 6 * np.cos(XS))
+        np.testing.assert_allclose(by_w, np.sin(XS).sum())
+
+
+def test_higher_orders_differentiate_the_rule():
+    for second in (sd.hessian(scaled), sd.grad(sd.grad(scaled))):
+        np.testing.assert_allclose(second(0.5, 3.0), -6 * np.sin(0.5))
+
+
+def test_several_results_other_arguments_and_numpy_inside():
+    def forward(x, label):
+        return {"a": sd.asarray(x.numpy() * 2), "b": x, "n": sd.argmax(x)}, label
+
+    def backward(label, g):
+        assert (label, g["n"]) == ("label", None)
+        return g["a"] * 2 + g["b"], None
+
+    f = sd.custom_vjp(lambda *args: forward(*args)[0], forward, backward)
+    assert sd.grad(lambda x: f(x, "label")["a"].sum())(XS).tolist() == [2] * 3
+
+
+def test_saved_values_survive_a_write():
+    x = sd.array(XS, requires_grad=True)
+    h = x * 1
+    y = scaled(h, 1.0)
+    h.fill(0)
+    y.sum().backward()
+    np.testing.assert_allclose(x.grad, 2 * np.cos(XS))
+
+
+@pytest.mark.parametrize(
+    ("forward", "backward", "error", "message"),
+    [
+        (lambda x: x, lambda _, g: (g,), TypeError, "forward must return a pair"),
+        (lambda x: (x, None), lambda _, g: g, TypeError, "backward must return a tuple"),
+        (lambda x: (x, None), lambda _, g: (g, g), ValueError, "length 2 where .* length 1"),
+        (lambda x: (x, None), lambda _, g: (g[:1],), ValueError, r"argument 0 has shape \(1,\)"),
+    ],
+)
+def test_bad_rules(forward, backward, error, message):
+    with pytest.raises(error, match=f"custom_vjp: .*{message}"):
+        sd.grad(lambda x: sd.custom_vjp(sd.positive, forward, backward)(x).sum())(XS)
+
+
+def test_a_tracked_closure_is_refused():
+    def f(w):
+        return sd.custom_vjp(lambda x: x * w, lambda x: (x * w, None), lambda _, g: (g,))(w)
+
+    with pytest.raises(RuntimeError, match="closes over"):
+        sd.grad(f)(2.0)
