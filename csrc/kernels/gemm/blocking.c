@@ -46,7 +46,7 @@ static bool is_far(sd_matrix matrix, int64_t rows, int64_t cols) {
 static int64_t strip_rows(const sd_method *method, const sd_blocking *blocking, int64_t rows,
                           int64_t depth_bytes, int64_t row_bytes) {
     if (method->by_dots && depth_bytes * STRIP_ROWS > MAX_DOT_STRIP_BYTES)
-        return MAX_DOT_STRIP_BYTES / depth_bytes / 4 * 4;
+        return sd_max(1, MAX_DOT_STRIP_BYTES / depth_bytes / 4) * 4;
     /* If all of A fits the cache, each band of B is used up at once, and the next takes its place.
      */
     if (blocking->packs_b && !blocking->buffers_c && rows <= slab_budget() / 2 / depth_bytes)

@@ -77,18 +77,32 @@ static int multiply_pieces(void *context, int64_t begin, int64_t end) {
     return SD_OK;
 }
 
-/* Cuts each product as little as the caches demand, and then until the threads have even shares.
- * Every piece reads its own rows of A and columns of B, so pieces are kept nearly square. */
+/* Roughly the cycles that one step along k takes for a piece: the multiply-adds, and bringing in
+ * its own rows of A and columns of B. */
+static int64_t step_cycles(const matmul_plan *plan, int64_t down, int64_t across) {
+    const int64_t item = plan->method.item, rows = sd_ceil_div(plan->product.m, down);
+    const int64_t lines = sd_ceil_div(sd_ceil_div(plan->product.n, across) * item, SD_CACHE_LINE);
+    const int64_t line_of_a = plan->blocking.packs_a ? PACK_CYCLES : READ_CYCLES;
+    const int64_t line_of_b = plan->blocking.packs_b ? PACK_CYCLES : READ_CYCLES;
+    return rows * lines * SD_CACHE_LINE / VEC_BYTES / 2 + rows * item * line_of_a / SD_CACHE_LINE +
+           lines * line_of_b;
+}
+
+/* Cuts each product as little as the caches demand, and then until the threads have even shares. */
 static void cut_into_pieces(matmul_job *job, int64_t products, int64_t threads) {
     const matmul_plan *plan = job->plan;
     const int64_t m = job->product.m, n = job->product.n, band = FETCH_BYTES / plan->method.item;
     int64_t down = sd_ceil_div(m, plan->blocking.max_rows);
     int64_t across = sd_ceil_div(n, plan->blocking.max_cols);
     for (int64_t count; (count = products * down * across) % threads && count < 8 * threads;) {
-        bool can_cut_rows = down * MAX_TILE_ROWS < m, can_cut_cols = across * band < n;
-        if (can_cut_cols && (!can_cut_rows || n / across > m / down)) across++;
-        else if (can_cut_rows) down++;
-        else break;
+        const bool can_cut_rows = down * MAX_TILE_ROWS < m, can_cut_cols = across * band < n;
+        if (!can_cut_rows && !can_cut_cols) break;
+        const int64_t by_rows = step_cycles(plan, down + 1, across) *
+                                sd_round_up(products * (down + 1) * across, threads);
+        const int64_t by_cols = step_cycles(plan, down, across + 1) *
+                                sd_round_up(products * down * (across + 1), threads);
+        if (can_cut_cols && (!can_cut_rows || by_cols < by_rows)) across++;
+        else down++;
     }
     const int64_t cols = sd_ceil_div(n, across);
     job->piece_cols = sd_min(plan->blocking.max_cols, sd_round_up(cols, band / 4));

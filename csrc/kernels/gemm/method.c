@@ -41,7 +41,7 @@ static bool suits_dots(const sd_product *p, int item) {
     int64_t steps = p->k / (DOT_BYTES / item);
     if (p->n > p->m || p->n > DOT_COLUMN_BYTES / item || !lies_in_rows(p->a, p->m, p->k))
         return false;
-    if (steps < sd_min(p->n, 4)) return false;
+    if (p->n == 1 ? p->k < 8 : steps < (p->n <= 4 ? p->n : 4 * p->n)) return false;
     return p->m / 4 >= p->n || lies_in_rows(sd_matrix_transposed(p->b), p->n, p->k);
 }
 
@@ -50,19 +50,31 @@ static bool streams_b(const sd_product *p, int item) {
     return p->m <= FEW_ROWS && p->n >= LONG_ROW_BYTES / item && lies_in_rows(p->b, p->k, p->n);
 }
 
+/* Roughly the cycles that transposing takes. Thin blocks go element by element. */
+static double turn_cost(int64_t rows, int64_t cols, int item) {
+    return (double)rows * (double)cols * (sd_min(rows, cols) < 8 ? 1.5 : item / 8.0);
+}
+
 /* Roughly the cycles that outer tiles take, to compare a product with its transpose. Transposing
  * changes the order within a complex multiplication, so that choice ignores the vector width. */
 static double outer_cost(const sd_product *p, const sd_method *method) {
     const int item = method->item;
-    const double m = (double)p->m, n = (double)p->n, k = (double)p->k, turn = item / 8.0;
     const int64_t vectors = sd_ceil_div(p->n, (method->parts == 2 ? DOT_BYTES : VEC_BYTES) / item);
-    double cost = m * k * method->parts * (vectors == 1 ? 0.65 : 0.5 * (double)vectors);
-    cost += k * n * turn * (p->n == 1 || lies_in_rows(p->b, p->k, p->n) ? 0.25 : 1);
-    if (!lies_in_rows(p->a, p->m, p->k) && sd_abs(p->a.at.col_stride) > NEAR_BYTES / p->k &&
-        p->k > 1)
-        cost +=
-            m * k * turn * (double)sd_ceil_div(p->n, MAX_SLAB_BYTES / sd_min(p->k, CHAIN) / item);
-    if (p->n > 1 && p->c.at.col_stride != sd_item_size(p->c.dtype)) cost += m * n * turn;
+    const double step = method->parts * (vectors == 1 ? 0.65 : 0.5 * (double)vectors);
+    const bool turns_b = p->n > 1 && !lies_in_rows(p->b, p->k, p->n);
+    const double pack_b = turns_b ? turn_cost(p->k, p->n, item) : (double)(p->k * p->n) * item / 32;
+    double cost = (double)p->m * (double)p->k * step + pack_b;
+    if (p->k > 1 && !lies_in_rows(p->a, p->m, p->k) &&
+        sd_abs(p->a.at.col_stride) > NEAR_BYTES / p->k) {
+        const int64_t slab_cols = MAX_SLAB_BYTES / sd_min(p->k * item, TURNED_CHAIN_BYTES);
+        cost += turn_cost(p->m, p->k, item) * (double)sd_ceil_div(p->n, slab_cols);
+    }
+    if (p->n > 1 && p->c.at.col_stride != sd_item_size(p->c.dtype)) {
+        cost += turn_cost(p->m, p->n, item);
+        /* A buffer that lasts from slab to slab holds few rows, and B is packed for each filling.
+         */
+        if (p->k > CHAIN_BYTES / item) cost += pack_b * (double)p->m / 256;
+    }
     return cost;
 }
 
@@ -75,14 +87,17 @@ sd_method sd_choose_method(sd_product *p, bool *transposed) {
     if (suits_dots(p, item) || suits_dots(&turned, item)) {
         kind = p->m * p->n == 1 && method.parts == 1 ? SD_LONE_DOT : SD_DOT_TILES;
         method.by_dots = true;
-        method.chain = DOT_CHAIN_BYTES / item;
+        method.chain = (kind == SD_LONE_DOT ? 4 : 1) * DOT_CHAIN_BYTES / item;
         *transposed = !suits_dots(p, item);
     } else if (streams_b(p, item) || streams_b(&turned, item)) {
         method.streams = true;
         method.chain = STREAMS * sd_ceil_div(PAGE_BYTES / item, sd_max(p->m, p->n));
         *transposed = !streams_b(p, item);
     } else {
-        method.chain = sd_ceil_div(p->k, sd_ceil_div(p->k, CHAIN / method.parts));
+        method.chain = sd_ceil_div(
+            p->k,
+            sd_ceil_div(p->k, (lies_in_rows(p->a, p->m, p->k) ? CHAIN_BYTES : TURNED_CHAIN_BYTES) /
+                                  item));
         *transposed = outer_cost(&turned, &method) < outer_cost(p, &method);
     }
     if (*transposed) *p = turned;

@@ -38,8 +38,9 @@ void sd_cover_block(const sd_tile_family *family, sd_tiles *t, int64_t rows, int
                     bool in_panels) {
     const int64_t wide = panel_width(family), panels = cols / wide;
     const int64_t panel_stride = wide * t->b.col_stride * (in_panels ? t->depth : 1);
-    const bool goes_across = family->unit == 1 || rows <= family->tallest[family->widest] ||
-                             (t->depth < SHALLOW_DEPTH && rows > FEW_ROWS);
+    /* A few rows that need several tiles share each panel while it is in L1. */
+    const bool goes_across =
+        family->unit == 1 || rows <= family->tallest[family->widest] || rows > FEW_ROWS;
     t->cols = wide;
     for (int64_t left = panels, count; left; left -= count) {
         count = goes_across ? left : 1;
@@ -52,7 +53,7 @@ void sd_cover_block(const sd_tile_family *family, sd_tiles *t, int64_t rows, int
         t->cols = rest - ragged;
         const int width = sd_tile_width(family, t->cols);
         if (in_panels) t->b.row_stride = width * VEC_BYTES;
-        cover_down(family, t, t->cols < family->unit ? 0 : width, rows);
+        cover_down(family, t, 2 * t->cols < family->unit ? 0 : width, rows);
         t->b.data += t->cols * t->b.col_stride, t->c.data += t->cols * t->c.col_stride;
     }
     if (ragged) {
@@ -108,6 +109,7 @@ static sd_lookahead fetch_during(const workplace *w, const meeting *at, sd_matri
     const int64_t tiles = sd_ceil_div(at->rows, tallest) * sd_ceil_div(reals, wide);
     const int64_t fetches = ahead.rows * sd_ceil_div(ahead.row_bytes, FETCH_BYTES);
     ahead.gap = sd_max(1, tiles * at->depth * w->method->parts / fetches);
+    if (ahead.gap > 4) ahead.gap -= ahead.gap % 4;
     return ahead;
 }
 

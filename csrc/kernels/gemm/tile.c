@@ -6,6 +6,8 @@
 #include "simd/element.h"
 #include "simd/lanes.h"
 
+#define TALLEST(width) ((width) == VECTOR_REGISTERS / 8 ? 6 : 8)
+
 SD_INLINE vec multiply_add(vec a, vec b, vec c) {
 #ifdef ELEMENT_IS_FLOAT
     return vfma(a, b, c);
@@ -41,17 +43,35 @@ SD_INLINE int64_t look_ahead(sd_lookahead *ahead, int64_t left) {
     return sd_min(left, ahead->gap);
 }
 
+typedef vec outer_sums[MAX_TILE_ROWS][MAX_TILE_WIDTH];
+
+SD_INLINE void outer_step(outer_sums sum, const char *const *row_of_a, int64_t at, const char *b,
+                          int64_t last_bytes, int rows, int width) {
+    const int vectors = width ? width : 1;
+    vec across[MAX_TILE_WIDTH];
+    UNROLLED for (int j = 0; j < vectors; j++) across[j] =
+        width ? load(b + j * VEC_BYTES) : load_part(b, last_bytes);
+    UNROLLED for (int i = 0; i < rows; i++) {
+        vec down = splat(*(const elem *)(row_of_a[i] + at));
+        UNROLLED for (int j = 0; j < vectors; j++) sum[i][j] =
+            multiply_add(down, across[j], sum[i][j]);
+    }
+}
+
+/* Short rows that follow each other without gaps, but for the last. Each is stored as `size` bytes,
+ * less than twice its own, and the next overwrites the excess. */
+SD_INLINE void store_spilling(char *c, outer_sums sum, int64_t bytes, int rows, int size) {
+    UNROLLED for (int i = 0; i < rows - 1; i++, c += opaque(bytes)) {
+        const vec row = sum[i][0];
+        memcpy(c, &row, size < VEC_BYTES ? size : VEC_BYTES);
+    }
+}
+
 SD_INLINE void outer_tile(const sd_tiles *t, sd_lookahead *ahead, const char *a, const char *b,
                           char *c, int rows, int width) {
     const int vectors = width ? width : 1;
     const int64_t last_bytes = (t->cols - (vectors - 1) * LANES) * ITEM;
-    if (t->fetches_c) {
-        const char *row = c + SD_CACHE_LINE - 1;
-        UNROLLED for (int i = 0; i < rows; i++, row += opaque(t->c.row_stride))
-            UNROLLED for (int at = 0; at < vectors * VEC_BYTES; at += SD_CACHE_LINE)
-                __builtin_prefetch(row + at, 0, 2);
-    }
-    vec sum[MAX_TILE_ROWS][MAX_TILE_WIDTH];
+    outer_sums sum;
     const char *row_of_a[MAX_TILE_ROWS];
     UNROLLED for (int i = 0; i < rows; i++, a += opaque(t->a.row_stride)) {
         row_of_a[i] = opaque_address(a);
@@ -59,20 +79,29 @@ SD_INLINE void outer_tile(const sd_tiles *t, sd_lookahead *ahead, const char *a,
     }
 
     int64_t at = 0, left = t->depth;
+    int unfetched = t->fetches_c ? rows : 0;
     do {
         int64_t steps = look_ahead(ahead, left);
+        if (unfetched) {
+            const char *row = c + --unfetched * t->c.row_stride + SD_CACHE_LINE - 1;
+            UNROLLED for (int j = 0; j < vectors * VEC_BYTES; j += SD_CACHE_LINE)
+                __builtin_prefetch(row + j, 0, 2);
+            steps = sd_min(steps, 8);
+        }
         left -= steps;
-        do {
-            vec across[MAX_TILE_WIDTH];
-            UNROLLED for (int j = 0; j < vectors; j++) across[j] =
-                width ? load(b + j * VEC_BYTES) : load_part(b, last_bytes);
-            UNROLLED for (int i = 0; i < rows; i++) {
-                vec down = splat(*(const elem *)(row_of_a[i] + at));
-                UNROLLED for (int j = 0; j < vectors; j++) sum[i][j] =
-                    multiply_add(down, across[j], sum[i][j]);
+        if (width && rows == TALLEST(width) && t->a.col_stride == ITEM &&
+            t->b.row_stride == width * VEC_BYTES)
+            for (; steps >= 4; steps -= 4) {
+                UNROLLED for (int i = 0; i < 4; i++) {
+                    outer_step(sum, row_of_a, at + i * ITEM, b + i * width * VEC_BYTES, 0, rows,
+                               width);
+                }
+                at = opaque(at + 4 * ITEM), b = opaque_address(b + 4 * width * VEC_BYTES);
             }
+        for (; steps; steps--) {
+            outer_step(sum, row_of_a, at, b, last_bytes, rows, width);
             at = opaque(at + t->a.col_stride), b = opaque_address(b + t->b.row_stride);
-        } while (--steps);
+        }
     } while (left);
 
     if (t->adds) {
@@ -81,6 +110,14 @@ SD_INLINE void outer_tile(const sd_tiles *t, sd_lookahead *ahead, const char *a,
             UNROLLED for (int j = 0; j < vectors - 1; j++) sum[i][j] += load(from + j * VEC_BYTES);
             sum[i][vectors - 1] += load_part(from + (vectors - 1) * VEC_BYTES, last_bytes);
         }
+    }
+    if (!width && t->c.row_stride == last_bytes && last_bytes <= 32) {
+        if (last_bytes > 16) store_spilling(c, sum, last_bytes, rows, 32);
+        else if (last_bytes > 8) store_spilling(c, sum, last_bytes, rows, 16);
+        else if (last_bytes > 4) store_spilling(c, sum, last_bytes, rows, 8);
+        else store_spilling(c, sum, last_bytes, rows, 4);
+        store_first_words(c + (rows - 1) * last_bytes, (vbits)sum[rows - 1][0], last_bytes, true);
+        return;
     }
     UNROLLED for (int i = 0; i < rows; i++, c += opaque(t->c.row_stride)) {
         UNROLLED for (int j = 0; j < vectors - 1; j++) store(c + j * VEC_BYTES, sum[i][j]);

@@ -4,7 +4,8 @@
 /* These fix the order of arithmetic, so none may depend on the CPU or the thread count. */
 enum {
     /* The most steps along k that a tile takes before it adds to C. BLIS calls this KC. */
-    CHAIN = 512,
+    CHAIN_BYTES = 2048,
+    TURNED_CHAIN_BYTES = 1024,
     DOT_CHAIN_BYTES = 16 << 10,
     /* Dot tiles are for results whose rows or columns are no longer than this. */
     DOT_COLUMN_BYTES = 48,
@@ -37,12 +38,15 @@ enum {
     MIN_STRIP_BYTES = 64 << 10,
     MAX_DOT_STRIP_BYTES = 128 << 10,
     /* The most of C that is held in the work's dtype at a time. */
-    BUFFER_BYTES = 512 << 10,
+    BUFFER_BYTES = 1 << 20,
     /* Tiles with fewer steps are bound by writing C, so they follow its rows. */
     SHALLOW_DEPTH = 64,
     /* The three matrices of a small product, and those of a group of them. */
     SMALL_BYTES = 8 << 10,
     GROUP_BYTES = 16 << 10,
+    /* What it costs to bring in a cache line of an operand. */
+    READ_CYCLES = 3,
+    PACK_CYCLES = 9,
     /* The least work that is worth handing to another thread. */
     GRAIN_CYCLES = 4000,
 };

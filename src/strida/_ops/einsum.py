@@ -16,7 +16,7 @@ from strida._ops.products import size_of
 from strida._ops.reshape import reshape
 from strida._ops.subscripts import cheapest_order, greedy_order, parse, read_path, spell_sublist
 from strida._ops.views import permuted
-from strida._ops.windows import _diagonal
+from strida._ops.windows import writable_diagonal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from strida._core.tensor import Tensor
     from strida._ops.subscripts import Labels
-    from strida._types import DTypeLike, Shape
+    from strida._types import DTypeLike, Order, Shape
 
     # The most operands for which every order is tried, or else the order to take.
     Strategy = int | tuple[tuple[int, ...], ...]
@@ -81,7 +81,7 @@ class _Preparation:
 
     def apply(self, x: Tensor, dtype: DType) -> Tensor:
         for first, second in self.diagonals:
-            x = _diagonal(x, (0, first, second, 0))  # writable, unlike the public one
+            x = writable_diagonal(x, 0, first, second)
         x = _in_shape(x, self.shape)
         return reduce.sum(x, self.summed, dtype) if self.summed else x
 
@@ -195,7 +195,7 @@ def einsum(
     *operands: Any,
     out: Tensor | None = None,
     dtype: DTypeLike | None = None,
-    order: str = "K",
+    order: Order = "K",
     casting: str = "safe",
     optimize: bool | str | Sequence[Any] | None = False,
 ) -> Tensor:

@@ -68,7 +68,7 @@ def tensordot(x1: TensorLike, x2: TensorLike, /, axes: int | Sequence[AxisLike] 
     `axes` lists those of `x1` and those of `x2`. A number n pairs the last n with the first n.
     """
     a, b = _factors("tensordot", x1, x2)
-    if isinstance(axes, (tuple, list)) or getattr(axes, "ndim", 0):
+    if isinstance(axes, (tuple, list)) or getattr(axes, "ndim", False):
         pairs: list[AxisLike] = list(axes)  # type: ignore[arg-type]
         if len(pairs) != 2:
             raise ValueError(f"tensordot: axes must be a number or two sequences, not {axes}")
