@@ -24,6 +24,7 @@ enum {
     STRIP_BYTES = 8 << 10,
     MAX_STRIP = 2048,
     MIN_DOWN_ROWS = 8,
+    TASK_BYTES = 2 * GRAIN_BYTES, /* bytes that are only read go twice as fast */
     TARGET_TASKS = 128,
     FOLD_BYTES = 512, /* dense rows under half of this are read several as one */
 };
@@ -381,11 +382,11 @@ static void size_work(reduce_plan *plan) {
     /* A part must outweigh the cost of passing its result between cores. */
     int passes = 1 + !plan->direct + plan->has_moments;
     double strip_work = (double)width * (double)plan->reduced_size * plan->item * passes;
-    double worthwhile = strip_work / (double)(GRAIN_BYTES + 16 * plan->partial_bytes);
+    double worthwhile = strip_work / (double)(TASK_BYTES + 16 * plan->partial_bytes);
     int64_t most = plan->in_order ? 1 : sd_min(plan->leaves, TARGET_TASKS / plan->strips);
     for (plan->parts = 1; 2 * plan->parts <= most && 2 * plan->parts <= worthwhile;)
         plan->parts *= 2;
-    plan->grain = 1 + (int64_t)(GRAIN_BYTES /
+    plan->grain = 1 + (int64_t)(TASK_BYTES /
                                 (strip_work / (double)plan->parts + (double)plan->partial_bytes));
 }
 
