@@ -51,11 +51,20 @@ def test_a_histogram_with_given_edges_works_on_meta_tensors():
 X, ROW = sd.ones((2, 3)), sd.arange(3)
 ERRORS = [
     (TypeError, "nanmean: float64 needs a floating", lambda: sd.nanmean(X, dtype="i4")),
+    (sd.AxisError, "nansum: axis 2", lambda: sd.nansum(X, 2)),
+    (sd.AxisError, "nanstd: axis 2", lambda: sd.nanstd(X, 2)),
+    (ValueError, "ptp: .* is empty", lambda: sd.ptp([])),
     (sd.AxisError, "median: axis 2", lambda: sd.median(X, 2)),
     (ValueError, r"quantile: q must be in the range \[0, 1\]", lambda: sd.quantile(X, [0.5, 2])),
     (ValueError, "percentile: q must be in the range", lambda: sd.percentile(X, sd.nan)),
     (ValueError, "quantile: method must be one of", lambda: sd.quantile(X, 0.5, method="mean")),
     (TypeError, "quantile: needs real numbers", lambda: sd.quantile(X * 1j, 0.5)),
+    (ValueError, "quantile: only the method", lambda: sd.quantile(ROW, 0.5, weights=ROW)),
+    (
+        ValueError,
+        "quantile: weights must be",
+        lambda: sd.quantile(ROW, 1, method="inverted_cdf", weights=0 * ROW),
+    ),
     (IndexError, "quantile: there are no elements", lambda: sd.quantile([], 0.5)),
     (TypeError, "average: .* need an axis", lambda: sd.average(X, weights=ROW)),
     (ValueError, "average: .* do not fit", lambda: sd.average(X, 0, ROW)),

@@ -28,26 +28,26 @@ SD_INLINE void store_narrowed(void *to, vfloat64 value) {
 #endif
 }
 
-/* Where either is NaN. */
-#define vunordered(a, b) SD_BY_WIDTH(unordered, a)(a, b)
+/* `value`, with a NaN of all set bits wherever `a` or `b` is NaN. */
+#define vunless_nan(value, a, b) SD_BY_WIDTH(unless_nan, a)(value, a, b)
 
-SD_INLINE vint32 unordered32(vfloat32 a, vfloat32 b) {
+SD_INLINE vfloat32 unless_nan32(vfloat32 value, vfloat32 a, vfloat32 b) {
 #if defined(ISA_AVX512)
-    return (vint32)_mm512_movm_epi32(_mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q));
+    return _mm512_mask_mov_ps((vfloat32) ~(vbits){0}, _mm512_cmp_ps_mask(a, b, _CMP_ORD_Q), value);
 #elif defined(ISA_AVX2)
-    return (vint32)_mm256_cmp_ps(a, b, _CMP_UNORD_Q);
+    return _mm256_or_ps(value, _mm256_cmp_ps(a, b, _CMP_UNORD_Q));
 #else
-    return (a != a) | (b != b);
+    return (vfloat32)((vint32)value | (a != a) | (b != b));
 #endif
 }
 
-SD_INLINE vint64 unordered64(vfloat64 a, vfloat64 b) {
+SD_INLINE vfloat64 unless_nan64(vfloat64 value, vfloat64 a, vfloat64 b) {
 #if defined(ISA_AVX512)
-    return (vint64)_mm512_movm_epi64(_mm512_cmp_pd_mask(a, b, _CMP_UNORD_Q));
+    return _mm512_mask_mov_pd((vfloat64) ~(vbits){0}, _mm512_cmp_pd_mask(a, b, _CMP_ORD_Q), value);
 #elif defined(ISA_AVX2)
-    return (vint64)_mm256_cmp_pd(a, b, _CMP_UNORD_Q);
+    return _mm256_or_pd(value, _mm256_cmp_pd(a, b, _CMP_UNORD_Q));
 #else
-    return (a != a) | (b != b);
+    return (vfloat64)((vint64)value | (a != a) | (b != b));
 #endif
 }
 

@@ -22,7 +22,8 @@ def histograms(rng):
         yield from (Case(x), Case(x, 7, (-50, 50.5)), Case(x, 5, (0, 100)), Case(x, [-9, 0, 0, 50]))
         if dtype != "f2":
             yield from (
-                Case(x, name) for name in ("auto", "fd", "rice", "scott", "sqrt", "sturges")
+                Case(x, name)
+                for name in ("auto", "doane", "fd", "rice", "scott", "sqrt", "sturges")
             )
     for dtype in (F4, F8):
         on_edges = (np.arange(101) / 100).astype(dtype)

@@ -85,6 +85,10 @@ def quantiles(whole):
             for size in (1, 2, 8, 21):
                 x = sample(rng, (2, size), "i4" if size == 8 else F8, -50, 50)
                 yield Case(x, np.arange(17) / 16 * whole, 1, method=method)
+        x, q = sample(rng, (6, 9), F8), np.arange(9) / 8 * whole
+        for axis, shape in ((1, 9), (0, (6, 9)), (None, (6, 9))):
+            weights = sample(rng, shape, "i8", 0, 5)
+            yield Case(x, q, axis, method="inverted_cdf", weights=weights)
         yield Case(with_gaps(rng, (20, 3), F4), 0.25 * whole, 1)
 
     return cases

@@ -27,7 +27,7 @@ typedef void (*sd_reduce_block)(const sd_partial *to, const char *from, int64_t 
 typedef struct {
     sd_reduce_block across; /* one result a row */
     sd_reduce_block down;   /* one result a column */
-    /* NULL if the elements must be taken in order. The other two then go on from `to`, unless its
-     * count is 0. */
+    /* `other` may be the upper half of `into`. NULL if the elements must be taken in order. The
+     * other two then go on from `to`, unless its count is 0. */
     void (*merge)(const sd_partial *into, const sd_partial *other, int64_t width);
 } sd_reducer;

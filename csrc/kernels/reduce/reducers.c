@@ -9,6 +9,7 @@ typedef vmask (*beats)(vec challenger, vec holder);
 enum {
     STREAMS = 8, /* memory delivers more when several pages are read at once */
     PAGE_BYTES = 4096,
+    IS_TUNED = PARTS == 1 && ITEM >= 4, /* the other dtypes keep their code small */
 };
 
 SD_INLINE void fold_two_groups(vec total[GROUP], const char *a, const char *b, combine_two two) {
@@ -18,16 +19,23 @@ SD_INLINE void fold_two_groups(vec total[GROUP], const char *a, const char *b, c
 /* Adds a short stretch to `total`, and gives the lanes of that. */
 SD_INLINE vec fold_onto(vec total[GROUP], const char *from, int64_t bytes, combine op,
                         combine_two two, vec identity) {
-    for (; bytes >= 2 * GROUP_BYTES; bytes -= 2 * GROUP_BYTES, from += 2 * GROUP_BYTES)
+#pragma GCC unroll 1
+    for (; IS_TUNED && bytes >= 2 * GROUP_BYTES; bytes -= 2 * GROUP_BYTES, from += 2 * GROUP_BYTES)
         fold_two_groups(total, from, from + GROUP_BYTES, two);
-    if (bytes >= GROUP_BYTES) {
+#pragma GCC unroll 1
+    for (; bytes >= GROUP_BYTES; bytes -= GROUP_BYTES, from += GROUP_BYTES)
         EACH (k, GROUP) total[k] = op(total[k], load(from + k * VEC_BYTES));
-        bytes -= GROUP_BYTES, from += GROUP_BYTES;
+    if (VEC_BYTES == 16 && bytes > 0) { /* with no masked loads, one copy is the least code */
+        vec rest[GROUP];
+        EACH (k, GROUP) rest[k] = identity;
+        memcpy(rest, from, (size_t)bytes);
+        EACH (k, GROUP) total[k] = op(total[k], rest[k]);
+    } else if (VEC_BYTES > 16) {
+        EACH (k, GROUP)
+            if (bytes > k * VEC_BYTES)
+                total[k] =
+                    op(total[k], load_some(from + k * VEC_BYTES, bytes - k * VEC_BYTES, identity));
     }
-    EACH (k, GROUP)
-        if (bytes > k * VEC_BYTES)
-            total[k] =
-                op(total[k], load_some(from + k * VEC_BYTES, bytes - k * VEC_BYTES, identity));
     return fold_vectors(total, op);
 }
 
@@ -42,11 +50,12 @@ SD_INLINE vec fold_burst(const char *from, int64_t bytes, combine op, combine_tw
 SD_INLINE vec fold_row(const char *from, int64_t bytes, combine op, combine_two two, vec identity) {
     vec total[GROUP], burst[GROUP];
     EACH (k, GROUP) total[k] = identity;
-    for (; bytes >= STREAMS * PAGE_BYTES;
+    for (; IS_TUNED && bytes >= STREAMS * PAGE_BYTES;
          bytes -= STREAMS * PAGE_BYTES, from += STREAMS * PAGE_BYTES)
         for (int at = 0; at < PAGE_BYTES; at += GROUP_BYTES) {
             EACH (k, GROUP) burst[k] = load(from + at + k * VEC_BYTES);
-            EACH (pair, STREAMS / 2 - 1) {
+#pragma GCC unroll 1
+            for (int pair = 0; pair < STREAMS / 2 - 1; pair++) {
                 const char *next = from + at + (2 * pair + 1) * PAGE_BYTES;
                 fold_two_groups(burst, next, next + PAGE_BYTES, two);
             }
@@ -54,8 +63,9 @@ SD_INLINE vec fold_row(const char *from, int64_t bytes, combine op, combine_two 
                 total[k] = two(total[k], burst[k],
                                load(from + at + (STREAMS - 1) * PAGE_BYTES + k * VEC_BYTES));
         }
-    for (; bytes >= BURST_BYTES; bytes -= BURST_BYTES, from += BURST_BYTES) {
+    for (; op == sum_op && bytes >= BURST_BYTES; bytes -= BURST_BYTES, from += BURST_BYTES) {
         EACH (k, GROUP) burst[k] = identity;
+#pragma GCC unroll 1
         for (int at = 0; at < BURST_BYTES; at += 2 * GROUP_BYTES)
             fold_two_groups(burst, from + at, from + at + GROUP_BYTES, two);
         EACH (k, GROUP) total[k] = op(total[k], burst[k]);
@@ -106,10 +116,11 @@ SD_INLINE int first_match(vec next, vec wanted, bool is_nan) {
 }
 
 /* The first byte of the first element that equals the one at `value`, which is in the row. */
-SD_INLINE int64_t locate(const char *from, int64_t bytes, const void *value) {
+SD_NOINLINE int64_t locate(const char *from, int64_t bytes, const void *value) {
     const vec wanted = (vec)splat_item(value, ITEM);
     const bool is_nan = vis_nan(wanted)[0];
     int64_t at = 0;
+#pragma GCC unroll 1
     for (; at + VEC_BYTES < bytes; at += VEC_BYTES) {
         int byte = first_match(load(from + at), wanted, is_nan);
         if (byte < VEC_BYTES) return at + byte;
@@ -126,6 +137,7 @@ SD_INLINE void find_across(sd_partial to, const char *from, int64_t stride, int6
     for (int64_t r = 0; r < rows; r++) {
         vec bursts[SD_MAX_ACROSS_BYTES / BURST_BYTES], best = identity;
         int count = 0;
+#pragma GCC unroll 1
         for (int64_t at = 0; at < bytes; at += BURST_BYTES, count++) {
             bursts[count] = fold_burst(from + r * stride + at, sd_min(BURST_BYTES, bytes - at), op,
                                        two, identity);
@@ -186,8 +198,8 @@ SD_INLINE void find_merge(sd_partial into, sd_partial other, int64_t count, beat
         store(into.values + first * ITEM, vselect(better, challenger, holder));
         SD_PASTE(sd_int, PART_BITS) takes[LANES * PARTS], keeps[LANES * PARTS];
         store(takes, (vec)better), store(keeps, (vec)worse);
-        int64_t *restrict held = into.indices + first;
-        const int64_t *restrict offered = other.indices + first;
+        int64_t *held = into.indices + first, offered[LANES];
+        memcpy(offered, other.indices + first, sizeof offered);
         for (int i = 0; i < LANES; i++) {
             int64_t take =
                 takes[i * PARTS] | (~keeps[i * PARTS] & -(int64_t)(offered[i] < held[i]));
@@ -207,18 +219,18 @@ SD_INLINE void find_merge(sd_partial into, sd_partial other, int64_t count, beat
 #define LOWEST -HIGHEST
 #endif
 
-#ifdef ELEMENT_IS_FLOAT /* a mask's set bits are a NaN, and a NaN so far stays */
+#ifdef ELEMENT_IS_FLOAT /* a NaN so far stays */
 SD_INLINE vec max_op(vec so_far, vec next) {
-    return (vec)((vmask)vgreater_of(next, so_far) | vis_nan(next));
+    return vunless_nan(vgreater_of(next, so_far), next, next);
 }
 SD_INLINE vec min_op(vec so_far, vec next) {
-    return (vec)((vmask)vlesser_of(next, so_far) | vis_nan(next));
+    return vunless_nan(vlesser_of(next, so_far), next, next);
 }
 SD_INLINE vec max_two(vec so_far, vec a, vec b) {
-    return (vec)((vmask)vgreater_of(vgreater_of(a, b), so_far) | vunordered(a, b));
+    return vunless_nan(vgreater_of(vgreater_of(a, b), so_far), a, b);
 }
 SD_INLINE vec min_two(vec so_far, vec a, vec b) {
-    return (vec)((vmask)vlesser_of(vlesser_of(a, b), so_far) | vunordered(a, b));
+    return vunless_nan(vlesser_of(vlesser_of(a, b), so_far), a, b);
 }
 #else
 SD_INLINE vec max_two(vec so_far, vec a, vec b) { return vmaximum(so_far, vmaximum(a, b)); }

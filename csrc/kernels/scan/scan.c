@@ -117,6 +117,16 @@ static int scan_strips(void *context, int64_t begin, int64_t end) {
     return SD_OK;
 }
 
+/* `shift` for one line, in short bursts that keep the arithmetic and the writes going together. */
+static void shift_streaming(const scan_plan *plan, sd_scan_tile tile, char *to) {
+    for (int64_t left = tile.cols; left > 0; left -= tile.cols) {
+        tile.cols = sd_min(left, STREAMED_TILE_BYTES / plan->item);
+        plan->scanner->shift(&tile);
+        sd_stream_bytes(to, tile.to, tile.cols * plan->item);
+        to += STREAMED_TILE_BYTES, tile.from += STREAMED_TILE_BYTES;
+    }
+}
+
 /* Tiles are claimed in order, so the one waited for is always in the hands of a thread. */
 static int scan_links(void *context, int64_t begin, int64_t end) {
     (void)begin, (void)end;
@@ -140,6 +150,10 @@ static int scan_links(void *context, int64_t begin, int64_t end) {
         atomic_store_explicit(&job->advanced, link + 1, memory_order_release);
 
         tile.carries = area.carries;
+        if (plan->streams && tile.rows == 1) {
+            shift_streaming(plan, tile, block_of(job, OUT, &strip, link % plan->tiles).data);
+            continue;
+        }
         plan->scanner->shift(&tile);
         close_tile(job, &tile, &strip, link % plan->tiles);
     }
@@ -181,8 +195,12 @@ static bool cut_tiles(scan_plan *plan, sd_axis axis) {
     const bool interleaved = side->size > 1 && (uint64_t)sd_abs(side->stride[IN]) - 1 <
                                                    (uint64_t)sd_abs(axis.stride[IN]) - 1;
     plan->along = few || !interleaved;
+    const sd_axis *written = plan->along ? &axis : side, *other = plan->along ? side : &axis;
+    const int64_t run_bytes = written->size * plan->item;
+    plan->streams &= written->stride[OUT] == plan->item &&
+                     (run_bytes >= STREAMED_TILE_BYTES || other->stride[OUT] == run_bytes);
 
-    int64_t elements = SCAN_TILE_BYTES / plan->item, width;
+    int64_t elements = (plan->streams ? STREAMED_TILE_BYTES : SCAN_TILE_BYTES) / plan->item, width;
     if (!plan->along) { /* lines are scanned one by one, so the width does not show in the result */
         int64_t pieces =
             sd_round_up(sd_ceil_div(side->size, MAX_STRIP),
@@ -217,19 +235,18 @@ static int prepare_scan(sd_plan *base, const sd_request *request) {
     sd_axis *scanned = &plan->lines.axis[plan->lines.count - 1 - request->params[2]];
     const sd_axis axis = *scanned;
     scanned->size = 1;
+    plan->streams =
+        request->operand[OUT].dtype == plan->work_dtype && size > STREAM_BYTES / 2 / plan->item;
     base->run = cut_tiles(plan, axis) ? run_chained : run_strips;
 
     const sd_cut *cols = plan->along ? &plan->tile : &plan->strip;
-    const sd_cut *rows = plan->along ? &plan->strip : &plan->tile;
     for (int i = 0; i < 2; i++) {
         plan->dtype[i] = request->operand[i].dtype;
         plan->direct[i] = plan->dtype[i] == plan->work_dtype && cols->whole.stride[i] == plan->item;
     }
-    int64_t row_bytes = cols->piece * plan->item;
-    plan->streams = plan->direct[OUT] && size > STREAM_BYTES / 2 / plan->item &&
-                    (row_bytes >= 16 * SD_CACHE_LINE || rows->whole.stride[OUT] == row_bytes);
     plan->direct[OUT] &= !plan->streams;
-    plan->buffer_bytes = sd_round_up(rows->piece * row_bytes, SD_CACHE_LINE);
+    plan->buffer_bytes =
+        sd_round_up(plan->strip.piece * plan->tile.piece * plan->item, SD_CACHE_LINE);
     plan->grain = sd_ceil_div(GRAIN_BYTES / 2 / plan->item, size / plan->strips);
     return SD_OK;
 }

@@ -38,8 +38,8 @@ SD_INLINE wide sum_op(wide a, wide b) { return a + b; }
 SD_INLINE wide prod_op(wide a, wide b) { return a * b; }
 #endif
 
-SD_INLINE wide max_op(wide a, wide b) { return is_nan(a) | at_least(a, b) ? a : b; }
-SD_INLINE wide min_op(wide a, wide b) { return is_nan(a) | at_most(a, b) ? a : b; }
+SD_INLINE wide max_op(wide a, wide b) { return is_nan(a) || at_least(a, b) ? a : b; }
+SD_INLINE wide min_op(wide a, wide b) { return is_nan(a) || at_most(a, b) ? a : b; }
 
 SD_INLINE void scan_along(sd_scan_tile tile, wide op(wide, wide)) {
     wide *carries = (wide *)tile.carries;

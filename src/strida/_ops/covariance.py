@@ -106,7 +106,7 @@ def corrcoef(
 ) -> Tensor:
     """Pearson's correlation of each pair of variables, which are given as in `cov`."""
     rows, target = _variables("corrcoef", x, y, rowvar, dtype)
-    products = _scatter_matrix(rows)
+    products = _scatter_matrix(rows) / max(rows.shape[1] - 1, 0)
     sizes = sqrt(real(diagonal(products)))
     result = products / sizes[:, None] / sizes
     if target.kind == "c":

@@ -12,6 +12,7 @@ from strida._core.spec import make_spec
 from strida._ops import reduce
 from strida._ops.copying import contiguous
 from strida._ops.creation import zeros_like
+from strida._ops.dtypes import result_type
 from strida._ops.gather import take
 from strida._ops.join import concat, stack
 from strida._ops.reduce import averaged
@@ -207,7 +208,8 @@ def trapezoid(
         points = as_tensor("trapezoid", steps)
         steps = _along(diff(points), number, y.ndim) if points.ndim == 1 else diff(points, 1, axis)
     size = y.shape[number]
-    y = convert("trapezoid", y, averaged(y.dtype)) if y.dtype.kind in "biu" else y
+    if y.dtype.kind in "biu":
+        y = convert("trapezoid", y, averaged(result_type(y, steps)))
     pairs = window(y, number, min(size, 1), size) + window(y, number, 0, max(size - 1, 0))
     return reduce.sum(steps * pairs, axis) / 2
 

@@ -13,7 +13,7 @@ from strida._ops import arithmetic, reduce, scan
 from strida._ops.creation import full
 from strida._ops.elementwise import as_mask, choose, primitive_of
 from strida._ops.join import concat
-from strida._ops.reduce import as_axis, as_initial, reduced_axes, reduced_shape
+from strida._ops.reduce import as_initial, axes_of, reduced_shape
 from strida._ops.reshape import reshape
 from strida._ops.views import expand_dims, expanded, window
 
@@ -136,7 +136,7 @@ def reduce_in_any_order(
     where: TensorLike,
 ) -> Tensor:
     """`reduce_with`, for a function that is associative and commutative."""
-    kind, axes = function.__name__, reduced_axes(name, as_axis(name, axis), x.ndim)
+    kind, axes = function.__name__, axes_of(name, x, axis)
     shape = reduced_shape(x.shape, axes, keepdims)
     identity = convert(name, _IDENTITIES[kind]).astype(x.dtype) if kind in _IDENTITIES else None
     start = identity if initial is None else as_initial(name, initial, x.dtype)
@@ -188,7 +188,7 @@ def reduce_with(
     if kind in _IDENTITIES or kind in ("maximum", "minimum", "fmax", "fmin"):
         result = reduce_in_any_order(name, function, x, axis, keepdims, initial, where)
         return deliver(name, result, out)
-    axes = reduced_axes(name, as_axis(name, axis), x.ndim)
+    axes = axes_of(name, x, axis)
     if len(axes) > 1:
         raise ValueError(f"{name}: the order matters, so only one axis can be reduced, not {axes}")
     start = None if initial is None else as_initial(name, initial, x.dtype)

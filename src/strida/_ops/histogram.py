@@ -92,9 +92,19 @@ def _freedman_diaconis(x: Tensor) -> float:
     return float(2.0 * (high - low) * x.size ** (-1 / 3))
 
 
+def _doane(x: Tensor) -> float:
+    count, spread = x.size, float(std(x))
+    if count < 3 or not spread:
+        return 0
+    skew = abs(float(reduce.mean(((x - reduce.mean(x)) / spread) ** 3)))
+    chance = (6 * (count - 2) / ((count + 1) * (count + 3))) ** 0.5
+    return float(_extent(x)) / (1 + float(log2(float64(count * (1 + skew / chance)))))
+
+
 # Each gives the width of a bin.
 _ESTIMATORS: dict[str, Callable[[Tensor], Any]] = {
     "auto": lambda x: min(max(_freedman_diaconis(x), _square_root(x) / 2), _sturges(x)),
+    "doane": _doane,
     "fd": _freedman_diaconis,
     "rice": lambda x: _extent(x) / (2.0 * x.size ** (1 / 3)),
     "scott": lambda x: (24.0 * _ROOT_PI / x.size) ** (1 / 3) * float(std(x)),
@@ -174,9 +184,9 @@ def histogram(
     """The number of elements (or their `weights`) in each bin, and the bins' edges.
 
     `bins` is the edges, or a number of equal bins over `range` (by default from the least element
-    to the greatest), or an estimator of that number: "auto", "fd", "rice", "scott", "sqrt" or
-    "sturges". A bin holds its left edge, and the last its right one too. `density` scales the
-    counts so that they integrate to 1.
+    to the greatest), or an estimator of that number: "auto", "doane", "fd", "rice", "scott",
+    "sqrt" or "sturges". A bin holds its left edge, and the last its right one too. `density` scales
+    the counts so that they integrate to 1.
     """
     x = as_tensor("histogram", x)
     check_computable("histogram", (x._spec,))

@@ -5,16 +5,18 @@ from __future__ import annotations
 from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import float64, int64
 from strida._core.primitive import deliver
-from strida._core.promotion import check_computable, promote
+from strida._core.promotion import promote
+from strida._core.shapes import normalize_axes
 from strida._ops import reduce
 from strida._ops.arithmetic import ceil, floor, rint, subtract
 from strida._ops.choice import clip, where
-from strida._ops.gather import index_select
+from strida._ops.gather import index_select, take_along_axis
 from strida._ops.logic import isnan
-from strida._ops.reduce import as_axis, averaged, reduced_axes, reduced_shape
+from strida._ops.reduce import averaged, axes_of, reduced_shape
 from strida._ops.reshape import reshape
-from strida._ops.sort import sort
-from strida._ops.views import moveaxis, permuted, window
+from strida._ops.scan import cumsum
+from strida._ops.sort import argsort, sort
+from strida._ops.views import expanded, moveaxis, permuted, window
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,18 +62,30 @@ _INTERPOLATED: dict[str, Position] = {
 }
 
 
-def _sorted_rows(
-    name: str, x: Tensor, axis: AxisLike | None, keepdims: bool
-) -> tuple[Tensor, Shape]:
-    """A matrix with a sorted row for each result, and the results' shape."""
-    check_computable(name, (x._spec,))
-    axes = reduced_axes(name, as_axis(name, axis), x.ndim)
+def aligned_weights(name: str, weights: Tensor, x: Tensor, axis: AxisLike | None) -> Tensor:
+    """Weights that have the shape of `x`, or of its axes `axis`, so that they broadcast to it."""
+    if weights.shape == x.shape:
+        return weights
+    if axis is None:
+        raise TypeError(f"{name}: weights of shape {weights.shape} need an axis of {x.shape}")
+    axes = normalize_axes(name, axis, x.ndim)
+    if weights.shape != tuple(x.shape[number] for number in axes):
+        raise ValueError(
+            f"{name}: weights of shape {weights.shape} do not fit axis {axis} of {x.shape}"
+        )
+    in_order = permuted(weights, tuple(axes.index(number) for number in sorted(axes)))
+    return reshape(in_order, [size if n in axes else 1 for n, size in enumerate(x.shape)])
+
+
+def _rows(name: str, x: Tensor, axis: AxisLike | None, keepdims: bool) -> tuple[Tensor, Shape]:
+    """A matrix with a row for each result, and the results' shape."""
+    axes = axes_of(name, x, axis)
     kept = [number for number in range(x.ndim) if number not in axes]
     sizes = [1, 1]
     for number, size in enumerate(x.shape):
         sizes[number in axes] *= size
     rows = reshape(permuted(x, (*kept, *axes)), sizes)
-    return sort(rows, stable=False), reduced_shape(x.shape, axes, bool(keepdims))
+    return rows, reduced_shape(x.shape, axes, bool(keepdims))
 
 
 def _unless_nan(rows: Tensor, columns: Tensor) -> Tensor:
@@ -94,8 +108,8 @@ def median(
 
     `overwrite_input` is a permission that is never used.
     """
-    rows, shape = _sorted_rows("median", as_tensor("median", x), axis, keepdims)
-    count = rows.shape[1]
+    rows, shape = _rows("median", as_tensor("median", x), axis, keepdims)
+    rows, count = sort(rows, stable=False), rows.shape[1]
     middle = window(rows, 1, (count - 1) // 2, count // 2 + 1) if count else rows
     result = _unless_nan(rows, reduce.mean(middle, 1, keepdims=True))
     return deliver("median", reshape(result, shape), out)
@@ -113,6 +127,16 @@ def _between(rows: Tensor, positions: Tensor) -> Tensor:
     return where(share < 0.5, low + gap * share, high - gap * (1 - share))
 
 
+def _weighted_positions(name: str, shares: Tensor, fractions: Tensor) -> Tensor:
+    """In each row, the first element of some weight at which the running share reaches each."""
+    running = cumsum(shares, 1, float64)
+    total = window(running, 1, running.shape[1] - 1, running.shape[1])
+    if shares.device != "meta" and (reduce.any(shares < 0) or not reduce.all(total / total == 1)):
+        raise ValueError(f"{name}: weights must be finite, nonnegative and not all zero")
+    reached = where(running == 0, -1, running / total)
+    return reduce.sum(reached[:, None] < fractions[:, None], 2)
+
+
 def _quantile(
     name: str,
     x: TensorLike,
@@ -122,6 +146,7 @@ def _quantile(
     out: Tensor | None,
     method: str,
     keepdims: bool,
+    weights: TensorLike | None,
 ) -> Tensor:
     x = as_tensor(name, x)
     asked = as_tensor(name, q)
@@ -129,17 +154,26 @@ def _quantile(
         raise TypeError(f"{name}: needs real numbers, not {x.dtype} and {asked.dtype}")
     if method not in (methods := [*_PICKED, *_INTERPOLATED]):
         raise ValueError(f"{name}: method must be one of {', '.join(methods)}; not {method!r}")
+    if weights is not None and method != "inverted_cdf":
+        raise ValueError(f"{name}: only the method 'inverted_cdf' takes weights, not {method!r}")
     if asked.ndim > 2:
         raise ValueError(f"{name}: q has too many axes: {asked.shape}")
     if asked.device != "meta" and not reduce.all((asked >= 0) & (asked <= whole)):
         raise ValueError(f"{name}: q must be in the range [0, {whole}], not {asked.tolist()}")
-    rows, shape = _sorted_rows(name, x, axis, keepdims)
+    rows, shape = _rows(name, x, axis, keepdims)
     if not (count := rows.shape[1]):
         raise IndexError(f"{name}: there are no elements along axis {axis} of shape {x.shape}")
 
     fractions = reshape(convert(name, asked, float64, rows.device), -1) / whole
+    rows = sort(rows, stable=False) if weights is None else rows
     positions = (_PICKED.get(method) or _INTERPOLATED[method])(count, fractions)
-    if method in _PICKED or (method == "linear" and whole == 1 and asked.dtype.kind != "f"):
+    if weights is not None:
+        weights = aligned_weights(name, convert(name, weights, device=x.device), x, axis)
+        order = argsort(rows)
+        shares = take_along_axis(_rows(name, expanded(weights, x.shape), axis, False)[0], order)
+        rows = take_along_axis(rows, order)
+        result = take_along_axis(rows, _weighted_positions(name, shares, fractions))
+    elif method in _PICKED or (method == "linear" and whole == 1 and asked.dtype.kind != "f"):
         result = index_select(rows, 1, clip(convert(name, positions, int64), 0, count - 1))
     else:
         is_weak = type(q) in (int, float)
@@ -158,13 +192,15 @@ def quantile(
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
+    *,
+    weights: TensorLike | None = None,
 ) -> Tensor:
     """The values that the fractions `q` of the elements over `axis` lie below.
 
-    The axes of `q` come first in the result. `method` is any of NumPy's thirteen, and
-    `overwrite_input` is a permission that is never used.
+    The axes of `q` come first in the result. `method` is any of NumPy's thirteen, of which only
+    "inverted_cdf" takes `weights`. `overwrite_input` is a permission that is never used.
     """
-    return _quantile("quantile", x, q, 1, axis, out, method, keepdims)
+    return _quantile("quantile", x, q, 1, axis, out, method, keepdims, weights)
 
 
 def percentile(
@@ -176,6 +212,8 @@ def percentile(
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
+    *,
+    weights: TensorLike | None = None,
 ) -> Tensor:
     """`quantile`, with `q` from 0 to 100."""
-    return _quantile("percentile", x, q, 100, axis, out, method, keepdims)
+    return _quantile("percentile", x, q, 100, axis, out, method, keepdims, weights)

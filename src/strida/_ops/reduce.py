@@ -48,6 +48,12 @@ def as_axis(name: str, axis: AxisLike | None) -> Axis:
     return as_int(name, axis, "an axis")
 
 
+def axes_of(name: str, x: Tensor, axis: AxisLike | None) -> tuple[int, ...]:
+    """The axes to reduce, for a composed function, which thus raises in its own name."""
+    check_computable(name, (x._spec,))
+    return reduced_axes(name, as_axis(name, axis), x._spec.ndim)
+
+
 def accumulated(dtype: DType) -> DType:
     """The default dtype of a sum or product, and the one that integers wrap in."""
     return dtype if dtype.kind in "fc" else uint64 if dtype.kind == "u" else int64
@@ -256,7 +262,7 @@ def extreme(
         raise ValueError(f"{name}: where= needs initial=, since there is no identity")
     start = as_initial(name, initial, x.dtype)
     if not x.size:
-        shape = reduced_shape(x.shape, reduced_axes(name, as_axis(name, axis), x.ndim), keepdims)
+        shape = reduced_shape(x.shape, axes_of(name, x, axis), keepdims)
         return deliver(name, full(shape, start, device=x.device), out)
     result = _reduce(primitive, _masked(name, x, where, start), axis, keepdims, None)
     return deliver(name, combine(result, start), out)

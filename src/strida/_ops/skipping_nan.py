@@ -5,11 +5,11 @@ from __future__ import annotations
 from strida._core.conversion import as_tensor
 from strida._core.dtype import DType
 from strida._core.primitive import deliver
-from strida._core.promotion import check_computable
 from strida._ops import arithmetic, reduce
 from strida._ops.elementwise import as_mask
 from strida._ops.function_methods import reduce_in_any_order
 from strida._ops.logic import equal, logical_and
+from strida._ops.reduce import axes_of
 from strida._ops.reduce_rules import EXTREME
 from strida._ops.variance import as_correction, spread
 
@@ -24,7 +24,6 @@ _nanmin = reduce.reduction("nanmin", reduce.NANMIN, EXTREME, lambda dtype: dtype
 
 def _counted(name: str, x: Tensor, where: TensorLike) -> TensorLike:
     """`where`, less the NaNs."""
-    check_computable(name, (x._spec,))
     if x.dtype.kind not in "fc":
         return where
     return equal(x, x) if where is True else logical_and(equal(x, x), as_mask(name, where, x))
@@ -47,7 +46,8 @@ def nansum(
 ) -> Tensor:
     """`sum`, with NaN as 0."""
     x = as_tensor("nansum", x)
-    return reduce.sum(x, axis, dtype, out, keepdims, initial, _counted("nansum", x, where))
+    axes = axes_of("nansum", x, axis)
+    return reduce.sum(x, axes, dtype, out, keepdims, initial, _counted("nansum", x, where))
 
 
 def nanmean(
@@ -62,8 +62,9 @@ def nanmean(
 ) -> Tensor:
     """`mean` of the elements that are not NaN; NaN if there are none."""
     x = as_tensor("nanmean", x)
+    axes = axes_of("nanmean", x, axis)
     _check_inexact("nanmean", x, dtype)
-    return reduce.mean(x, axis, dtype, out, keepdims, where=_counted("nanmean", x, where))
+    return reduce.mean(x, axes, dtype, out, keepdims, where=_counted("nanmean", x, where))
 
 
 def _extreme(
@@ -83,7 +84,9 @@ def _extreme(
     if x.dtype.kind == "c":
         result = reduce_in_any_order(name, combine, x, axis, keepdims, initial, where)
         return deliver(name, result, out)
-    return (reduce.max if largest else reduce.min)(x, axis, out, keepdims, initial, where)
+    return (reduce.max if largest else reduce.min)(
+        x, axes_of(name, x, axis), out, keepdims, initial, where
+    )
 
 
 def nanmax(

@@ -6,7 +6,6 @@ from strida._core.conversion import UnconvertibleError, as_tensor, as_tensors, c
 from strida._core.dtype import work_dtype
 from strida._core.primitive import deliver
 from strida._core.promotion import check_computable, promote
-from strida._core.shapes import normalize_axes
 from strida._ops import arithmetic, reduce
 from strida._ops.choice import isclose, where
 from strida._ops.covariance import corrcoef, cov
@@ -14,13 +13,13 @@ from strida._ops.creation import full
 from strida._ops.dtypes import result_type
 from strida._ops.logic import equal, isfinite, not_equal
 from strida._ops.math import exp, log, log1p
-from strida._ops.quantiles import median, percentile, quantile
-from strida._ops.reduce import as_axis, averaged, reduced_axes, reduced_shape
+from strida._ops.quantiles import aligned_weights, median, percentile, quantile
+from strida._ops.reduce import averaged, axes_of, reduced_shape
 from strida._ops.reinterpret import real
 from strida._ops.reshape import reshape
 from strida._ops.skipping_nan import nanmax, nanmean, nanmin, nanstd, nansum, nanvar
 from strida._ops.variance import std, var
-from strida._ops.views import broadcast_arrays, expanded, permuted
+from strida._ops.views import broadcast_arrays, expanded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,21 +52,6 @@ __all__ = [
 _INFINITY = float("inf")
 
 
-def _aligned_weights(weights: Tensor, x: Tensor, axis: AxisLike | None) -> Tensor:
-    """Weights that have the shape of `x`, or of its axes `axis`, so that they broadcast to it."""
-    if weights.shape == x.shape:
-        return weights
-    if axis is None:
-        raise TypeError(f"average: weights of shape {weights.shape} need an axis of {x.shape}")
-    axes = normalize_axes("average", axis, x.ndim)
-    if weights.shape != tuple(x.shape[number] for number in axes):
-        raise ValueError(
-            f"average: weights of shape {weights.shape} do not fit axis {axis} of {x.shape}"
-        )
-    in_order = permuted(weights, tuple(axes.index(number) for number in sorted(axes)))
-    return reshape(in_order, [size if n in axes else 1 for n, size in enumerate(x.shape)])
-
-
 def average(
     x: TensorLike,
     /,
@@ -80,15 +64,15 @@ def average(
     """The weighted mean over `axis`; with `returned`, a pair of it and the weights' sum."""
     x = as_tensor("average", x)
     if weights is None:
-        mean = reduce.mean(x, axis, keepdims=keepdims)
+        mean = reduce.mean(x, axes_of("average", x, axis), keepdims=keepdims)
         if not returned:
             return mean
         return mean, full(mean.shape, x.size / (mean.size or 1), mean.dtype, device=x.device)
     x, weights = as_tensors("average", x, weights)
     check_computable("average", (x._spec, weights._spec))
     dtype = promote(averaged(x.dtype), weights.dtype)
-    shares = convert("average", _aligned_weights(weights, x, axis), work_dtype(dtype))
-    total = reduce.sum(shares, axis, keepdims=keepdims)
+    shares = convert("average", aligned_weights("average", weights, x, axis), work_dtype(dtype))
+    total = reduce.sum(shares, axes_of("average", x, axis), keepdims=keepdims)
     if total.device != "meta" and not reduce.all(total):
         raise ZeroDivisionError("average: the weights sum to zero")
     mean = convert("average", reduce.sum(x * shares, axis, keepdims=keepdims) / total, dtype)
@@ -106,6 +90,11 @@ def ptp(
 ) -> Tensor:
     """Peak to peak: the largest element over `axis` (all by default) less the smallest."""
     x = as_tensor("ptp", x)
+    axis = axes_of("ptp", x, axis)
+    if x.dtype.kind == "b":
+        raise TypeError("ptp: not defined for bool")
+    if 0 in [x.shape[number] for number in axis]:
+        raise ValueError(f"ptp: an axis of shape {x.shape} is empty, and there is no identity")
     largest, smallest = (end(x, axis, keepdims=keepdims) for end in (reduce.max, reduce.min))
     return deliver("ptp", largest - smallest, out)
 
@@ -123,13 +112,12 @@ def logsumexp(
     With `return_sign`, a pair: the logarithm of the sum's magnitude, and its sign.
     """
     name, x = "logsumexp", as_tensor("logsumexp", x)
-    check_computable(name, (x._spec,))
     dtype = averaged(x.dtype)
     if b is not None:
         dtype = averaged(result_type(x, b if type(b) in (int, float) else as_tensor(name, b)))
         x, factors = broadcast_arrays(*as_tensors(name, x, b))
         factors = convert(name, factors, work_dtype(dtype))
-    axes = reduced_axes(name, as_axis(name, axis), x.ndim)
+    axes = axes_of(name, x, axis)
     x = convert(name, x, work_dtype(dtype))
     if b is not None:
         x = where(factors, x, -_INFINITY)

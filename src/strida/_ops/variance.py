@@ -12,7 +12,7 @@ from strida._core.promotion import check_computable, promote
 from strida._core.shapes import broadcasts_to
 from strida._ops import arithmetic, reduce
 from strida._ops.elementwise import as_mask, choose
-from strida._ops.reduce import REDUCE, as_axis, averaged, reduced_axes, reduced_shape
+from strida._ops.reduce import REDUCE, as_axis, averaged, axes_of, reduced_axes, reduced_shape
 from strida._ops.reinterpret import imag, real
 from strida._ops.views import expanded
 
@@ -85,8 +85,6 @@ def _by_deviations(
     mean: TensorLike | None,
 ) -> Tensor:
     """The variance of some of the elements, or around a given mean."""
-    reduced_axes(name, axis, x.ndim)
-    check_computable(name, (x._spec,))
     x_is_inexact = x.dtype.kind in "fc"
     x = convert(name, x, promote(work, averaged(x.dtype)))
     mask = expanded(as_mask(name, where, x), x.shape)
@@ -125,7 +123,7 @@ def spread(
     if plain and target.kind == "f" and x._spec.dtype.kind != "c":
         primitive, params = _std if is_root else _var, (axis, keepdims, target, correction)
         return primitive.unary(x, params) if out is None else primitive((x,), params, out)
-    work = work_dtype(real_dtype(averaged(target)))
+    axis, work = axes_of(name, x, axis), work_dtype(real_dtype(averaged(target)))
     if plain:
         params = (axis, keepdims, work, correction)
         result = _var.unary(real(x), params)
