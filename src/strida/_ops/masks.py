@@ -6,13 +6,16 @@ from strida._core.conversion import as_tensor, as_tensors, convert
 from strida._core.dtype import bool_, complex128, int64, sized
 from strida._core.plan import Kernel, Launch, Plan, check_writable, copy_launch
 from strida._core.primitive import Primitive
+from strida._core.rule import Linear, Rule, Write, broadcasting
 from strida._core.shapes import broadcast
 from strida._core.spec import make_spec, scalar_spec, spec_like
 from strida._native import run_cached
+from strida._ops.creation import zeros
 from strida._ops.elementwise import choose
+from strida._ops.partials import Partials
 from strida._ops.reduce import sum
 from strida._ops.reshape import reshape
-from strida._ops.selection import apart_from, as_values, on_device_of
+from strida._ops.selection import apart_from, as_values, on_device_of, scattered
 from strida._ops.slicing import basic_view
 from strida._ops.values import readable, tolist
 from strida._ops.views import expanded
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
+    from strida._core.rule import BatchedCall, Call
     from strida._core.spec import Spec
     from strida._core.tensor import Tensor
     from strida._types import AxisLike, TensorLike
@@ -62,24 +66,77 @@ def _as_bits(spec: Spec) -> Spec:
 
 def _plan_fill(name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
     """In place, only the marked elements are touched. A new result takes one pass of `where`."""
-    x, mask, values = specs
+    x, values, mask = specs
     if out is not None:
         copy, fill = copy_launch(name, out, x), Launch(name, _FILL, (out, values, mask))
-        return Plan(out, [(copy, ((0, 0), (1, 0))), (fill, ((0, 0), (3, 0), (2, 0)))])
-    result = spec_like(name, x.dtype, broadcast(name, [spec.shape for spec in specs]), (x, mask))
+        return Plan(out, [(copy, ((0, 0), (1, 0))), (fill, ((0, 0), (2, 0), (3, 0)))])
+    result = spec_like(
+        name, x.dtype, broadcast(name, (x.shape, mask.shape, values.shape)), (x, mask)
+    )
     plan = choose.make_plan(name, (mask, _as_bits(values), _as_bits(x)), _as_bits(result))
-    return Plan(result, [(plan.steps[0][0], ((0, 0), (2, 0), (3, 0), (1, 0)))])
+    return Plan(result, [(plan.steps[0][0], ((0, 0), (3, 0), (2, 0), (1, 0)))])
 
 
 def _spell_uncounted(kernel: Callable[..., Any], operands: Sequence[Tensor], count: int) -> Any:
     return kernel(*operands)
 
 
-_count = Primitive("count_nonzero", _plan_count)
+def _spell_fill(kernel: Callable[..., Any], operands: Sequence[Tensor]) -> Any:
+    x, values, mask = operands
+    return kernel(x, mask, values)
+
+
+def _batch_count(call: BatchedCall) -> Tensor:
+    (x,) = call.operands
+    return count_nonzero(x, tuple(range(1, x.ndim)))
+
+
+def _batch_select(call: BatchedCall) -> Tensor:
+    """The mask has been read, so all examples share it."""
+    (x, mask), (count,) = call.operands, call.params
+    picked = _select.binary(x, expanded(mask, x.shape), (call.size * count,))
+    return reshape(picked, (call.size, count))
+
+
+def _put_back(call: Call, number: int, g: Tensor) -> Tensor:
+    mask = call.operands[1]
+    line, positions = (
+        zeros(mask.size, g.dtype, device=g.device),
+        _positions.unary(mask, call.params),
+    )
+    site = ("masked_select", (0,), 0, (0,))
+    return reshape(scattered(line, g, (positions,), site, unique=True, in_place=True), mask.shape)
+
+
+def _pick_filled(call: Call, number: int, g: Tensor) -> Tensor:
+    return choose((call.operands[2], g, 0))
+
+
+def _erase_filled(call: Call, g: Tensor) -> None:
+    fill_in_place("masked_fill", g, call.operands[2], as_values("masked_fill", 0, g))
+
+
+_count = Primitive("count_nonzero", _plan_count, rule=Rule(_batch_count))
 _argwhere = Primitive("argwhere", _plan_argwhere, spell=_spell_uncounted)
 _positions = Primitive("flatnonzero", _plan_positions, spell=_spell_uncounted)
-_select = Primitive("masked_select", _plan_select, spell=_spell_uncounted)
-_fill = Primitive("masked_fill", _plan_fill)
+_select = Primitive(
+    "masked_select", _plan_select, spell=_spell_uncounted, rule=Linear(_batch_select, _put_back, 1)
+)
+_fill = Primitive(
+    "masked_fill",
+    _plan_fill,
+    spell=_spell_fill,
+    rule=Partials(lambda g, z: choose((z, 0, g)), lambda g, z: choose((z, g, 0)), None),
+)
+# The same op to the registry. Transforms see a write, whose target does not broadcast.
+_fill_in_place = Primitive(
+    "masked_fill",
+    _plan_fill,
+    spell=_spell_fill,
+    listed=False,
+    rule=Write(broadcasting, _pick_filled, _erase_filled, 2),
+)
+_fill_in_place.replacements = _fill.replacements
 
 
 def _truth(name: str, x: Tensor) -> Tensor:
@@ -97,7 +154,8 @@ def count_nonzero(
 
 
 def _listed(name: str, primitive: Primitive, x: Tensor) -> Tensor:
-    mask = x if x._spec.dtype is bool_ and not x._spec.flags else _truth(name, readable(name, x))
+    is_ready = x._spec.dtype is bool_ and not x._spec.flags and not x._storage._trace
+    mask = x if is_ready else _truth(name, readable(name, x))
     return primitive.unary(mask, (tolist(_count.unary(mask)),))
 
 
@@ -158,12 +216,13 @@ def masked_select(x: TensorLike, /, mask: TensorLike) -> Tensor:
 def masked_fill(x: TensorLike, /, mask: TensorLike, value: TensorLike) -> Tensor:
     """A copy of `x` with `value`, cast to its dtype, where `mask` is true. All three broadcast."""
     x, mask = as_tensors("masked_fill", x, mask)
-    return _fill((x, _as_mask("masked_fill", mask), as_values("masked_fill", value, x)))
+    mask = _as_mask("masked_fill", mask)
+    return _fill((x, as_values("masked_fill", value, x), mask))
 
 
 def fill_in_place(name: str, x: Tensor, mask: Tensor, values: Tensor) -> None:
     """Writes `values` where `mask` is true. Both must broadcast to `x`."""
-    operands = (x, on_device_of(x, mask), values)
-    if run_cached(_fill.plans, operands, (), x) is None:
+    operands = (x, values, on_device_of(x, mask))
+    if run_cached(_fill_in_place.plans, operands, (), x) is None:
         check_writable(name, x._spec)
-        _fill((x, *apart_from(x, operands[1:])), (), x)
+        _fill_in_place((x, *apart_from(x, operands[1:])), (), x)

@@ -8,6 +8,7 @@ from strida._core.conversion import as_tensor
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._core.promotion import check_computable
+from strida._core.rule import Linear
 from strida._core.spec import make_spec
 from strida.nn._window import as_window, listed_axes, per_axis, window_counts, window_keywords
 
@@ -15,6 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from strida._core.rule import BatchedCall, Call
     from strida._core.spec import Spec
     from strida._core.tensor import Tensor
     from strida._types import Shape, ShapeLike, TensorLike
@@ -59,13 +61,31 @@ def _plan_fold(
     return Plan(result, Launch(name, _FOLD, (result, patches), *params))
 
 
+def _batch(call: BatchedCall) -> Tensor:
+    """Both primitives take any number of leading axes."""
+    return call.primitive(call.operands, call.params)
+
+
+def _fold_back(call: Call, number: int, g: Tensor) -> Tensor:
+    (window,) = call.params
+    return _fold.unary(g, (call.operands[0].shape[-len(window) :], window))
+
+
+def _unfold_back(call: Call, number: int, g: Tensor) -> Tensor:
+    return _unfold.unary(g, call.params[1:])
+
+
 _unfold = Primitive(
-    "unfold", _plan_unfold, spell=lambda kernel, xs, window: kernel(*xs, **window_keywords(window))
+    "unfold",
+    _plan_unfold,
+    spell=lambda kernel, xs, window: kernel(*xs, **window_keywords(window)),
+    rule=Linear(_batch, _fold_back),
 )
 _fold = Primitive(
     "fold",
     _plan_fold,
     spell=lambda kernel, xs, lengths, window: kernel(*xs, lengths, **window_keywords(window)),
+    rule=Linear(_batch, _unfold_back),
 )
 
 
