@@ -94,7 +94,7 @@ def test_cases_are_well_formed():
     ids=lambda suite: suite.name,
 )
 def test_spellings_agree(suite, peer):
-    for case in suite.cases:
+    for case in (case for case in suite.cases if peer in case.peers):
         ours, theirs = (Timing(xp, case).digest for xp in (sd, import_module(peer)))
         assert difference(ours, theirs, case.slack) is None, case.name
 

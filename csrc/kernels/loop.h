@@ -54,7 +54,10 @@ SD_INLINE bool sd_next_step(sd_stepper *s) {
     }
     s->to = s->out, s->a = s->next[0], s->b = s->next[1], s->c = s->next[2];
     s->out += s->out_bytes;
-    __builtin_prefetch(s->out + 512, 1); /* processors fetch ahead for loads, but less for stores */
+    /* Processors fetch ahead by themselves, but not across pages, and less for stores. */
+    __builtin_prefetch(s->out + 512, 1);
+    __builtin_prefetch(s->a + 2048);
+    if (s->advance[1]) __builtin_prefetch(s->b + 2048);
     for (int i = 0; i < 3; i++)
         s->next[i] = (const char *)((uintptr_t)s->next[i] + (uintptr_t)s->advance[i]);
     return true;

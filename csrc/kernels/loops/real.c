@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernels/loops/shapes.h"
+#include "simd/math/basics.h"
 
 #include "kernels/loops/ordering.inc"
 
@@ -15,7 +16,7 @@ SD_INLINE vec divide_op(vec a, vec b) { return a / b; }
 SD_INLINE vec negative_op(vec a) { return -a; }
 SD_INLINE vec square_op(vec a) { return a * a; }
 SD_INLINE vec reciprocal_op(vec a) { return 1 / a; }
-SD_INLINE vec sqrt_op(vec a) { return vsqrt(a); }
+SD_INLINE vec sqrt_op(vec a) { return square_root(a); }
 SD_INLINE vec abs_op(vec a) { return vabs(a); }
 SD_INLINE vec copysign_op(vec a, vec b) { return vcopysign(a, b); }
 SD_INLINE vec floor_op(vec a) { return vfloor(a); }

@@ -69,6 +69,7 @@ class Case:
     slack: float = 1
     self_timed: bool = False
     budget: Budget | None = None
+    peers: tuple[str, ...] = PEERS  # those that can run it
 
 
 @dataclass(frozen=True)

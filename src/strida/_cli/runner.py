@@ -60,7 +60,7 @@ def _take_turn(
 ) -> None:
     library = worker.library
     for result in results:
-        if library in result.errors:
+        if library in result.errors or library not in (OURS, *result.case.peers):
             continue
         try:
             samples, digest = worker.ask("measure", result.case)
