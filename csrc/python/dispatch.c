@@ -108,6 +108,16 @@ static PyObject *new_result(PyObject *spec, size_t bytes, uintptr_t *address) {
     return (PyObject *)x;
 }
 
+PyObject *sd_py_track(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    (void)count;
+    tensor *base = (tensor *)args[0], *x = (tensor *)PyType_GenericAlloc(tensor_type, 0);
+    if (!x) return NULL;
+    x->spec = Py_NewRef(base->spec), x->address = Py_NewRef(base->address);
+    PyObject *alias[] = {base->storage, base->address, args[1], args[2], args[0], args[3]};
+    if (!(x->storage = sd_py_alias_storage(module, alias, SD_LENGTH(alias)))) Py_CLEAR(x);
+    return (PyObject *)x;
+}
+
 static PyObject *give_up(void) {
     PyErr_Clear();
     Py_RETURN_NONE;

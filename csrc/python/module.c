@@ -14,6 +14,7 @@ static PyMethodDef functions[] = {
     {"store_lists", sd_py_store_lists, METH_VARARGS, NULL},
     {"load_lists", FASTCALL(sd_py_load_lists), NULL},
     {"set_up_dispatch", sd_py_set_up_dispatch, METH_VARARGS, NULL},
+    {"track", FASTCALL(sd_py_track), NULL},
     {"run_cached", FASTCALL(sd_py_run_cached), NULL},
     {"prepare", FASTCALL(sd_py_prepare), NULL},
     {"make_dlpack", sd_py_make_dlpack, METH_VARARGS, NULL},

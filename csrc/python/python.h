@@ -55,6 +55,7 @@ PyObject *sd_py_survey_lists(PyObject *module, PyObject *nested);
 PyObject *sd_py_store_lists(PyObject *module, PyObject *args);
 PyObject *sd_py_load_lists(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *sd_py_set_up_dispatch(PyObject *module, PyObject *args);
+PyObject *sd_py_track(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *sd_py_run_cached(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *sd_py_prepare(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *sd_py_make_dlpack(PyObject *module, PyObject *args);

@@ -76,6 +76,9 @@ def buffer_storage(exporter: object, low: int, high: int, /) -> Storage:
 def alias_storage(of: Storage, address: int, nbytes: int, /, *tracking: object) -> Storage:
     """Another storage for some of the same bytes; with a trace, a base and a state if given."""
 
+def track(base: Tensor, nbytes: int, trace: object, state: object, /) -> Tensor:
+    """A compact tensor again, on an alias of its bytes that has it as its base."""
+
 def sink_storage(storage: Storage, /) -> Storage:
     """Moves a storage's memory and tracking to a new one, of which it becomes a plain alias."""
 

@@ -11,7 +11,7 @@ from strida._core.rule import Bilinear
 from strida._core.shapes import broadcast
 from strida._core.tensor import Tensor
 from strida._native import run_cached
-from strida._ops.views import swapped
+from strida._ops.views import permuted, swapped
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -62,7 +62,8 @@ def _batch_matmul(call: BatchedCall) -> Tensor:
 
 
 def _adjoint(x: Tensor) -> Tensor:
-    return swapped(x.conj() if x._spec.dtype.kind == "c" else x, (-2, -1))
+    x = x.conj() if x._spec.dtype.kind == "c" else x
+    return permuted(x) if x._spec.ndim == 2 else swapped(x, (-2, -1))
 
 
 def _product_like(model: Spec, a: Tensor, b: Tensor) -> Tensor:
@@ -74,7 +75,10 @@ def _product_like(model: Spec, a: Tensor, b: Tensor) -> Tensor:
 
 def _transpose_matmul(call: Call, number: int, g: Tensor) -> Tensor:
     a, b = call.operands
-    own = getattr(call.operands[number], "_spec", call.operands[number])
+    own = call.operands[number]
+    own = own._spec if isinstance(own, Tensor) else own  # saved too if both operands are tracked
+    if own.is_c and a.ndim == b.ndim == 2:
+        return _adjoint(a) @ g if number else g @ _adjoint(b)
     if b.ndim == 1:
         g = g[..., None]
     if a.ndim == 1:

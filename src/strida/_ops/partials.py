@@ -55,8 +55,9 @@ class Partials(Rule):
         derivative, reads = entry
         if not reads:  # a constant factor, and every such one is real
             return derivative(g)
-        values = (*call.operands, call.result)
-        read = [values[place] for place in reads]
+        read = []
+        for place in reads:
+            read.append(call.result if place == RESULT else call.operands[place])
         if g._spec.dtype.kind == "c" and self._is_holomorphic[number]:
             return derivative(g.conj(), *read).conj()
         return derivative(g, *read)

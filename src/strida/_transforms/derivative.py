@@ -6,7 +6,7 @@ from strida._core.dtype import ALL, FOR_STORAGE, real_dtype
 from strida._core.shapes import span
 from strida._core.tensor import tensor_at
 from strida._core.trace import Trace, alias_over, flat_base, promote
-from strida._native import alias_storage
+from strida._native import track
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,9 +44,7 @@ class DerivativeTrace(Trace):
 
     def track(self, x: Tensor, state: object) -> Tensor:
         """Tracks a compact tensor, as the whole base of a new storage."""
-        spec, address = x._spec, x._address
-        storage = alias_storage(x._storage, address, spec.nbytes, self, x, state)
-        return tensor_at(spec, storage, address)
+        return track(x, x._spec.nbytes, self, state)
 
     def track_input(self, x: Tensor) -> Tensor:
         """Tracks any tensor whose elements do not overlap. The caller sets the state."""

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # A node is younger than all that it was made from, so going by age is a topological order.
 _next_age = count(0, -1).__next__
-_KEPT = (Saved, Recollection)
+_KEPT = {Saved, Recollection}
 
 
 class Node:
@@ -55,8 +55,10 @@ class Node:
 
     def call(self) -> Call:
         """The call, with the kept tensors in their places."""
-        *operands, result = [x.tensor if type(x) in _KEPT else x for x in self.values]
-        return Call(self.primitive, operands, self.params, result)
+        values = []
+        for x in self.values:
+            values.append(x.tensor if type(x) in _KEPT else x)
+        return Call(self.primitive, values, self.params, values.pop())
 
     def pull_back(self, sweep: Sweep, g: Any, is_owned: bool) -> None:
         """Hands the cotangent `g` to the operands. If it `is_owned`, nobody else has its memory."""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from strida._core.rule import Call
+from strida._core.rule import Call, Write
 from strida._core.tensor import Tensor
 from strida._core.thread import thread
 from strida._core.trace import fills_storage
-from strida._native import Saved, run_cached
+from strida._native import Saved, run_cached, track
 from strida._transforms.derivative import INEXACT, DerivativeTrace
 from strida._transforms.graph import Node, WriteNode
 from strida._transforms.recompute import Recipe, recalled
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._core.primitive import Params, Primitive
-    from strida._core.rule import Write
     from strida._transforms.graph import Edge
 
 
@@ -40,6 +39,8 @@ class ReverseTrace(DerivativeTrace):
     ) -> Tensor:
         """Under `no_grad`, passes the call down unrecorded."""
         if self.level > thread.paused or not self.is_alive:
+            if out is None and self.is_alive and not isinstance(primitive.rule, Write):
+                return self.compute(primitive, operands, params)  # the usual case, a call sooner
             return super().apply(primitive, operands, params, out)
         inner = self.unwrapped(operands)
         if out is None:
@@ -52,36 +53,40 @@ class ReverseTrace(DerivativeTrace):
 
     def compute(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Tensor:
         """The result, with a node that holds what its rule will read."""
-        inner, values, edges = list(operands), list(operands), []
-        for number, x in enumerate(operands):
-            if not isinstance(x, Tensor):
-                continue
-            values[number] = spec = x._spec
-            storage = x._storage
-            if storage._trace is self:
-                base = storage._base
-                if spec is base._spec and x._address == base._address and storage._state:
-                    inner[number] = base
-                    edges.append((number, storage._state, spec, 0))
-                else:
-                    inner[number] = self.unwrap(x)
-                    if edge := self.edge_to(primitive.name, x, number):
-                        edges.append(edge)
+        inner, values, edges, number = [], [], [], 0
+        for x in operands:
+            if isinstance(x, Tensor):
+                values.append(spec := x._spec)
+                storage = x._storage
+                if storage._trace is self:
+                    base = storage._base
+                    if spec is base._spec and x._address == base._address and storage._state:
+                        edges.append((number, storage._state, spec, 0))
+                        x = base
+                    else:
+                        if edge := self.edge_to(primitive.name, x, number):
+                            edges.append(edge)
+                        x = self.unwrap(x)
+            else:
+                values.append(x)
+            inner.append(x)
+            number += 1
         result = run_cached(primitive.plans, inner, params, None)
         if result is None:
             result = primitive(inner, params)
-        if not edges or result._spec.dtype not in INEXACT:
+        spec = result._spec
+        if not edges or spec.dtype not in INEXACT:
             return result
-        values.append(result._spec)
-        node = Node(result._spec, edges, primitive, params, values)
-        tracked = self.track(result, node)
+        values.append(spec)
+        node = Node(spec, edges, primitive, params, values)
+        tracked = track(result, spec.nbytes, self, node)
         inner.append(result)
         if thread.region is not None:
             self._record_for_recomputing(node, (*operands, tracked), inner)
             return tracked
         for edge in edges:
             for place in primitive.rule.reads(edge[0]):
-                if place < len(operands) and isinstance(inner[place], Tensor):
+                if place < number and isinstance(inner[place], Tensor):
                     values[place] = Saved(inner[place])
         return tracked
 
