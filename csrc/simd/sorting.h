@@ -4,9 +4,9 @@
 
 #include "simd/element.h"
 
-typedef unsigned lane_set;
+typedef uint64_t lane_set;
 
-#define ALL_LANES ((1u << LANES) - 1)
+#define ALL_LANES ((UINT64_C(1) << LANES) - 1)
 
 SD_INLINE vmask lane_numbers(void) {
     vmask numbers = {0};
@@ -67,7 +67,18 @@ SD_INLINE lane_set lanes_below(vec a, vec b) {
 #endif
 }
 
-#if defined(ISA_AVX2) || (defined(ISA_AVX512) && ELEMENT_BITS == 64)
+#if defined(ISA_AVX512) && ELEMENT_BITS == 32
+
+/* The chosen lanes in their order, and then the others. Two compressions in registers take the
+ * place of a table; compressing straight to memory is very slow on Zen 4. */
+SD_INLINE vec chosen_first(vec value, lane_set chosen) {
+    __m512i lanes = (__m512i)value;
+    vec others = (vec)_mm512_mask_compress_epi32(lanes, (__mmask16)~chosen, lanes);
+    others = shuffle(others, others, LANES - 1 - lane_numbers());
+    return (vec)_mm512_mask_compress_epi32((__m512i)others, (__mmask16)chosen, lanes);
+}
+
+#elif defined(ISA_AVX2) || defined(ISA_AVX512)
 
 /* For each set of eight lanes, a nibble per place: first its members' numbers, then the others'. */
 #define MEMBERS_UNDER(set, i) __builtin_popcount((set) & ((1 << (i)) - 1))
@@ -82,7 +93,6 @@ SD_INLINE lane_set lanes_below(vec a, vec b) {
 /* AVX2 moves a 64-bit lane as two of 32 bits, so there each member counts twice. */
 #define TWICE_4(s) ORDER_1(s), ORDER_1(s + 3), ORDER_1(s + 12), ORDER_1(s + 15)
 
-/* The chosen lanes and then the others, both in their order. */
 SD_INLINE vec chosen_first(vec value, lane_set chosen) {
 #if LANES == 8
     static const uint32_t orders[] = {ORDER_64(0), ORDER_64(64), ORDER_64(128), ORDER_64(192)};
@@ -103,13 +113,9 @@ SD_INLINE vec chosen_first(vec value, lane_set chosen) {
 
 /* Writes the chosen lanes, in order, from `to` on, and counts them. It may write a whole vector. */
 SD_INLINE int64_t store_chosen(elem *to, vec value, lane_set chosen) {
-#if defined(ISA_AVX512) && ELEMENT_BITS == 32
-    /* Compressing straight to memory is very slow on Zen 4. */
-    store(to, (vec)_mm512_mask_compress_epi32((__m512i)value, (__mmask16)chosen, (__m512i)value));
-    return __builtin_popcount(chosen);
-#elif defined(ISA_AVX512) || defined(ISA_AVX2)
+#if defined(ISA_AVX512) || defined(ISA_AVX2)
     store(to, chosen_first(value, chosen));
-    return __builtin_popcount(chosen);
+    return __builtin_popcountll(chosen);
 #else
     int64_t count = 0;
     EACH_LANE (value) to[count] = value[i], count += chosen >> i & 1;
@@ -120,17 +126,10 @@ SD_INLINE int64_t store_chosen(elem *to, vec value, lane_set chosen) {
 /* `store_chosen` at `low`, while the other lanes are written so that they end at `high`. It may
  * write a whole vector at each; the two must be the same place or not overlap. */
 SD_INLINE int64_t store_apart(elem *low, elem *high, vec value, lane_set chosen) {
-#if defined(ISA_AVX512) && ELEMENT_BITS == 32
-    static const uint16_t all_but[] = {0xffff, 0x7fff, 0x3fff, 0x1fff, 0xfff, 0x7ff,
-                                       0x3ff,  0x1ff,  0xff,   0x7f,   0x3f,  0x1f,
-                                       0xf,    0x7,    0x3,    0x1,    0};
-    int64_t count = store_chosen(low, value, chosen);
-    __m512i others = _mm512_mask_compress_epi32((__m512i)value, (__mmask16)~chosen, (__m512i)value);
-    _mm512_mask_storeu_epi32(high - LANES + count, all_but[count], others);
-    return count;
-#elif defined(ISA_AVX512) || defined(ISA_AVX2)
-    store(high - LANES, chosen_first(value, chosen));
-    return store_chosen(low, value, chosen);
+#if defined(ISA_AVX512) || defined(ISA_AVX2)
+    vec both = chosen_first(value, chosen);
+    store(high - LANES, both), store(low, both);
+    return __builtin_popcountll(chosen);
 #else
     int64_t count = 0;
     EACH_LANE (value) {

@@ -13,7 +13,7 @@ enum {
     GRAIN_ELEMENTS = 2048,
     SHARED_ROW = 8192, /* the shortest row that threads share */
     /* Shorter rows are sorted whole. The first of these decides how a partition is arranged. */
-    PARTITIONED_ROW = 4096,
+    PARTITIONED_ROW = 2048,
     SELECTED_ROW = 192,
 };
 

@@ -1,11 +1,11 @@
-/* Sorting indices, stably and with no memory but the result's.
+/* Sorting indices stably, within the result's own memory.
  *
  * An index shares a word with a digit: as many leading bits of its key as fit above it. The words
  * are sorted as plain numbers. If the digit was not the whole key, each run of equal digits is
  * sorted again by the next digit. Keys count from the least, so one digit is usually all it takes.
  *
  * Built once for each of: int64 */
-#include "kernels/sort/rows.h"
+#include "kernels/sort/counting.h"
 #include "kernels/sort/sorter.h"
 #include "simd/sorting.h"
 
@@ -22,13 +22,14 @@ typedef struct {
     int index_bits;
     int word, shift; /* the digit is this word of the key, less `least`, from this bit up */
     int64_t least;
+    int idle_bits; /* so many low bits are the same in all keys of this word */
 } digit;
 
 static int bit_length(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
 
 static digit leading_digit(int index_bits, int word, int64_t least, int64_t greatest) {
     int spare = bit_length((uint64_t)greatest - (uint64_t)least) - (WORD_BITS - index_bits);
-    return (digit){index_bits, word, (int)sd_max(spare, 0), least};
+    return (digit){index_bits, word, (int)sd_max(spare, 0), least, 0};
 }
 
 static digit first_digit(const sd_row *row, int64_t least, int64_t greatest) {
@@ -36,12 +37,13 @@ static digit first_digit(const sd_row *row, int64_t least, int64_t greatest) {
 }
 
 static bool is_last(digit at, const sd_row *row) {
-    return at.shift == 0 && at.word + 1 == sd_key_words(row->dtype);
+    return at.shift <= at.idle_bits && at.word + 1 == sd_key_words(row->dtype);
 }
 
 static digit next_digit(digit at, const sd_row *row) {
     int64_t greatest = row->dtype == SD_complex64 ? INT32_MAX : INT64_MAX;
-    if (at.shift == 0) return leading_digit(at.index_bits, at.word + 1, ~greatest, greatest);
+    if (at.shift <= at.idle_bits)
+        return leading_digit(at.index_bits, at.word + 1, ~greatest, greatest);
     at.shift = (int)sd_max(at.shift - (WORD_BITS - at.index_bits), 0);
     return at;
 }
@@ -110,6 +112,15 @@ static int strip_digits(void *context, int64_t begin, int64_t end) {
 
 static void sort_by_digits(word_list list);
 
+/* Most runs are one repeated value, and this is the quick way to tell. */
+static bool repeats_one_item(const sd_row *row, const elem *indices, int64_t count) {
+    if (row->item != ITEM) return false;
+    const elem *items = (const elem *)row->data;
+    for (int64_t i = 1, first = items[indices[0]]; i < count; i++)
+        if (items[indices[i]] != first) return false;
+    return true;
+}
+
 /* Turns sorted words into sorted indices. No run of equal digits crosses `begin` or `end`. Runs
  * that are longer than `shared` get all threads. */
 static void settle_runs(const word_list *list, int64_t begin, int64_t end, int64_t shared) {
@@ -127,6 +138,7 @@ static void settle_runs(const word_list *list, int64_t begin, int64_t end, int64
         for (; i < limit && (words[i] ^ first) <= mask; i++) words[i] &= mask;
         if (i - start < 2) continue;
         sd_row row = sd_later_row(list->row, number);
+        if (repeats_one_item(&row, words + start, i - start)) continue;
         row.threaded = i - start > shared;
         sort_by_digits((word_list){&row, words + start, i - start, next_digit(list->at, &row)});
     }
@@ -189,49 +201,6 @@ void sd_sort_indices(sd_int64 *indices, int64_t count, const sd_row *row, int64_
     if (count > 1) sort_by_digits((word_list){row, indices, count, first_digit(row, low, high)});
 }
 
-/* What the first words of some keys are like. */
-typedef struct {
-    int64_t least, greatest, falls; /* a fall is a key below the one before it */
-} survey;
-
-typedef struct {
-    const sd_row *row;
-    int64_t count, pieces;
-    survey found[MOST_PIECES];
-} surveying;
-
-static int survey_pieces(void *context, int64_t begin, int64_t end) {
-    surveying *job = context;
-    _Alignas(VEC_BYTES) int64_t keys[KEY_BLOCK + 1];
-    for (int64_t piece = begin; piece < end; piece++) {
-        int64_t least = INT64_MAX, greatest = INT64_MIN, falls = 0;
-        int64_t stop = sd_piece_start(job->count, job->pieces, piece + 1);
-        for (int64_t at = sd_piece_start(job->count, job->pieces, piece); at < stop;
-             at += KEY_BLOCK) {
-            int64_t count = sd_min(KEY_BLOCK, stop - at), more = at + count < job->count;
-            sd_row_keys(keys, job->row, at, count + more);
-            if (!more) keys[count] = INT64_MAX;
-            for (int64_t i = 0; i < count; i++) {
-                least = sd_min(least, keys[i]), greatest = sd_max(greatest, keys[i]);
-                falls += keys[i + 1] < keys[i];
-            }
-        }
-        job->found[piece] = (survey){least, greatest, falls};
-    }
-    return SD_OK;
-}
-
-static survey survey_keys(const sd_row *row, int64_t count) {
-    surveying job;
-    job.row = row, job.count = count, job.pieces = sd_row_pieces(row, count);
-    sd_parallel_for(job.pieces, 1, survey_pieces, &job);
-    survey all = job.found[0];
-    for (const survey *piece = job.found + 1; piece < job.found + job.pieces; piece++)
-        all = (survey){sd_min(all.least, piece->least), sd_max(all.greatest, piece->greatest),
-                       all.falls + piece->falls};
-    return all;
-}
-
 static int count_up(void *context, int64_t begin, int64_t end) {
     elem *indices = ((const word_list *)context)->words;
     for (int64_t i = begin; i < end; i++) indices[i] = i;
@@ -246,12 +215,13 @@ static int count_down(void *context, int64_t begin, int64_t end) {
 
 static void argsort_together(elem *to, const sd_row *first, int64_t rows) {
     int64_t count = rows * first->length;
-    survey keys = survey_keys(first, count);
+    sd_survey keys = sd_survey_keys(first, count);
     word_list list = {first, to, count, first_digit(first, keys.least, keys.greatest)};
-    if (rows == 1 && keys.falls == 0 && sd_key_words(first->dtype) == 1)
-        sd_row_pass(first, count, count_up, &list);
+    list.at.idle_bits = sd_idle_bits(keys);
+    bool is_one_real_row = rows == 1 && sd_key_words(first->dtype) == 1;
+    if (is_one_real_row && keys.falls == 0) sd_row_pass(first, count, count_up, &list);
     else if (rows == 1 && keys.falls == count - 1) sd_row_pass(first, count, count_down, &list);
-    else {
+    else if (!is_one_real_row || !sd_argsort_by_counting(to, first, keys)) {
         sd_row_pass(first, count, pack_elements, &list);
         sort_words(&list, rows, first->length);
     }

@@ -3,18 +3,19 @@
 
 #include "simd/sorting.h"
 
-enum { BATCH_VECTORS = 4, BATCH = BATCH_VECTORS * LANES, PREFETCH_KEYS = 2048 / ITEM };
+enum { BATCH_VECTORS = 4, BATCH = BATCH_VECTORS * LANES, PREFETCH_BYTES = 2048 };
 
-/* Keys below the pivot are written from `low` up, and the others from `high` down. */
+/* Keys below the pivot are written from `low` up, and the others down from `width` keys later. */
 typedef struct {
-    elem *low, *high;
+    elem *low;
+    int64_t width;
     vec pivot;
 } gap;
 
 SD_INLINE void place(gap *into, vec value) {
-    int64_t below = store_apart(into->low, into->high, value, lanes_below(value, into->pivot));
-    into->low += below;
-    into->high += below - LANES;
+    into->low +=
+        store_apart(into->low, into->low + into->width, value, lanes_below(value, into->pivot));
+    into->width -= LANES;
 }
 
 SD_INLINE void load_batch(vec *batch, const elem *from) {
@@ -32,18 +33,19 @@ SD_INLINE void place_batch(gap *into, const vec *batch) {
  * Holding a batch from each end in registers makes room to write. The next batch comes from the
  * end with less room, and is read before the last is placed, so that the choice is made early. */
 SD_NOINLINE int64_t partition_batches(elem *keys, int64_t count, elem pivot) {
-    gap into = {keys, keys + count, splat(pivot)};
+    gap into = {keys, count, splat(pivot)};
     elem *front = keys + BATCH, *back = keys + count - BATCH; /* between them keys are unread */
     vec held[BATCH_VECTORS], current[BATCH_VECTORS], next[BATCH_VECTORS];
     load_batch(held, keys);
     load_batch(current, back);
     while (back - front >= BATCH) {
         /* Arithmetic, since a branch would be a coin toss. */
-        int64_t forward = -(int64_t)(front - into.low <= into.high - back);
-        const elem *from = back - BATCH + ((front - back + BATCH) & forward);
-        front += BATCH & forward, back -= BATCH & ~forward;
-        load_batch(next, from);
-        const char *ahead = (const char *)(from - PREFETCH_KEYS + (2 * PREFETCH_KEYS & forward));
+        int64_t forward = -(int64_t)(front <= into.low + BATCH);
+        const char *last = (const char *)(back - BATCH);
+        const char *from = last + (((const char *)front - last) & forward);
+        front += BATCH & forward, back += (BATCH & forward) - BATCH;
+        load_batch(next, (const elem *)from);
+        const char *ahead = from - PREFETCH_BYTES + (2 * PREFETCH_BYTES & forward);
         for (int line = 0; line < BATCH * ITEM; line += SD_CACHE_LINE)
             __builtin_prefetch(ahead + line);
         place_batch(&into, current);
@@ -58,9 +60,8 @@ SD_NOINLINE int64_t partition_batches(elem *keys, int64_t count, elem pivot) {
     for (int i = 0; i < BATCH_VECTORS; i++) {
         int64_t valid = sd_clamp(unread - i * LANES, 0, LANES);
         lane_set chosen = (lanes_below(next[i], into.pivot) | ALL_LANES << valid) & ALL_LANES;
-        int64_t others = LANES - store_apart(into.low, into.high, next[i], chosen);
-        into.low += valid - others;
-        into.high -= others;
+        into.low += store_apart(into.low, into.low + into.width, next[i], chosen) - (LANES - valid);
+        into.width -= valid;
     }
     place_batch(&into, current);
     place_batch(&into, held);

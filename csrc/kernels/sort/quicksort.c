@@ -147,9 +147,10 @@ static void sort_rows(void *keys, int64_t rows, int64_t length) {
 
 SD_INLINE vec admitted(vec value, vunsigned toggle, vmask *nans, vmask *negative_zeros) {
 #if defined(ELEMENT_IS_FLOAT)
-    *nans |= value != value;
-    *negative_zeros |= (vmask)value == (vmask)splat(-0.0f);
+    vec given = value;
     value = vlesser_of(value, splat(GREATEST));
+    *nans |= (vmask)value ^ (vmask)given;
+    *negative_zeros |= (vmask)value ^ (vmask)(value + splat(0));
 #else
     (void)nans, (void)negative_zeros;
 #endif
@@ -168,7 +169,7 @@ static unsigned admit(void *target, const void *source, int64_t count, uint64_t 
         vec last = (vec)load_first(from + i, (count - i) * ITEM, ITEM, (vbits){0});
         store_first(to + i, admitted(last, bits, &nans, &zeros), count - i);
     }
-    return (vany(nans) ? MET_NAN : 0) | (vany(zeros) ? MET_NEGATIVE_ZERO : 0);
+    return (vany(nans != 0) ? MET_NAN : 0) | (vany(zeros != 0) ? MET_NEGATIVE_ZERO : 0);
 }
 
 const sd_sorter SD_TYPED(sd_sorter) = {ITEM,   admit,       sort_rows, sort_if_monotonic,

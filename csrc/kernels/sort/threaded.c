@@ -10,8 +10,11 @@ enum {
     PARTS_PER_THREAD = 4,
     MOST_PARTS = 512,
     MOST_ROUNDS = 16,
-    LEAST_PART_BYTES = 96 << 10,  /* a part this small is not divided again */
-    LEAST_SHARE_BYTES = 16 << 10, /* of a partition */
+    LEAST_ROW_BYTES = 32 << 10,
+    LEAST_PART_BYTES = 96 << 10, /* unless each thread would not get one */
+    /* Of a partition. Below this, the keys that cross between cores cost what sharing saves. */
+    LEAST_SHARE_BYTES = 128 << 10,
+    SWAP_GRAIN_BYTES = 8 << 10,
 };
 
 typedef struct {
@@ -88,7 +91,7 @@ int64_t sd_partition_on_threads(const sd_sorter *sorter, void *keys, int64_t cou
         job.too_late[i] = (span){middle - late, late};
         strays += early;
     }
-    sd_parallel_for(strays, LEAST_SHARE_BYTES / 4, swap_strays, &job);
+    sd_parallel_for(strays, SWAP_GRAIN_BYTES, swap_strays, &job);
     return below;
 }
 
@@ -143,12 +146,13 @@ SD_NOINLINE void sort_on_threads(const sd_sorter *sorter, char *keys, int64_t co
     /* Half as much again as an even part, since divisions are never quite even. */
     int64_t even = sd_clamp(LEAST_PART_BYTES / sorter->item, count / threads / PARTS_PER_THREAD,
                             count / threads);
-    job.small_enough = sd_max(even + even / 2, LEAST_SHARE_BYTES / sorter->item);
+    job.small_enough = sd_max(even + even / 2, LEAST_ROW_BYTES / 2 / sorter->item);
     for (int round = 0; round < MOST_ROUNDS && parts <= MOST_PARTS / 2; round++) {
         int64_t large = 0;
         for (int64_t i = 0; i < parts; i++) large += job.parts[i].count > job.small_enough;
         if (large == 0) break;
-        job.shares_partitions = 2 * large <= threads;
+        job.shares_partitions =
+            2 * large <= threads && count / parts * sorter->item >= 2 * LEAST_SHARE_BYTES;
         sd_parallel_for(parts, job.shares_partitions ? parts : 1, divide_parts, &job);
         parts = apply_divisions(&job, parts);
     }
@@ -157,8 +161,7 @@ SD_NOINLINE void sort_on_threads(const sd_sorter *sorter, char *keys, int64_t co
 
 void sd_sort_numbers(const sd_sorter *sorter, void *keys, int64_t rows, int64_t length,
                      bool threaded) {
-    if (!threaded || length * sorter->item < 2 * LEAST_SHARE_BYTES)
-        sorter->sort_rows(keys, rows, length);
+    if (!threaded || length * sorter->item < LEAST_ROW_BYTES) sorter->sort_rows(keys, rows, length);
     else
         for (int64_t row = 0; row < rows; row++)
             sort_on_threads(sorter, (char *)keys + row * length * sorter->item, length);
