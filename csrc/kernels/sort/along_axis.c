@@ -9,9 +9,8 @@
 
 enum {
     TILE_ELEMENTS = 1024,
-    TURNED_TILE_BYTES = 1 << 20, /* a tile of columns may grow to this to use whole cache lines */
+    TURNED_TILE_BYTES = 8 << 20, /* a tile of columns may grow to this to use whole cache lines */
     GRAIN_ELEMENTS = 2048,
-    SHARED_ROW = 8192, /* the shortest row that threads share */
     /* Shorter rows are sorted whole. The first of these decides how a partition is arranged. */
     PARTITIONED_ROW = 2048,
     SELECTED_ROW = 192,

@@ -42,7 +42,11 @@ SD_INLINE void sd_row_keys_at(sd_int64 *keys, const sd_row *row, const sd_int64 
     sd_make_keys(keys, items, count, row->dtype, word, row->descending);
 }
 
-enum { PASS_GRAIN = 4096, MOST_PIECES = 128 };
+enum {
+    SHARED_ROW = 8192, /* the shortest row that threads share */
+    PASS_GRAIN = 4096,
+    MOST_PIECES = 128,
+};
 
 /* One pass over `count` elements, shared among threads if the row's work is. */
 SD_INLINE void sd_row_pass(const sd_row *row, int64_t count, sd_task task, void *context) {

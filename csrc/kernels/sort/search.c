@@ -1,4 +1,4 @@
-/* Looking values up in a sorted vector: where they belong, or whether they are there.
+/* Looking values up in a vector: where they belong, or whether they are there.
  *
  * A block of values goes through the binary search in step. Nothing branches on the data, and the
  * cache misses of a step overlap.
@@ -6,16 +6,16 @@
  * Operands: the result, the vector, the values, and perhaps int64 indices that sort the vector.
  * Parameters: the dtype to compare in, and whether to take the right side, or to invert. */
 #include "kernels/block.h"
-#include "kernels/sort/keys.h"
+#include "kernels/sort/rows.h"
 #include "runtime/axes.h"
 #include "runtime/buffers.h"
-#include "runtime/threads.h"
 
 enum {
     BLOCK = 256,
     GRAIN_STEPS = 8192,
-    TABLE_BITS_PER_ELEMENT =
-        64, /* what a table of members may take, for each element of the operands */
+    FEW_MEMBERS = 12,
+    /* What a table of members may take, for each element of the operands. */
+    TABLE_BITS_PER_ELEMENT = 64,
 };
 
 typedef struct {
@@ -37,6 +37,7 @@ typedef struct search_job {
     int (*answer)(const struct search_job *job, char *to, const key_block *values, int64_t count);
     /* Bit i says whether the key `least` + i is in the vector. The bit after `span` is clear. */
     uint64_t *table, least, span;
+    const int64_t *few; /* all the vector's keys, if it is short */
 } search_job;
 
 /* The keys of strided elements, in the dtype of the comparison. */
@@ -51,6 +52,16 @@ static void read_keys(key_block *keys, const search_plan *plan, const char *from
     }
     for (int word = 0; word < sd_key_words(plan->dtype); word++)
         sd_make_keys(keys->word[word], from, count, plan->dtype, word, false);
+}
+
+/* Reads the block of the vector that starts at `position`, and returns its length. */
+static int64_t read_vector(key_block *keys, const search_plan *plan, const char *vector,
+                           int64_t position) {
+    int64_t count = sd_min(BLOCK, plan->length - position);
+    if (count > 0)
+        read_keys(keys, plan, vector + position * plan->stride, plan->stride, plan->vector_dtype,
+                  count);
+    return count;
 }
 
 /* The vector's keys at `offset` past each position. False means a bad index in the sorter. */
@@ -109,34 +120,6 @@ static int find_places(const search_job *job, char *to, const key_block *values,
     return SD_OK;
 }
 
-static int find_members(const search_job *job, char *restrict to, const key_block *values,
-                        int64_t count) {
-    const search_plan *plan = job->plan;
-    key_block probed;
-    _Alignas(SD_CACHE_LINE) int64_t positions[BLOCK];
-    descend(positions, &probed, job, values, count, true);
-    int64_t nan = sd_nan_key(plan->dtype), greatest = nan ? nan - 1 : INT64_MAX;
-    int last = sd_key_words(plan->dtype) - 1;
-    bool invert = plan->flag;
-    for (int64_t i = 0; i < count; i++)
-        to[i] = invert ^ ((probed.word[0][i] == values->word[0][i]) &
-                          (probed.word[last][i] == values->word[last][i]) &
-                          (values->word[0][i] <= greatest));
-    return SD_OK;
-}
-
-static int look_up_members(const search_job *job, char *restrict to, const key_block *values,
-                           int64_t count) {
-    const uint64_t *table = job->table, least = job->least, beyond = job->span + 1;
-    bool invert = job->plan->flag;
-    for (int64_t i = 0; i < count; i++) {
-        uint64_t bit = (uint64_t)values->word[0][i] - least;
-        bit = bit < beyond ? bit : beyond;
-        to[i] = invert ^ (table[bit / 64] >> bit % 64 & 1);
-    }
-    return SD_OK;
-}
-
 static int answer_blocks(void *context, int64_t begin, int64_t end) {
     const search_job *job = context;
     const search_plan *plan = job->plan;
@@ -155,7 +138,7 @@ static int answer_blocks(void *context, int64_t begin, int64_t end) {
 
 static int answer_all(search_job *job) {
     const search_plan *plan = job->plan;
-    int64_t steps = job->table ? 1 : 65 - __builtin_clzll((uint64_t)plan->length);
+    int64_t steps = job->table || job->few ? 1 : 65 - __builtin_clzll((uint64_t)plan->length);
     int64_t grain = sd_ceil_div(GRAIN_STEPS, steps * plan->block.piece);
     return sd_parallel_for(sd_axes_size(&plan->blocks), grain, answer_blocks, job);
 }
@@ -182,9 +165,7 @@ static int run_digitize(const sd_plan *base, char *const *data) {
     key_block keys;
     bool rises = false, falls = false;
     for (int64_t at = 0; at + 1 < plan->length; at += BLOCK - 1) {
-        int64_t count = sd_min(BLOCK, plan->length - at), *key = keys.word[0];
-        read_keys(&keys, plan, data[1] + at * plan->stride, plan->stride, plan->vector_dtype,
-                  count);
+        int64_t count = read_vector(&keys, plan, data[1], at), *key = keys.word[0];
         for (int64_t i = 1; i < count; i++)
             rises |= key[i] > key[i - 1], falls |= key[i] < key[i - 1];
     }
@@ -197,39 +178,103 @@ static int run_digitize(const sd_plan *base, char *const *data) {
         &(search_job){.plan = &backwards, .data = operands, .answer = find_places_from_end});
 }
 
-static size_t table_bytes(const search_job *job) { return ((job->span + 1) / 64 + 1) * 8; }
-
-/* Makes the table, if the vector holds integers that lie close enough together. */
-static void tabulate(search_job *job) {
-    const search_plan *plan = job->plan;
-    if (sd_nan_key(plan->dtype) || plan->values < plan->length / 16) return;
-    key_block keys;
-    probe(&keys, job, (int64_t[]){0, plan->length - 1}, 0, 2);
-    job->least = (uint64_t)keys.word[0][0], job->span = (uint64_t)keys.word[0][1] - job->least;
-    if (job->span / TABLE_BITS_PER_ELEMENT > (uint64_t)(plan->length + plan->values)) return;
-    if (!(job->table = sd_allocate(table_bytes(job)))) return;
-    memset(job->table, 0, table_bytes(job));
-    for (int64_t at = 0; at < plan->length; at += BLOCK) {
-        int64_t count = sd_min(BLOCK, plan->length - at);
-        read_keys(&keys, plan, job->data[1] + at * plan->stride, plan->stride, plan->vector_dtype,
-                  count);
-        for (int64_t i = 0; i < count; i++) {
-            uint64_t bit = (uint64_t)keys.word[0][i] - job->least;
-            if (bit <= job->span) job->table[bit / 64] |= UINT64_C(1) << bit % 64;
-        }
-    }
+/* The greatest first word of a key that equals itself. */
+static int64_t greatest_number(int dtype) {
+    return sd_nan_key(dtype) ? sd_nan_key(dtype) - 1 : INT64_MAX;
 }
 
-static int run_isin(const sd_plan *base, char *const *data) {
-    search_job job = {.plan = (const search_plan *)base->state, .data = data};
-    if (job.plan->length == 0) {
-        memset(data[0], job.plan->flag, (size_t)job.plan->values);
-        return SD_OK;
+static int find_members(const search_job *job, char *restrict to, const key_block *values,
+                        int64_t count) {
+    const search_plan *plan = job->plan;
+    key_block probed;
+    _Alignas(SD_CACHE_LINE) int64_t positions[BLOCK];
+    descend(positions, &probed, job, values, count, true);
+    int64_t greatest = greatest_number(plan->dtype);
+    int last = sd_key_words(plan->dtype) - 1;
+    bool invert = plan->flag;
+    for (int64_t i = 0; i < count; i++)
+        to[i] = invert ^ ((probed.word[0][i] == values->word[0][i]) &
+                          (probed.word[last][i] == values->word[last][i]) &
+                          (values->word[0][i] <= greatest));
+    return SD_OK;
+}
+
+static int isin_by_search(const search_plan *plan, char *const *data) {
+    int item = sd_item_size(plan->vector_dtype);
+    size_t bytes = (size_t)(plan->length * item);
+    char *sorted = sd_allocate(bytes);
+    if (!sorted) return SD_NO_MEMORY;
+    sd_row members = {data[1], plan->length, plan->vector_dtype, item,
+                      .threaded = plan->length >= SHARED_ROW};
+    int status = sd_sort_rows(sorted, &members, 1);
+    char *operands[] = {data[0], sorted, data[2]};
+    if (status == SD_OK) status = answer_all(&(search_job){plan, operands, .answer = find_members});
+    sd_release(sorted, bytes);
+    return status;
+}
+
+static int compare_members(const search_job *job, char *restrict to, const key_block *values,
+                           int64_t count) {
+    _Alignas(SD_CACHE_LINE) int64_t found[BLOCK];
+    const int64_t *keys = values->word[0];
+    memset(found, 0, (size_t)count * sizeof *found);
+    for (int64_t j = 0; j < job->plan->length; j++) {
+        int64_t member = job->few[j];
+        if (member > greatest_number(job->plan->dtype)) continue;
+        for (int64_t i = 0; i < count; i++) found[i] |= -(int64_t)(keys[i] == member);
     }
-    tabulate(&job);
-    job.answer = job.table ? look_up_members : find_members;
+    bool invert = job->plan->flag;
+    for (int64_t i = 0; i < count; i++) to[i] = invert ^ (found[i] & 1);
+    return SD_OK;
+}
+
+static int look_up_members(const search_job *job, char *restrict to, const key_block *values,
+                           int64_t count) {
+    const uint64_t *table = job->table, least = job->least, beyond = job->span + 1;
+    bool invert = job->plan->flag;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bit = (uint64_t)values->word[0][i] - least;
+        bit = bit < beyond ? bit : beyond;
+        to[i] = invert ^ (table[bit / 64] >> bit % 64 & 1);
+    }
+    return SD_OK;
+}
+
+static size_t table_bytes(const search_job *job) { return ((job->span + 1) / 64 + 1) * 8; }
+
+/* Makes the table, if the vector's integers lie close enough together. */
+static bool tabulate(search_job *job) {
+    const search_plan *plan = job->plan;
+    key_block keys;
+    int64_t least = INT64_MAX, greatest = INT64_MIN;
+    for (int64_t at = 0; at < plan->length; at += BLOCK)
+        for (int64_t i = 0, count = read_vector(&keys, plan, job->data[1], at); i < count; i++)
+            least = sd_min(least, keys.word[0][i]), greatest = sd_max(greatest, keys.word[0][i]);
+    uint64_t span = job->span = (uint64_t)greatest - (job->least = (uint64_t)least);
+    if (span / TABLE_BITS_PER_ELEMENT > (uint64_t)(plan->length + plan->values)) return false;
+    uint64_t *table = job->table = sd_allocate(table_bytes(job));
+    if (!table) return false;
+    memset(table, 0, table_bytes(job));
+    for (int64_t at = 0; at < plan->length; at += BLOCK)
+        for (int64_t i = 0, count = read_vector(&keys, plan, job->data[1], at); i < count; i++) {
+            uint64_t bit = (uint64_t)keys.word[0][i] - (uint64_t)least;
+            if (bit <= span) table[bit / 64] |= UINT64_C(1) << bit % 64;
+        }
+    return true;
+}
+
+/* Here the vector is in any order, and contiguous. */
+static int run_isin(const sd_plan *base, char *const *data) {
+    const search_plan *plan = (const search_plan *)base->state;
+    if (plan->length == 0 || (plan->length <= FEW_MEMBERS && sd_key_words(plan->dtype) == 1)) {
+        key_block few;
+        read_vector(&few, plan, data[1], 0);
+        return answer_all(&(search_job){plan, data, compare_members, .few = few.word[0]});
+    }
+    search_job job = {plan, data, .answer = look_up_members};
+    if (sd_nan_key(plan->dtype) || !tabulate(&job)) return isin_by_search(plan, data);
     int status = answer_all(&job);
-    if (job.table) sd_release(job.table, table_bytes(&job));
+    sd_release(job.table, table_bytes(&job));
     return status;
 }
 
@@ -260,6 +305,9 @@ static int prepare_digitize(sd_plan *base, const sd_request *request) {
 }
 
 static int prepare_isin(sd_plan *base, const sd_request *request) {
+    const sd_layout *members = &request->operand[1];
+    if (members->shape[0] > 1 && members->strides[0] != sd_item_size(members->dtype))
+        return SD_UNSUPPORTED;
     base->run = run_isin;
     return prepare_search(base, request);
 }

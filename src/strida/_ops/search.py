@@ -8,8 +8,9 @@ from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._core.promotion import check_computable, common_dtype, promote
 from strida._core.spec import WEAK, make_spec, scalar_spec
+from strida._core.tensor import Tensor
 from strida._ops.logic import logical_and, logical_not
-from strida._ops.sort import sort
+from strida._ops.reshape import ravel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._core.spec import Spec
-    from strida._core.tensor import Tensor
     from strida._types import TensorLike
 
 __all__ = ["digitize", "isin", "searchsorted"]
@@ -81,8 +81,10 @@ def searchsorted(
     name = "searchsorted"
     if side not in ("left", "right"):
         raise ValueError(f"{name}: side must be 'left' or 'right', not {side!r}")
-    operands = as_operands(name, x1, x2) if sorter is None else as_operands(name, x1, x2, sorter)
-    operands[0] = as_tensor(name, operands[0])
+    operands: list[Any] = [x1, x2] if sorter is None else [x1, x2, sorter]
+    if sorter is not None or not isinstance(x1, Tensor) or type(x2) not in (Tensor, int, float):
+        operands = as_operands(name, *operands)
+        operands[0] = as_tensor(name, operands[0])
     if sorter is not None:
         sorter = as_tensor(name, operands[2])
         if sorter.dtype.kind not in "iu":
@@ -91,7 +93,7 @@ def searchsorted(
     try:
         return _searchsorted(operands, (side == "right",))
     except OverflowError:  # a Python integer beyond the vector's dtype still has a place in it
-        operands[1] = convert(name, float("inf") if x2 > 0 else float("-inf"), float64)  # type: ignore[operator]
+        operands[1] = convert(name, float("inf" if operands[1] > 0 else "-inf"), float64)
         return _searchsorted(operands, (side == "right",))
 
 
@@ -129,4 +131,5 @@ def isin(
         x1, x2 = convert("isin", x1, int64), convert("isin", x2, int64)
         found = logical_and(isin(x1, x2), x1 >= 0)
         return logical_not(found) if invert else found
-    return _isin.binary(sort(x2, None), x1, (bool(invert),))
+    members = x2 if x2._spec.ndim == 1 and x2._spec.is_c else ravel(x2)
+    return _isin.binary(members, x1, (bool(invert),))

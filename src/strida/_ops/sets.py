@@ -11,7 +11,7 @@ from strida._ops import reduce, results
 from strida._ops.creation import empty
 from strida._ops.gather import put_along_axis, take
 from strida._ops.join import concat
-from strida._ops.logic import isnan, not_equal
+from strida._ops.logic import not_equal
 from strida._ops.masks import selected, true_positions
 from strida._ops.ranges import arange
 from strida._ops.reshape import reshape
@@ -65,13 +65,13 @@ class _Groups:
         )
         self.opens = empty(len(items), bool_)  # whether an item is the first of its group
         assign(self.opens[:1], True)
-        differs = self.opens[1:]
+        differs, earlier, later = self.opens[1:], ordered[:-1], ordered[1:]
         if is_matrix:
-            reduce.any(ordered[1:] != ordered[:-1], 1, differs)
+            reduce.any(later != earlier, 1, differs)
             return
-        not_equal(ordered[1:], ordered[:-1], differs)
-        if equal_nan and items.dtype.kind in "fc" and items.size and isnan(ordered[-1]):
-            differs &= ~isnan(ordered[:-1])
+        not_equal(later, earlier, differs)
+        if equal_nan and items.dtype.kind in "fc":
+            differs &= earlier == earlier  # only NaNs follow a NaN
 
     def values(self) -> Tensor:
         """The first item of each group."""

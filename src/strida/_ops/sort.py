@@ -134,7 +134,7 @@ def sort(
     """
     if kind is not None or order is not None:
         _check_method("sort", kind, order, _SORTS)
-    if type(x) is not Tensor or type(axis) is not int or not x._spec.ndim:
+    if not isinstance(x, Tensor) or type(axis) is not int or not x._spec.ndim:
         x, axis = _along(_sort, x, axis)
     return _sort.unary(x, (axis, bool(descending)))
 
@@ -152,7 +152,7 @@ def argsort(
     """The indices that sort `x` along `axis`. Those of equal elements ascend, in either order."""
     if kind is not None or order is not None:
         _check_method("argsort", kind, order, _SORTS)
-    if type(x) is not Tensor or type(axis) is not int or not x._spec.ndim:
+    if not isinstance(x, Tensor) or type(axis) is not int or not x._spec.ndim:
         x, axis = _along(_argsort, x, axis)
     return _argsort.unary(x, (axis, bool(descending)))
 
