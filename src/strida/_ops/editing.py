@@ -87,7 +87,8 @@ def _insert_once(x: Tensor, index: Tensor, values: Tensor, axis: int) -> Tensor:
 
 def _spliced(x: Tensor, places: list[int], block: Tensor, order: list[int], axis: int) -> Tensor:
     """The runs of `x` between ascending `places`, with the slices of `block` among them."""
-    parts, start = [], 0
+    parts: list[Tensor] = []
+    start = 0
     for place, number in zip(places, order, strict=True):
         parts += window(x, axis, start, place), window(block, axis, number, number + 1)
         start = place

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from strida._core.conversion import as_tensor, as_tensors, convert
 from strida._core.dtype import FOR_STORAGE, DType, bool_, complex128, float64, int64
-from strida._core.shapes import broadcast, broadcasts_to
-from strida._core.spec import META, WEAK_SPECS
+from strida._core.shapes import broadcast
+from strida._core.spec import META, make_spec
 from strida._ops.creation import empty
 from strida._ops.reshape import reshape
 from strida._ops.values import readable
@@ -13,7 +13,7 @@ from strida._ops.views import expanded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Sequence
+    from collections.abc import Callable, Collection, Iterable, Sequence
     from typing import Any
 
     from strida._core.tensor import Tensor
@@ -119,6 +119,28 @@ def _as_number(name: str, value: Any) -> Any:
     return as_tensor(name, value).tolist()
 
 
+def _subtensors(x: Tensor, depth: int) -> Iterable[Tensor]:
+    """The subtensors at each index into the first `depth` axes, in row-major order."""
+    if depth <= 1:
+        return x if depth else (x[()],)
+    return (part for row in x for part in _subtensors(row, depth - 1))
+
+
+def _room_for(
+    name: str,
+    parts: Sequence[Any],
+    operands: Sequence[Tensor],
+    count: int,
+    dtypes: Sequence[DType] | None,
+) -> list[Tensor]:
+    """For each result of a first call, a tensor with a row for each of `count` calls."""
+    _check_count(name, len(parts), len(dtypes or parts))
+    firsts = [as_tensor(name, part) for part in parts]
+    device = "meta" if any(x._spec.flags & META for x in (*firsts, *operands)) else None
+    pairs = zip(firsts, dtypes or [first.dtype for first in firsts], strict=True)
+    return [empty((count, *first.shape), dtype, device=device) for first, dtype in pairs]
+
+
 def map_subtensors(
     name: str,
     function: Function,
@@ -128,30 +150,23 @@ def map_subtensors(
 ) -> list[Tensor]:
     """Calls `function` at each index into `outer`, the leading axes of all the operands.
 
-    It returns a tuple. The first one sets the shapes, and the dtypes unless they are given.
+    It returns a tuple. The first one sets the shapes, and the dtypes unless they are given. Each is
+    stored at once, as the function may use its memory again.
     """
-    from itertools import product
-
     results: list[Tensor] = []
-    for index in product(*map(range, outer)):
-        parts = function(*[x[index] for x in operands])
-        if not results:
-            _check_count(name, len(parts), len(dtypes or parts))
-            for number, part in enumerate(as_tensors(name, *operands, *parts)[len(operands) :]):
-                dtype = dtypes[number] if dtypes else part.dtype
-                is_meta = any(x._spec.flags & META for x in (part, *operands))
-                results.append(empty(outer + part.shape, dtype, device="meta" if is_meta else None))
-        _check_count(name, len(parts), len(results))
-        for result, part in zip(results, parts, strict=True):
-            if type(part) not in WEAK_SPECS:
-                part, wanted = as_tensor(name, part), result.shape[len(outer) :]
-                if part.shape != wanted and not broadcasts_to(part.shape, wanted):
-                    raise ValueError(
-                        f"{name}: the result at {index} has shape {part.shape}, "
-                        f"but the first has {wanted}"
-                    )
-            result[index] = part
-    return results
+    calls = zip(*[_subtensors(x, len(outer)) for x in operands], strict=True)
+    for number, arguments in enumerate(calls):
+        parts = function(*arguments)
+        if not number:
+            results = _room_for(name, parts, operands, make_spec(name, bool_, outer).size, dtypes)
+        if len(parts) != len(results):
+            _check_count(name, len(parts), len(results))
+        for place, part in enumerate(parts):
+            try:
+                results[place][number] = part
+            except ValueError as error:
+                raise ValueError(f"{name}: result {number} is unlike the first: {error}") from None
+    return [reshape(result, outer + result.shape[1:]) for result in results]
 
 
 def _parse_signature(signature: str) -> tuple[CoreAxes, CoreAxes]:
