@@ -126,3 +126,53 @@ def test_a_registered_kernel_gets_the_public_arguments(name, kwargs):
     finally:
         sd.registry.register(name, "cpu", builtin)
     assert_matches(replaced, getattr(np, name)(*args, **kwargs))
+
+
+def test_the_first_of_equal_elements_gets_the_derivative():
+    x, other = sd.asarray([3.0, 1, 3, 2, 1]), sd.asarray([2.0, 3, 5])
+    assert sd.grad(lambda x: sd.unique(x).sum())(x).tolist() == [1, 1, 0, 1, 0]
+    for function, expected in (
+        (sd.union1d, [[1, 1, 0, 1, 0], [0, 0, 1]]),
+        (sd.intersect1d, [[1, 0, 0, 1, 0], [0, 0, 0]]),
+        (sd.setdiff1d, [[0, 1, 0, 0, 0], [0, 0, 0]]),
+    ):
+        gradients = sd.grad(lambda a, b, f=function: f(a, b).sum(), (0, 1))(x, other)
+        assert [gradient.tolist() for gradient in gradients] == expected
+
+
+@pytest.mark.parametrize("name", ["unique", "unique_all", "union1d", "intersect1d", "setdiff1d"])
+def test_set_functions_refuse_vmap(name):
+    others = [[1.0]] if name.endswith("1d") else []
+    with pytest.raises(RuntimeError, match=f"^{name}: "):
+        sd.vmap(lambda x: getattr(sd, name)(x, *others))(sd.ones((2, 3)))
+
+
+@pytest.mark.parametrize("name", ["searchsorted", "digitize", "isin"])
+def test_nested_vmap_searches_each_vector(name, rng):
+    vectors, values = (
+        np.sort(sample(rng, (3, 40, 20), "i4", 0, 30)),
+        sample(rng, (40, 50), "i8", 0, 30),
+    )
+
+    def search(library, vector, values):
+        return getattr(library, name)(*(vector, values)[:: 1 if name == "searchsorted" else -1])
+
+    def ours(vector, values):
+        return search(sd, vector, values)
+
+    expected = np.array(
+        [[search(np, *pair) for pair in zip(row, values, strict=True)] for row in vectors]
+    )
+    vectors, values = sd.asarray(vectors), sd.asarray(values)
+    assert_matches(sd.vmap(sd.vmap(ours), (0, None))(vectors, values), expected)
+    crossed = sd.vmap(sd.vmap(ours, (0, None)), (None, 0))(vectors[:, 0], values)
+    assert_matches(crossed[0], expected[:, 0])
+    assert sd.vmap(ours)(vectors[0, :0], values[:0]).shape == (0, 50)
+    assert sd.vmap(lambda vector: ours(vector, 7))(vectors[0].to_device("meta")).shape == (40,)
+
+
+def test_each_example_has_its_bins_checked():
+    bins = sd.asarray([[0, 1, 2], [2, 1, 0], [0, 2, 1]])
+    assert sd.vmap(lambda edges: sd.digitize(0, edges))(bins[:2]).tolist() == [1, 2]
+    with pytest.raises(ValueError, match=r"^digitize: "):
+        sd.vmap(lambda edges: sd.digitize(0, edges))(bins)

@@ -259,3 +259,32 @@ def test_indices_stay_in_range_while_another_thread_writes(rng):
     finally:
         done.set()
         writer.join()
+
+
+def test_derivatives_follow_the_stable_order_through_ties():
+    x, weights = sd.asarray([2.0, 0.0, 2.0, -0.0]), sd.asarray([1.0, 2, 3, 4])
+
+    def gradient(f):
+        return sd.grad(lambda x: (f(x) * weights[: f(x).size]).sum())(x).tolist()
+
+    def in_place(x):
+        copy = x.copy()
+        sort_in_place(copy)
+        return copy
+
+    assert gradient(sd.sort) == gradient(in_place) == [3, 1, 4, 2]
+    assert gradient(lambda x: sd.sort(x, descending=True)) == [1, 3, 2, 4]
+    assert gradient(lambda x: sd.topk(x, 3).values) == [1, 3, 2, 0]
+
+
+def test_the_derivative_of_a_long_partition_moves_as_its_elements_do(rng):
+    x = sd.asarray(rng.standard_normal((2, 5000)))
+    y, tangent = sd.jvp(lambda x: sd.partition(x, 1234), (x,), (x,))
+    assert_matches(tangent, to_numpy(y))
+    halved_square = sd.grad(lambda row: (sd.partition(row, 1234) ** 2).sum() / 2)
+    assert_matches(sd.vmap(halved_square)(x), to_numpy(x))
+
+
+def test_kth_cannot_differ_between_examples():
+    with pytest.raises(RuntimeError, match=r"^partition: "):
+        sd.vmap(lambda kth: sd.partition([2, 1], kth))(sd.arange(2))

@@ -28,6 +28,8 @@ def element_cases(rng):
     for dtype in DTYPES:
         for shape in ((), (0,), (2, 0), (90,), (4, 3, 5)):
             yield Case(mixed(rng, shape, dtype))
+    for dtype in ("f8", "c16"):
+        yield Case(sample(rng, (3, 4), dtype))
 
 
 def large_cases(rng):
@@ -46,6 +48,7 @@ def unique_cases(rng):
     yield Case(np.array([[np.nan, 1], [0, 2], [np.nan, 1], [-0.0, 2]]), True, True, True, 0)
     yield Case(np.array([np.nan, 1, np.nan]), True, True, True, 0)
     for axis in (0, 1):
+        yield Case(sample(rng, (4, 3), "f8"), axis=axis)
         yield Case(np.zeros((3, 0)), True, True, True, axis)
 
 
@@ -56,6 +59,7 @@ def pair_cases(rng):
         yield Case(x, x[:0])
         yield Case(x[:0], x)
     yield Case(sample(rng, 30, "i1", -9, 9), sample(rng, 30, "i4", -9, 9).astype("f4"))
+    yield Case(sample(rng, 7, "f8"), sample(rng, (2, 2), "f8"))
 
 
 def distinct_pair(rng):

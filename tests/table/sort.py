@@ -47,6 +47,9 @@ def sort_cases(rng):
     for number, dtype in enumerate(DTYPES):
         for turn, (shape, axis) in enumerate(SHAPES, number):
             yield Case(mixed(rng, shape, dtype), axis, descending=turn % 2 == 1)
+    for dtype in ("f8", "c16"):
+        for shape, axis in (((9,), -1), ((6, 4), 0), ((2, 5, 3), -2), ((3, 4), None)):
+            yield Case(sample(rng, shape, dtype), axis, descending=axis == 0)
 
 
 def large_inputs(rng):
@@ -65,7 +68,7 @@ def topk_cases(rng):
     for number, case in enumerate(sort_cases(rng)):
         x, axis = case.args
         if axis is not None:
-            k = min(x.shape[axis], (3, 0, 1, 40, 5)[number % 5])
+            k = min(x.shape[axis], (3, 0, 1, 40, 5, 2, 4)[number % 7])
             yield Case(x, k, axis, case.kwargs["descending"])
 
 
@@ -193,6 +196,7 @@ ROWS = [
         "digitize",
         lambda x, bins, right=False: np.digitize(comparable(x), comparable(bins), right),
         digitize_cases,
+        shuffles=False,
     ),
     Row("isin", isin, isin_cases),
 ]

@@ -132,9 +132,9 @@ SD_NOINLINE void quicksort(elem *keys, int64_t count, int steps_left) {
 }
 
 static void sort_keys(elem *keys, int64_t count) {
+    if (count > 4 * LANES && sort_if_monotonic(keys, count)) return;
     if (count <= NETWORK_KEYS) sort_by_network(keys, count);
-    else if (!sort_if_monotonic(keys, count))
-        quicksort(keys, count, 2 * (64 - __builtin_clzll((uint64_t)count)));
+    else quicksort(keys, count, 2 * (64 - __builtin_clzll((uint64_t)count)));
 }
 
 /* Short rows are taken out of turn: a load stalls on a recent masked store to the same vector. */

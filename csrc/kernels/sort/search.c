@@ -4,6 +4,7 @@
  * cache misses of a step overlap.
  *
  * Operands: the result, the vector, the values, and perhaps int64 indices that sort the vector.
+ * The vector may have leading batch axes, and then all of them have the same.
  * Parameters: the dtype to compare in, and whether to take the right side, or to invert. */
 #include "kernels/block.h"
 #include "kernels/sort/rows.h"
@@ -18,7 +19,9 @@ enum {
     TABLE_BITS_PER_ELEMENT = 64,
 };
 
-typedef struct {
+typedef struct search_plan {
+    int (*search)(const struct search_plan *plan, char *const *data); /* of one vector */
+    sd_axes batch;
     int dtype, vector_dtype, values_dtype;
     bool flag;
     int64_t length, stride, sorter_stride, values;
@@ -143,11 +146,9 @@ static int answer_all(search_job *job) {
     return sd_parallel_for(sd_axes_size(&plan->blocks), grain, answer_blocks, job);
 }
 
-static int run_searchsorted(const sd_plan *base, char *const *data) {
-    search_job job = {
-        .plan = (const search_plan *)base->state, .data = data, .answer = find_places};
-    if (job.plan->length > 0) return answer_all(&job);
-    memset(data[0], 0, (size_t)job.plan->values * sizeof(int64_t));
+static int searchsorted(const search_plan *plan, char *const *data) {
+    if (plan->length > 0) return answer_all(&(search_job){plan, data, .answer = find_places});
+    memset(data[0], 0, (size_t)plan->values * sizeof(int64_t));
     return SD_OK;
 }
 
@@ -160,8 +161,7 @@ static int find_places_from_end(const search_job *job, char *to, const key_block
 }
 
 /* As searchsorted, but the vector may also descend, and anything else is refused. */
-static int run_digitize(const sd_plan *base, char *const *data) {
-    const search_plan *plan = (const search_plan *)base->state;
+static int digitize(const search_plan *plan, char *const *data) {
     key_block keys;
     bool rises = false, falls = false;
     for (int64_t at = 0; at + 1 < plan->length; at += BLOCK - 1) {
@@ -169,7 +169,7 @@ static int run_digitize(const sd_plan *base, char *const *data) {
         for (int64_t i = 1; i < count; i++)
             rises |= key[i] > key[i - 1], falls |= key[i] < key[i - 1];
     }
-    if (!falls) return run_searchsorted(base, data);
+    if (!falls) return searchsorted(plan, data);
     if (rises) return SD_BAD_VALUE;
     search_plan backwards = *plan;
     backwards.stride = -plan->stride;
@@ -264,8 +264,7 @@ static bool tabulate(search_job *job) {
 }
 
 /* Here the vector is in any order, and contiguous. */
-static int run_isin(const sd_plan *base, char *const *data) {
-    const search_plan *plan = (const search_plan *)base->state;
+static int isin(const search_plan *plan, char *const *data) {
     if (plan->length == 0 || (plan->length <= FEW_MEMBERS && sd_key_words(plan->dtype) == 1)) {
         key_block few;
         read_vector(&few, plan, data[1], 0);
@@ -278,38 +277,65 @@ static int run_isin(const sd_plan *base, char *const *data) {
     return status;
 }
 
+static int search_examples(void *context, int64_t begin, int64_t end) {
+    const search_job *job = context;
+    const sd_axes *batch = &job->plan->batch;
+    int status = SD_OK;
+    sd_cursor cursor;
+    sd_cursor_seek(&cursor, batch, begin);
+    for (; begin < end && status == SD_OK; begin++, sd_cursor_next(&cursor, batch)) {
+        char *example[SD_MAX_OPERANDS];
+        for (int i = 0; i < batch->operands; i++) example[i] = job->data[i] + cursor.offset[i];
+        status = job->plan->search(job->plan, example);
+    }
+    return status;
+}
+
+static int run_search(const sd_plan *base, char *const *data) {
+    const search_plan *plan = (const search_plan *)base->state;
+    if (plan->batch.count == 0) return plan->search(plan, data);
+    return sd_parallel_for(sd_axes_size(&plan->batch), GRAIN_STEPS / 16 / (plan->values + 1),
+                           search_examples, &(search_job){.plan = plan, .data = data});
+}
+
 /* The result is dense in C order. */
-static int prepare_search(sd_plan *base, const sd_request *request) {
+static int prepare_search(sd_plan *base, const sd_request *request,
+                          int (*search)(const search_plan *, char *const *)) {
     search_plan *plan = (search_plan *)base->state;
-    const sd_layout *vector = &request->operand[1], *values = &request->operand[2];
+    int batch_axes = request->operand[1].ndim - 1;
+    sd_layout leading[SD_MAX_OPERANDS], own[SD_MAX_OPERANDS];
+    for (int i = 0; i < request->count; i++) {
+        sd_layout whole = request->operand[i];
+        leading[i] = (sd_layout){whole.dtype, batch_axes, whole.shape, whole.strides};
+        own[i] = (sd_layout){whole.dtype, whole.ndim - batch_axes, whole.shape + batch_axes,
+                             whole.strides + batch_axes};
+    }
+    sd_axes_broadcast(&plan->batch, leading, request->count);
+    plan->search = search;
     plan->dtype = (int)request->params[0], plan->flag = request->params[1] != 0;
-    plan->vector_dtype = vector->dtype, plan->values_dtype = values->dtype;
-    plan->length = vector->shape[0], plan->stride = vector->strides[0];
+    plan->vector_dtype = own[1].dtype, plan->values_dtype = own[2].dtype;
+    plan->length = own[1].shape[0], plan->stride = own[1].strides[0];
     plan->has_sorter = request->count > 3;
-    if (plan->has_sorter) plan->sorter_stride = request->operand[3].strides[0];
-    plan->values = sd_layout_size(values);
-    sd_axes_broadcast(&plan->blocks, (sd_layout[]){request->operand[0], *values}, 2);
+    if (plan->has_sorter) plan->sorter_stride = own[3].strides[0];
+    plan->values = sd_layout_size(&own[2]);
+    sd_axes_broadcast(&plan->blocks, (sd_layout[]){own[0], own[2]}, 2);
     sd_axes_merge(&plan->blocks, 1);
     plan->block = sd_axes_cut(&plan->blocks, 0, BLOCK);
-    return SD_OK;
+    base->run = run_search;
+    bool is_contiguous = plan->length < 2 || plan->stride == sd_item_size(plan->vector_dtype);
+    return search != isin || is_contiguous ? SD_OK : SD_UNSUPPORTED;
 }
 
 static int prepare_searchsorted(sd_plan *base, const sd_request *request) {
-    base->run = run_searchsorted;
-    return prepare_search(base, request);
+    return prepare_search(base, request, searchsorted);
 }
 
 static int prepare_digitize(sd_plan *base, const sd_request *request) {
-    base->run = run_digitize;
-    return prepare_search(base, request);
+    return prepare_search(base, request, digitize);
 }
 
 static int prepare_isin(sd_plan *base, const sd_request *request) {
-    const sd_layout *members = &request->operand[1];
-    if (members->shape[0] > 1 && members->strides[0] != sd_item_size(members->dtype))
-        return SD_UNSUPPORTED;
-    base->run = run_isin;
-    return prepare_search(base, request);
+    return prepare_search(base, request, isin);
 }
 
 const sd_kernel SD_ISA(sd_searchsorted_kernel) = {prepare_searchsorted, sizeof(search_plan)};

@@ -7,6 +7,7 @@ from strida._core.dtype import bool_, float64, int64
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._core.promotion import check_computable, common_dtype, promote
+from strida._core.rule import Rule
 from strida._core.spec import WEAK, make_spec, scalar_spec
 from strida._core.tensor import Tensor
 from strida._ops.logic import logical_and, logical_not
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
+    from strida._core.rule import BatchedCall
     from strida._core.spec import Spec
     from strida._types import TensorLike
 
@@ -26,18 +28,20 @@ _KERNELS = {name: Kernel(name) for name in ("searchsorted", "digitize", "isin")}
 
 
 def _bad_sorter(operands: Sequence[Tensor]) -> Exception:
-    return ValueError(f"searchsorted: sorter has an index outside [0, {operands[0].size})")
+    return ValueError(f"searchsorted: sorter has an index outside [0, {operands[0].shape[-1]})")
 
 
 def _bad_bins(operands: Sequence[Tensor]) -> Exception:
     return ValueError(f"digitize: bins must increase or decrease monotonically: {operands[0]}")
 
 
-def _plan_search(name: str, specs: Sequence[Spec], out: Spec | None, flag: bool) -> Plan:
-    """The operands are the vector, the values and perhaps a sorter."""
+def _plan_search(
+    name: str, specs: Sequence[Spec], out: Spec | None, flag: bool, batch_axes: int = 0
+) -> Plan:
+    """The operands are the vector, the values and perhaps a sorter, with the same batch axes."""
     check_computable(name, specs)
     vector, values, *sorter = specs
-    if vector.ndim != 1:
+    if vector.ndim != 1 + batch_axes:
         raise ValueError(f"{name}: can only search one axis, not shape {vector.shape}")
     if sorter and sorter[0].shape != vector.shape:
         raise ValueError(f"{name}: sorter has shape {sorter[0].shape}, not {vector.shape}")
@@ -52,22 +56,32 @@ def _plan_search(name: str, specs: Sequence[Spec], out: Spec | None, flag: bool)
     return Plan(result, launch, (dtype,) * len(specs), explain)
 
 
+def _search(name: str, spell: Callable[..., Any]) -> Primitive:
+    """A search of one vector. Under vmap a second primitive may search one for each example."""
+
+    def batch(call: BatchedCall) -> Tensor:
+        vector, values, *_ = call.operands
+        if call.primitive is not of_each and not any(call.batched[::2]):
+            return call.primitive(call.operands, call.params)
+        if not isinstance(values, Tensor):
+            values = convert(name, values, common_dtype(call.examples[:2]))
+        if not call.batched[1]:
+            call.operands = [vector, values.to_device(vector.device), *call.operands[2:]]
+        operands = [call.operand(number, repeat=True) for number in range(len(call.operands))]
+        return of_each(operands, (call.params[0], call.examples[0].ndim))
+
+    of_each = Primitive(name, _plan_search, listed=False, rule=Rule(batch))
+    return Primitive(name, _plan_search, spell=spell, rule=of_each.rule)
+
+
 def _spell_searchsorted(kernel: Callable[..., Any], operands: Sequence[Tensor], right: bool) -> Any:
     vector, values, sorter = (*operands, None)[:3]
     return kernel(vector, values, side="right" if right else "left", sorter=sorter)
 
 
-_searchsorted = Primitive("searchsorted", _plan_search, spell=_spell_searchsorted)
-_digitize = Primitive(
-    "digitize",
-    _plan_search,
-    spell=lambda kernel, operands, after: kernel(*operands[::-1], right=not after),
-)
-_isin = Primitive(
-    "isin",
-    _plan_search,
-    spell=lambda kernel, operands, invert: kernel(*operands[::-1], invert=invert),
-)
+_searchsorted = _search("searchsorted", _spell_searchsorted)
+_digitize = _search("digitize", lambda kernel, pair, after: kernel(*pair[::-1], right=not after))
+_isin = _search("isin", lambda kernel, pair, invert: kernel(*pair[::-1], invert=invert))
 
 
 def searchsorted(

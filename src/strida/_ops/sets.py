@@ -1,4 +1,7 @@
-"""Set functions. They sort, so their results ascend; and the sizes of those depend on values."""
+"""Set functions. They sort, so their results ascend; and the sizes of those depend on values.
+
+Of equal elements the first stands for all, and it alone gets the derivative.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +44,8 @@ __all__ = [
 
 
 def _operand(name: str, x: TensorLike) -> Tensor:
-    x = readable(name, as_tensor(name, x))
+    x = as_tensor(name, x)
+    readable(name, x)  # a check only: what it gives has lost its derivative
     check_computable(name, (x._spec,))
     return x
 

@@ -12,19 +12,22 @@ from strida._core.dtype import int64
 from strida._core.plan import Kernel, Launch, Plan, check_writable
 from strida._core.primitive import Primitive, assign
 from strida._core.promotion import check_computable
+from strida._core.rule import Rule, zero_like
 from strida._core.shapes import as_int, normalize_axis
 from strida._core.spec import make_spec, spec_like
 from strida._core.tensor import Tensor
 from strida._ops import results
 from strida._ops.creation import zeros
-from strida._ops.gather import take_along_axis
+from strida._ops.gather import scatter, take_along_axis
 from strida._ops.reshape import reshape
+from strida._ops.values import readable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
+    from strida._core.rule import BatchedCall, Batcher, Call
     from strida._core.spec import Spec
     from strida._types import ShapeLike, TensorLike
 
@@ -88,11 +91,41 @@ def _spell_topk(kernel: Callable[..., Any], operands: Sequence[Tensor], *params:
     return kernel(*operands, *params)[1]
 
 
-_sort = Primitive("sort", _plan_sort, ("axis", "descending"))
-_argsort = Primitive("argsort", _plan_sort, ("axis", "descending"))
-_partition = Primitive("partition", _plan_partition, ("kth", "axis"))
-_argpartition = Primitive("argpartition", _plan_partition, ("kth", "axis"))
-_topk = Primitive("topk", _plan_topk, spell=_spell_topk)
+def _batch_along(position: int) -> Batcher:
+    """The batch rule of a primitive whose axis is the param at this position."""
+
+    def batch(call: BatchedCall) -> Tensor:
+        params = list(call.params)
+        params[position] = call.axis(params[position])
+        return call.primitive(call.operands, tuple(params))
+
+    return batch
+
+
+def _permuting(indices: Primitive, position: int) -> Rule:
+    """The rule of a primitive that moves elements as `indices` says, given the same params."""
+
+    def pullback(call: Call, number: int, g: Tensor) -> Tensor:
+        order = indices(call.operands, call.params)
+        return scatter(zero_like(g), call.params[position], order, g, unique_indices=True)
+
+    def pushforward(call: Call, tangents: Sequence[Tensor | None]) -> Tensor:
+        (tangent,) = tangents
+        assert tangent is not None
+        return take_along_axis(tangent, indices(call.operands, call.params), call.params[position])
+
+    return Rule(_batch_along(position), pullback, pushforward, (0,))
+
+
+_argsort = Primitive("argsort", _plan_sort, ("axis", "descending"), rule=Rule(_batch_along(0)))
+_sort = Primitive("sort", _plan_sort, ("axis", "descending"), rule=_permuting(_argsort, 0))
+_argpartition = Primitive(
+    "argpartition", _plan_partition, ("kth", "axis"), rule=Rule(_batch_along(1))
+)
+_partition = Primitive(
+    "partition", _plan_partition, ("kth", "axis"), rule=_permuting(_argpartition, 1)
+)
+_topk = Primitive("topk", _plan_topk, spell=_spell_topk, rule=Rule(_batch_along(1)))
 
 
 def _check_method(name: str, kind: object, order: object, kinds: Sequence[str]) -> None:
@@ -179,7 +212,7 @@ def _partitioned(
     _check_method(name, kind, order, ("introselect",))
     x, axis = _along(primitive, x, axis)
     if type(kth) is not int:
-        kth = as_tensor(name, kth)
+        kth = readable(name, as_tensor(name, kth))
         if kth.ndim > 1 or kth.dtype.kind == "b":
             raise ValueError(
                 f"{name}: kth must be one integer or a list, not {kth.dtype}{kth.shape}"
