@@ -288,3 +288,12 @@ def test_the_derivative_of_a_long_partition_moves_as_its_elements_do(rng):
 def test_kth_cannot_differ_between_examples():
     with pytest.raises(RuntimeError, match=r"^partition: "):
         sd.vmap(lambda kth: sd.partition([2, 1], kth))(sd.arange(2))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i8"])
+@pytest.mark.parametrize("length", [80, 260, 515, 5000])
+def test_topk_of_a_few(dtype, length, isa, rng):
+    rows = np.stack([*patterns(rng, length, dtype), np.full(length, -(2**63)).astype(dtype)])
+    for k in (1, 5, 9, 64, 65):
+        check_topk(rows, k, largest=True)
+        check_topk(rows, k, largest=False)

@@ -13,7 +13,7 @@ enum {
     GRAIN_ELEMENTS = 2048,
     /* Shorter rows are sorted whole. The first of these decides how a partition is arranged. */
     PARTITIONED_ROW = 2048,
-    SELECTED_ROW = 192,
+    SELECTED_ROW = 64,
 };
 
 typedef struct order_plan order_plan;
@@ -183,7 +183,7 @@ static int prepare_argpartition(sd_plan *base, const sd_request *request) {
 static int prepare_topk(sd_plan *base, const sd_request *request) {
     int64_t wanted = request->params[3] + 1;
     return prepare_order(base, request, argsort_and_cut_tile, select_tile,
-                         sd_max(SELECTED_ROW, 2 * wanted));
+                         SELECTED_ROW + 3 * wanted);
 }
 
 const sd_kernel SD_ISA(sd_sort_kernel) = {prepare_sort, sizeof(order_plan)};

@@ -14,6 +14,10 @@
 #include "simd/sorting.h"
 
 enum { BELOW, BETWEEN, ABOVE, PILES };
+enum {
+    FEW_WANTED = 64,
+    SHARED_FEW = 1 << 17, /* a shorter row is done sooner in one pass than in two on threads */
+};
 
 typedef struct {
     const sd_row *row;
@@ -67,7 +71,8 @@ static int64_t find_between(elem *indices, const elem *keys, int64_t count, int6
     for (; i + LANES <= count; i += LANES, index += LANES)
         found += store_chosen(indices + found, index,
                               lanes_below(limit, load(keys + i) + shift) ^ ALL_LANES);
-    for (; i < count; i++) indices[found] = first + i, found += keys[i] >= low && keys[i] <= high;
+    for (int64_t rest = count % LANES; rest > 0; rest--, i++)
+        indices[found] = first + i, found += keys[i] >= low && keys[i] <= high;
     return found;
 }
 
@@ -173,8 +178,66 @@ int sd_partition_row(char *to, const sd_row *row, int64_t first, int64_t last, b
     return SD_OK;
 }
 
+/* A key that at least `count` of these do not exceed: of the minima of `groups` interleaved groups,
+ * the one of that rank. */
+static int64_t limit_by_groups(const elem *keys, int64_t size, int64_t groups, int64_t count) {
+    _Alignas(VEC_BYTES) elem minima[2 * FEW_WANTED];
+    for (int64_t group = 0; group < groups; group += LANES) {
+        vec least = load(keys + group);
+        for (int64_t i = groups + group; i + LANES <= size; i += groups) {
+            vec other = load(keys + i);
+            order_lanes(&least, &other);
+        }
+        store(minima + group, least);
+    }
+    SD_ISA(sd_sorter_int64).sort_rows(minima, 1, groups);
+    return minima[count - 1];
+}
+
+/* `find_between` for keys up to `limit`, when most stretches have none. */
+static int64_t find_rare(elem *indices, const elem *keys, int64_t count, int64_t first,
+                         int64_t limit) {
+    enum { STRETCH = 32 };
+    int64_t found = 0, i = 0;
+    for (; i + STRETCH <= count; i += STRETCH) {
+        lane_set beyond = ALL_LANES;
+        for (int j = 0; j < STRETCH; j += LANES)
+            beyond &= lanes_below(splat(limit), load(keys + i + j));
+        if (beyond != ALL_LANES)
+            found += find_between(indices + found, keys + i, STRETCH, first + i, INT64_MIN, limit);
+    }
+    return found + find_between(indices + found, keys + i, count - i, first + i, INT64_MIN, limit);
+}
+
+/* One pass, which keeps the elements that are within a limit and tightens that as it goes. */
+static void first_few(elem *to, const sd_row *row, int64_t count) {
+    _Alignas(VEC_BYTES) elem keys[KEY_BLOCK], kept[2 * KEY_BLOCK];
+    int64_t groups = sd_round_up(2 * count, 16), size = 0, limit = INT64_MAX;
+    bool is_crowded = true; /* whether the last block had many within the limit */
+    for (int64_t at = 0; at < row->length; at += KEY_BLOCK) {
+        int64_t block = sd_min(KEY_BLOCK, row->length - at), earlier = limit;
+        sd_row_keys(keys, row, at, block);
+        if (is_crowded && block >= groups)
+            limit = sd_min(limit, limit_by_groups(keys, block, groups, count));
+        int64_t found = find_rare(kept + size, keys, block, at, limit);
+        size += found, is_crowded = found > groups || (at > 0 && limit < earlier);
+        if (size < 3 * groups) continue;
+        sd_sort_indices(kept, size, row, INT64_MIN, INT64_MAX);
+        size = count;
+        sd_row_keys_at(keys, row, kept + count - 1, 1, 0);
+        if (keys[0] == INT64_MIN) break;
+        limit = keys[0] - 1; /* later ties lose */
+    }
+    sd_sort_indices(kept, size, row, INT64_MIN, INT64_MAX);
+    memcpy(to, kept, (size_t)count * ITEM);
+}
+
 /* The middle pile is the ties at one key. They are in order, so only the first few are dealt. */
 int sd_first_of_row(sd_int64 *to, const sd_row *row, int64_t count) {
+    if (count <= FEW_WANTED && (!row->threaded || row->length < SHARED_FEW)) {
+        first_few(to, row, count);
+        return SD_OK;
+    }
     sample taken;
     if (!take_sample(&taken, row, 7)) return SD_NO_MEMORY;
     deal job;
