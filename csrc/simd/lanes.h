@@ -3,9 +3,6 @@
 
 #include "simd/vec.h"
 
-/* For loops over arrays of vectors, which stay in registers only if every index is constant. */
-#define UNROLLED _Pragma("GCC unroll 16")
-
 /* Takes a and b as pairs of groups of `bytes` bytes, a constant power of two from 4 up, and swaps
  * the second group of each of a's pairs with the first of b's. One round for each size transposes
  * a square, and adding the two results halves two sums at once. */

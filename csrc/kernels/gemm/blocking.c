@@ -47,8 +47,7 @@ static int64_t strip_rows(const sd_method *method, const sd_blocking *blocking, 
                           int64_t depth_bytes, int64_t row_bytes) {
     if (method->by_dots && depth_bytes * STRIP_ROWS > MAX_DOT_STRIP_BYTES)
         return sd_max(1, MAX_DOT_STRIP_BYTES / depth_bytes / 4) * 4;
-    /* If all of A fits the cache, each band of B is used up at once, and the next takes its place.
-     */
+    /* If all of A fits the cache, each band of B is used up at once, and needs no room to stay. */
     if (blocking->packs_b && !blocking->buffers_c && rows <= slab_budget() / 2 / depth_bytes)
         return rows;
     return STRIP_ROWS * sd_max(1, MIN_STRIP_BYTES / STRIP_ROWS / (depth_bytes + row_bytes));
@@ -85,7 +84,8 @@ sd_blocking sd_choose_blocking(const sd_method *method, const sd_product *p) {
 
     const int64_t row_bytes = sd_packed_stride(blocking.max_cols * item);
     blocking.strip = sd_min(p->m, strip_rows(method, &blocking, p->m, depth_bytes, row_bytes));
-    int64_t buffer_rows = blocking.strip;
+    const int64_t tallest_strip = sd_min(p->m, blocking.strip + STRIP_SLACK);
+    int64_t buffer_rows = tallest_strip;
     if (blocking.buffers_c && depth < p->k) {
         int64_t strips = sd_max(1, BUFFER_BYTES / row_bytes / STRIP_ROWS);
         buffer_rows = blocking.max_rows = sd_min(p->m, strips * STRIP_ROWS);
@@ -93,7 +93,7 @@ sd_blocking sd_choose_blocking(const sd_method *method, const sd_product *p) {
 
     if (blocking.packs_b)
         blocking.a_offset = parts * (method->by_dots ? p->n * depth_bytes : depth * row_bytes);
-    blocking.c_offset = blocking.a_offset + (blocking.packs_a ? blocking.strip * depth_bytes : 0);
+    blocking.c_offset = blocking.a_offset + (blocking.packs_a ? tallest_strip * depth_bytes : 0);
     blocking.scratch_bytes = blocking.c_offset + (blocking.buffers_c ? buffer_rows * row_bytes : 0);
     return blocking;
 }

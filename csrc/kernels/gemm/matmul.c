@@ -77,15 +77,22 @@ static int multiply_pieces(void *context, int64_t begin, int64_t end) {
     return SD_OK;
 }
 
-/* Roughly the cycles that one step along k takes for a piece: the multiply-adds, and bringing in
- * its own rows of A and columns of B. */
-static int64_t step_cycles(const matmul_plan *plan, int64_t down, int64_t across) {
-    const int64_t item = plan->method.item, rows = sd_ceil_div(plan->product.m, down);
-    const int64_t lines = sd_ceil_div(sd_ceil_div(plan->product.n, across) * item, SD_CACHE_LINE);
-    const int64_t line_of_a = plan->blocking.packs_a ? PACK_CYCLES : READ_CYCLES;
-    const int64_t line_of_b = plan->blocking.packs_b ? PACK_CYCLES : READ_CYCLES;
-    return rows * lines * SD_CACHE_LINE / VEC_BYTES / 2 + rows * item * line_of_a / SD_CACHE_LINE +
-           lines * line_of_b;
+/* Roughly how long the threads take if each product is cut so. A piece has its multiply-adds,
+ * brings in its own rows of A and columns of B, and fights its neighbour for C's cache lines. */
+static double cycles_if_cut(const matmul_job *job, int64_t products, int64_t down, int64_t across,
+                            int64_t threads) {
+    const matmul_plan *plan = job->plan;
+    const sd_product *p = &job->product;
+    const double item = plan->method.item, rows = (double)sd_ceil_div(p->m, down);
+    const int64_t cols = sd_ceil_div(p->n, across);
+    const double lines = (double)sd_ceil_div(cols * plan->method.item, SD_CACHE_LINE);
+    double step = rows * lines * SD_CACHE_LINE / VEC_BYTES / 2;
+    step += rows * item / SD_CACHE_LINE * (plan->blocking.packs_a ? PACK_CYCLES : READ_CYCLES);
+    step += lines * (plan->blocking.packs_b ? PACK_CYCLES : READ_CYCLES);
+    const bool c_in_rows = sd_abs(p->c.at.col_stride) <= sd_abs(p->c.at.row_stride);
+    const double seams = c_in_rows ? rows * (across > 1) : (double)cols * (down > 1);
+    const double rounds = (double)sd_ceil_div(products * down * across, threads);
+    return rounds * (step * (double)plan->part_depth + seams * SEAM_CYCLES);
 }
 
 /* Cuts each product as little as the caches demand, and then until the threads have even shares. */
@@ -97,10 +104,8 @@ static void cut_into_pieces(matmul_job *job, int64_t products, int64_t threads) 
     for (int64_t count; (count = products * down * across) % threads && count < 8 * threads;) {
         const bool can_cut_rows = down * MAX_TILE_ROWS < m, can_cut_cols = across * band < n;
         if (!can_cut_rows && !can_cut_cols) break;
-        const int64_t by_rows = step_cycles(plan, down + 1, across) *
-                                sd_round_up(products * (down + 1) * across, threads);
-        const int64_t by_cols = step_cycles(plan, down, across + 1) *
-                                sd_round_up(products * down * (across + 1), threads);
+        const double by_rows = cycles_if_cut(job, products, down + 1, across, threads);
+        const double by_cols = cycles_if_cut(job, products, down, across + 1, threads);
         if (can_cut_cols && (!can_cut_rows || by_cols < by_rows)) across++;
         else down++;
     }

@@ -38,10 +38,12 @@ static bool lies_in_rows(sd_matrix matrix, int64_t rows, int64_t cols) {
 
 /* Dot tiles suit few columns, which would leave the vectors of outer tiles partly empty. */
 static bool suits_dots(const sd_product *p, int item) {
-    int64_t steps = p->k / (DOT_BYTES / item);
-    if (p->n > p->m || p->n > DOT_COLUMN_BYTES / item || !lies_in_rows(p->a, p->m, p->k))
-        return false;
-    if (p->n == 1 ? p->k < 8 : steps < (p->n <= 4 ? p->n : 4 * p->n)) return false;
+    if (p->n > p->m || p->n > DOT_COLUMN_BYTES / item) return false;
+    if (!lies_in_rows(p->a, p->m, p->k)) return false;
+    /* Adding up lanes must be repaid, and the more columns, the less each step saves. */
+    const int64_t steps = p->k / (DOT_BYTES / item);
+    if (p->n == 1 ? p->k < MIN_DOT_DEPTH : steps < (p->n <= 4 ? p->n : 4 * p->n)) return false;
+    /* So must transposing B. */
     return p->m / 4 >= p->n || lies_in_rows(sd_matrix_transposed(p->b), p->n, p->k);
 }
 
@@ -66,14 +68,14 @@ static double outer_cost(const sd_product *p, const sd_method *method) {
     double cost = (double)p->m * (double)p->k * step + pack_b;
     if (p->k > 1 && !lies_in_rows(p->a, p->m, p->k) &&
         sd_abs(p->a.at.col_stride) > NEAR_BYTES / p->k) {
-        const int64_t slab_cols = MAX_SLAB_BYTES / sd_min(p->k * item, TURNED_CHAIN_BYTES);
+        const int64_t slab_cols = MAX_SLAB_BYTES / item / method->chain;
         cost += turn_cost(p->m, p->k, item) * (double)sd_ceil_div(p->n, slab_cols);
     }
     if (p->n > 1 && p->c.at.col_stride != sd_item_size(p->c.dtype)) {
         cost += turn_cost(p->m, p->n, item);
-        /* A buffer that lasts from slab to slab holds few rows, and B is packed for each filling.
-         */
-        if (p->k > CHAIN_BYTES / item) cost += pack_b * (double)p->m / 256;
+        /* A buffer that lasts from slab to slab holds few rows, so B is packed again and again. */
+        const int64_t buffer_rows = BUFFER_BYTES / MAX_SLAB_BYTES * method->chain;
+        if (p->k > method->chain) cost += pack_b * (double)sd_ceil_div(p->m, buffer_rows);
     }
     return cost;
 }
@@ -94,10 +96,8 @@ sd_method sd_choose_method(sd_product *p, bool *transposed) {
         method.chain = STREAMS * sd_ceil_div(PAGE_BYTES / item, sd_max(p->m, p->n));
         *transposed = !streams_b(p, item);
     } else {
-        method.chain = sd_ceil_div(
-            p->k,
-            sd_ceil_div(p->k, (lies_in_rows(p->a, p->m, p->k) ? CHAIN_BYTES : TURNED_CHAIN_BYTES) /
-                                  item));
+        const int64_t bytes = lies_in_rows(p->a, p->m, p->k) ? CHAIN_BYTES : TURNED_CHAIN_BYTES;
+        method.chain = sd_ceil_div(p->k, sd_ceil_div(p->k, bytes / item)); /* in even slabs */
         *transposed = outer_cost(&turned, &method) < outer_cost(p, &method);
     }
     if (*transposed) *p = turned;

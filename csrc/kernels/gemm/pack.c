@@ -1,5 +1,6 @@
 #include "kernels/gemm/pack.h"
 
+#include "kernels/gemm/tile.h"
 #include "runtime/convert.h"
 #include "simd/lanes.h"
 
@@ -41,12 +42,11 @@ SD_INLINE void copy_rows(sd_block to, sd_block from, int64_t rows, int64_t cols,
 SD_INLINE void turn_square(sd_block to, sd_block from, int dtype, int item) {
     const int lanes = VEC_BYTES / item;
     vbits rows[LANES32];
-    UNROLLED for (int i = 0; i < lanes; i++) rows[i] =
-        load_widened(from.data + i * from.col_stride, dtype);
-    UNROLLED for (int round = 0; round < __builtin_ctz(lanes); round++)
-        UNROLLED for (int i = 0; i < lanes; i++) if (!(i >> round & 1))
-            exchange_lanes(&rows[i], &rows[i + (1 << round)], item << round);
-    UNROLLED for (int i = 0; i < lanes; i++) store_bits(to.data + i * to.row_stride, rows[i]);
+    EACH (i, lanes) rows[i] = load_widened(from.data + i * from.col_stride, dtype);
+    EACH (round, __builtin_ctz(lanes))
+        EACH (i, lanes)
+            if (!(i >> round & 1)) exchange_lanes(&rows[i], &rows[i + (1 << round)], item << round);
+    EACH (i, lanes) store_bits(to.data + i * to.row_stride, rows[i]);
 }
 
 /* The shorter side goes round faster, so that few cache lines are ever half done. */
@@ -103,9 +103,9 @@ sd_block sd_pack_rows(char *to, int dtype, sd_matrix from, int64_t rows, int64_t
 void sd_pack_panels(char *to, int dtype, sd_matrix from, int64_t depth, int64_t cols,
                     int64_t panel_bytes) {
     const int item = sd_item_size(dtype), parts = sd_is_complex(dtype) ? 2 : 1;
-    const int64_t wide = panel_bytes / item;
-    for (int64_t col = 0; col < cols; col += wide) {
-        int64_t count = sd_min(wide, cols - col), bytes = sd_round_up(count * item, VEC_BYTES);
+    for (int64_t col = 0, count; col < cols; col += count) {
+        count = sd_next_panel((cols - col) * item, panel_bytes) / item;
+        const int64_t bytes = sd_round_up(count * item, VEC_BYTES);
         sd_block panel = {to + col * item * depth * parts, bytes * parts, item};
         if (bytes > count * item)
             for (int64_t k = 0; k < depth; k++)

@@ -36,8 +36,16 @@ void sd_move_matrix(sd_matrix to, sd_matrix from, int64_t rows, int64_t cols);
 /* A block of A, as rows of `dtype` that are sd_packed_stride apart. */
 sd_block sd_pack_rows(char *to, int dtype, sd_matrix from, int64_t rows, int64_t depth);
 
-/* A block of B for outer tiles: panels one after the other, each with dense rows of `panel_bytes`.
- * Those of the last panel may be shorter, and are filled up with zeros to whole vectors. */
+/* The bytes across the next panel, when `left` remain. A last panel of one vector would make for
+ * slow tiles, so it gets another from a neighbour that can spare it. */
+SD_INLINE int64_t sd_next_panel(int64_t left, int64_t panel_bytes) {
+    if (left <= panel_bytes) return left;
+    bool shares = panel_bytes > 2 * VEC_BYTES && left <= panel_bytes + VEC_BYTES;
+    return shares ? panel_bytes - VEC_BYTES : panel_bytes;
+}
+
+/* A block of B for outer tiles: panels one after the other, as sd_next_panel cuts them. Their rows
+ * are dense, and filled up with zeros to whole vectors. */
 void sd_pack_panels(char *to, int dtype, sd_matrix from, int64_t depth, int64_t cols,
                     int64_t panel_bytes);
 

@@ -34,31 +34,37 @@ static void cover_across(const sd_tile_family *family, sd_tiles *t, int64_t rows
     t->a.data = a, t->c.data = c;
 }
 
+/* Moves on by `count` panels of t->cols columns. */
+static void skip_panels(sd_tiles *t, int64_t count, bool in_panels) {
+    t->b.data += count * t->cols * t->b.col_stride * (in_panels ? t->depth : 1);
+    t->c.data += count * t->cols * t->c.col_stride;
+}
+
 void sd_cover_block(const sd_tile_family *family, sd_tiles *t, int64_t rows, int64_t cols,
                     bool in_panels) {
-    const int64_t wide = panel_width(family), panels = cols / wide;
-    const int64_t panel_stride = wide * t->b.col_stride * (in_panels ? t->depth : 1);
-    /* A few rows that need several tiles share each panel while it is in L1. */
-    const bool goes_across =
-        family->unit == 1 || rows <= family->tallest[family->widest] || rows > FEW_ROWS;
+    const int64_t wide = panel_width(family), real = t->b.col_stride;
+    int64_t panels = cols / wide;
+    if (in_panels && panels &&
+        sd_next_panel((wide + cols % wide) * real, wide * real) < wide * real)
+        panels--;
+    cols -= panels * wide;
     t->cols = wide;
-    for (int64_t left = panels, count; left; left -= count) {
-        count = goes_across ? left : 1;
-        if (count > 1) cover_across(family, t, rows, count, panel_stride);
-        else cover_down(family, t, family->widest, rows);
-        t->b.data += count * panel_stride, t->c.data += count * wide * t->c.col_stride;
+    /* A few rows that need several tiles share each panel while it is in L1. */
+    if (panels > 1 &&
+        (family->unit == 1 || rows <= family->tallest[family->widest] || rows > FEW_ROWS)) {
+        cover_across(family, t, rows, panels, wide * real * (in_panels ? t->depth : 1));
+        skip_panels(t, panels, in_panels);
+    } else {
+        for (; panels; panels--, skip_panels(t, 1, in_panels))
+            cover_down(family, t, family->widest, rows);
     }
-    const int64_t rest = cols - panels * wide, ragged = in_panels ? 0 : rest & (family->unit - 1);
-    if (rest > ragged) {
-        t->cols = rest - ragged;
+    for (; cols; cols -= t->cols, skip_panels(t, 1, in_panels)) {
+        /* Only a packed panel can be read up to the end of a vector. */
+        if (in_panels) t->cols = cols > wide ? wide - family->unit : cols;
+        else t->cols = cols < family->unit ? cols : cols & -family->unit;
         const int width = sd_tile_width(family, t->cols);
         if (in_panels) t->b.row_stride = width * VEC_BYTES;
-        cover_down(family, t, 2 * t->cols < family->unit ? 0 : width, rows);
-        t->b.data += t->cols * t->b.col_stride, t->c.data += t->cols * t->c.col_stride;
-    }
-    if (ragged) {
-        t->cols = ragged;
-        cover_down(family, t, 0, rows);
+        cover_down(family, t, (in_panels ? 2 * t->cols : t->cols) < family->unit ? 0 : width, rows);
     }
 }
 
@@ -109,7 +115,7 @@ static sd_lookahead fetch_during(const workplace *w, const meeting *at, sd_matri
     const int64_t tiles = sd_ceil_div(at->rows, tallest) * sd_ceil_div(reals, wide);
     const int64_t fetches = ahead.rows * sd_ceil_div(ahead.row_bytes, FETCH_BYTES);
     ahead.gap = sd_max(1, tiles * at->depth * w->method->parts / fetches);
-    if (ahead.gap > 4) ahead.gap -= ahead.gap % 4;
+    if (ahead.gap > UNROLL) ahead.gap -= ahead.gap % UNROLL;
     return ahead;
 }
 
@@ -149,7 +155,9 @@ static void multiply_strip(const workplace *w, meeting *at) {
     t.depth = at->depth * method->parts, t.adds = at->k > 0, t.fetches_c = blocking->fetches_c;
     t.ahead.rows = 0;
     for (at->col = 0; at->col < p->n; at->col += at->cols) {
-        at->cols = at->row ? p->n : sd_min(blocking->band, p->n - at->col);
+        const int64_t left = p->n - at->col;
+        const bool takes_rest = at->row || (left - blocking->band) * method->item <= VEC_BYTES;
+        at->cols = takes_rest ? left : blocking->band;
         t.a = a.at, t.b = band_of_b(w, at), t.c = sd_block_at(sums.at, 0, at->col);
         if (method->parts == 2) t.a.col_stride = t.c.col_stride = method->item / 2;
         if (blocking->fetches_a || blocking->fetches_b) t.ahead = next_needed(w, at);
@@ -166,7 +174,8 @@ void sd_multiply(const sd_method *method, const sd_blocking *blocking, const sd_
     for (at.k = 0; at.k < p->k; at.k += at.depth) {
         at.depth = sd_min(method->chain, p->k - at.k);
         for (at.row = 0; at.row < p->m; at.row += at.rows) {
-            at.rows = sd_min(blocking->strip, p->m - at.row);
+            at.rows = p->m - at.row;
+            if (at.rows > blocking->strip + STRIP_SLACK) at.rows = blocking->strip;
             multiply_strip(&w, &at);
         }
     }

@@ -1,7 +1,9 @@
 /* One product C = A B on one thread, blocked for the caches.
  *
  * A slab of B, a range of its rows, is packed to stay in L2. Strips of A's rows then pass over it,
- * tile by tile. Whatever the tile kernels can read or write where it lies is not copied. */
+ * tile by tile. The first strip packs the slab as it goes, a band of columns at a time, and all the
+ * while the tiles fetch what comes next. Whatever they can read or write where it lies is not
+ * copied. Threads share nothing: each takes pieces of C, and calls sd_multiply on them. */
 #pragma once
 
 #include "kernels/gemm/pack.h"
@@ -20,12 +22,8 @@ typedef struct {
 } sd_product;
 
 SD_INLINE sd_product sd_product_transposed(const sd_product *p) {
-    return (sd_product){p->n,
-                        p->m,
-                        p->k,
-                        sd_matrix_transposed(p->b),
-                        sd_matrix_transposed(p->a),
-                        sd_matrix_transposed(p->c)};
+    sd_matrix a = sd_matrix_transposed(p->b), b = sd_matrix_transposed(p->a);
+    return (sd_product){p->n, p->m, p->k, a, b, sd_matrix_transposed(p->c)};
 }
 
 /* The arithmetic: this alone decides the bits of a product. */
@@ -35,16 +33,16 @@ typedef struct {
     bool streams;    /* B is read in order, in thin slabs */
     int dtype, item; /* of the work, which has `parts` reals to an element */
     int parts;
-    int64_t chain; /* in elements */
+    int64_t chain; /* the depth of a slab */
 } sd_method;
 
 /* The way through memory. */
 typedef struct {
     bool packs_a, packs_b, buffers_c;
-    bool fetches_a, fetches_b, fetches_c; /* ahead of their use, since they are large */
-    int64_t max_rows, max_cols;           /* of the products that sd_multiply may be given */
-    int64_t strip, band;                  /* rows of A and columns of B that meet at a time */
-    int64_t a_offset, c_offset, scratch_bytes;
+    bool fetches_a, fetches_b, fetches_c;      /* ahead of their use, since they are large */
+    int64_t max_rows, max_cols;                /* of the products that sd_multiply may be given */
+    int64_t strip, band;                       /* rows of A and columns of B that meet at a time */
+    int64_t a_offset, c_offset, scratch_bytes; /* scratch holds B, then A, then C */
 } sd_blocking;
 
 /* Picks the method for a product of this shape and layout, whose addresses are not read. It may

@@ -6,8 +6,6 @@
 #include "simd/element.h"
 #include "simd/lanes.h"
 
-#define TALLEST(width) ((width) == VECTOR_REGISTERS / 8 ? 6 : 8)
-
 SD_INLINE vec multiply_add(vec a, vec b, vec c) {
 #ifdef ELEMENT_IS_FLOAT
     return vfma(a, b, c);
@@ -31,12 +29,15 @@ SD_INLINE const char *opaque_address(const char *address) {
     return address;
 }
 
+SD_INLINE void fetch_into_l2(const char *from, int bytes) {
+    EACH (line, (bytes + SD_CACHE_LINE - 1) / SD_CACHE_LINE)
+        __builtin_prefetch(from + line * SD_CACHE_LINE, 0, 2);
+}
+
 /* Fetches a little, and returns how many of the `left` steps to take before the next call. */
 SD_INLINE int64_t look_ahead(sd_lookahead *ahead, int64_t left) {
     if (__builtin_expect(!ahead->rows, 1)) return left;
-    const char *from = ahead->row + ahead->at;
-    UNROLLED for (int at = 0; at < FETCH_BYTES; at += SD_CACHE_LINE)
-        __builtin_prefetch(from + at, 0, 2);
+    fetch_into_l2(ahead->row + ahead->at, FETCH_BYTES);
     ahead->at += FETCH_BYTES;
     if (ahead->at >= ahead->row_bytes)
         ahead->at = 0, ahead->row += ahead->row_stride, ahead->rows--;
@@ -49,66 +50,32 @@ SD_INLINE void outer_step(outer_sums sum, const char *const *row_of_a, int64_t a
                           int64_t last_bytes, int rows, int width) {
     const int vectors = width ? width : 1;
     vec across[MAX_TILE_WIDTH];
-    UNROLLED for (int j = 0; j < vectors; j++) across[j] =
-        width ? load(b + j * VEC_BYTES) : load_part(b, last_bytes);
-    UNROLLED for (int i = 0; i < rows; i++) {
+    EACH (j, vectors) across[j] = width ? load(b + j * VEC_BYTES) : load_part(b, last_bytes);
+    EACH (i, rows) {
         vec down = splat(*(const elem *)(row_of_a[i] + at));
-        UNROLLED for (int j = 0; j < vectors; j++) sum[i][j] =
-            multiply_add(down, across[j], sum[i][j]);
+        EACH (j, vectors) sum[i][j] = multiply_add(down, across[j], sum[i][j]);
     }
 }
 
 /* Short rows that follow each other without gaps, but for the last. Each is stored as `size` bytes,
  * less than twice its own, and the next overwrites the excess. */
 SD_INLINE void store_spilling(char *c, outer_sums sum, int64_t bytes, int rows, int size) {
-    UNROLLED for (int i = 0; i < rows - 1; i++, c += opaque(bytes)) {
+    EACH (i, rows - 1) {
         const vec row = sum[i][0];
         memcpy(c, &row, size < VEC_BYTES ? size : VEC_BYTES);
+        c += opaque(bytes);
     }
 }
 
-SD_INLINE void outer_tile(const sd_tiles *t, sd_lookahead *ahead, const char *a, const char *b,
-                          char *c, int rows, int width) {
-    const int vectors = width ? width : 1;
-    const int64_t last_bytes = (t->cols - (vectors - 1) * LANES) * ITEM;
-    outer_sums sum;
-    const char *row_of_a[MAX_TILE_ROWS];
-    UNROLLED for (int i = 0; i < rows; i++, a += opaque(t->a.row_stride)) {
-        row_of_a[i] = opaque_address(a);
-        UNROLLED for (int j = 0; j < vectors; j++) sum[i][j] = (vec){0};
-    }
-
-    int64_t at = 0, left = t->depth;
-    int unfetched = t->fetches_c ? rows : 0;
-    do {
-        int64_t steps = look_ahead(ahead, left);
-        if (unfetched) {
-            const char *row = c + --unfetched * t->c.row_stride + SD_CACHE_LINE - 1;
-            UNROLLED for (int j = 0; j < vectors * VEC_BYTES; j += SD_CACHE_LINE)
-                __builtin_prefetch(row + j, 0, 2);
-            steps = sd_min(steps, 8);
-        }
-        left -= steps;
-        if (width && rows == TALLEST(width) && t->a.col_stride == ITEM &&
-            t->b.row_stride == width * VEC_BYTES)
-            for (; steps >= 4; steps -= 4) {
-                UNROLLED for (int i = 0; i < 4; i++) {
-                    outer_step(sum, row_of_a, at + i * ITEM, b + i * width * VEC_BYTES, 0, rows,
-                               width);
-                }
-                at = opaque(at + 4 * ITEM), b = opaque_address(b + 4 * width * VEC_BYTES);
-            }
-        for (; steps; steps--) {
-            outer_step(sum, row_of_a, at, b, last_bytes, rows, width);
-            at = opaque(at + t->a.col_stride), b = opaque_address(b + t->b.row_stride);
-        }
-    } while (left);
-
+SD_INLINE void finish_outer(const sd_tiles *t, outer_sums sum, char *c, int64_t last_bytes,
+                            int rows, int width) {
+    const int last = width ? width - 1 : 0;
     if (t->adds) {
         const char *from = c;
-        UNROLLED for (int i = 0; i < rows; i++, from += opaque(t->c.row_stride)) {
-            UNROLLED for (int j = 0; j < vectors - 1; j++) sum[i][j] += load(from + j * VEC_BYTES);
-            sum[i][vectors - 1] += load_part(from + (vectors - 1) * VEC_BYTES, last_bytes);
+        EACH (i, rows) {
+            EACH (j, last) sum[i][j] += load(from + j * VEC_BYTES);
+            sum[i][last] += load_part(from + last * VEC_BYTES, last_bytes);
+            from += opaque(t->c.row_stride);
         }
     }
     if (!width && t->c.row_stride == last_bytes && last_bytes <= 32) {
@@ -119,30 +86,65 @@ SD_INLINE void outer_tile(const sd_tiles *t, sd_lookahead *ahead, const char *a,
         store_first_words(c + (rows - 1) * last_bytes, (vbits)sum[rows - 1][0], last_bytes, true);
         return;
     }
-    UNROLLED for (int i = 0; i < rows; i++, c += opaque(t->c.row_stride)) {
-        UNROLLED for (int j = 0; j < vectors - 1; j++) store(c + j * VEC_BYTES, sum[i][j]);
-        store_first_words(c + (vectors - 1) * VEC_BYTES, (vbits)sum[i][vectors - 1], last_bytes,
-                          !width);
+    EACH (i, rows) {
+        EACH (j, last) store(c + j * VEC_BYTES, sum[i][j]);
+        store_first_words(c + last * VEC_BYTES, (vbits)sum[i][last], last_bytes, !width);
+        c += opaque(t->c.row_stride);
     }
+}
+
+SD_INLINE void outer_tile(sd_tiles *t, const char *a, const char *b, char *c, int rows, int width) {
+    const int vectors = width ? width : 1, b_bytes = vectors * VEC_BYTES;
+    const int64_t last_bytes = (t->cols - (vectors - 1) * LANES) * ITEM;
+    outer_sums sum;
+    const char *row_of_a[MAX_TILE_ROWS];
+    EACH (i, rows) {
+        row_of_a[i] = opaque_address(a), a += opaque(t->a.row_stride);
+        EACH (j, vectors) sum[i][j] = (vec){0};
+    }
+
+    /* Tiles of full height do most of the work, so they have a loop for constant strides. */
+    const bool is_tallest = width && rows == (width == VECTOR_REGISTERS / 8 ? 6 : 8);
+    int64_t at = 0, left = t->depth;
+    int unfetched_rows = t->fetches_c ? rows : 0;
+    do {
+        int64_t steps = look_ahead(&t->ahead, left);
+        if (unfetched_rows) { /* the line that a row starts within came with the tile to its left */
+            fetch_into_l2(c + --unfetched_rows * t->c.row_stride + SD_CACHE_LINE - 1, b_bytes);
+            steps = sd_min(steps, 2 * UNROLL);
+        }
+        left -= steps;
+        if (is_tallest && t->a.col_stride == ITEM && t->b.row_stride == b_bytes)
+            for (; steps >= UNROLL; steps -= UNROLL) {
+                EACH (i, UNROLL)
+                    outer_step(sum, row_of_a, at + i * ITEM, b + i * b_bytes, 0, rows, width);
+                at = opaque(at + UNROLL * ITEM), b = opaque_address(b + UNROLL * b_bytes);
+            }
+        for (; steps; steps--) {
+            outer_step(sum, row_of_a, at, b, last_bytes, rows, width);
+            at = opaque(at + t->a.col_stride), b = opaque_address(b + t->b.row_stride);
+        }
+    } while (left);
+    finish_outer(t, sum, c, last_bytes, rows, width);
 }
 
 enum { DOT_VECTORS = DOT_BYTES / VEC_BYTES, MAX_DOT_ROWS = 4 };
 typedef vec dot_sums[MAX_DOT_ROWS][MAX_TILE_WIDTH][DOT_VECTORS];
 
-/* One step of DOT_BYTES, of which only the first `bytes` exist. */
+/* One step of DOT_BYTES. If it is a `tail`, only its first `tail` bytes exist. */
 SD_INLINE void dot_step(dot_sums sum, const char *a, int64_t a_stride, const char *b,
-                        int64_t b_stride, int64_t at, int64_t bytes, int rows, int cols) {
-    UNROLLED for (int v = 0; v < DOT_VECTORS; v++, at += VEC_BYTES) {
-        const bool whole = __builtin_constant_p(bytes);
-        const int64_t part = sd_clamp(bytes - v * VEC_BYTES, 0, VEC_BYTES);
+                        int64_t b_stride, int64_t at, int64_t tail, int rows, int cols) {
+    EACH (v, DOT_VECTORS) {
+        const int64_t part = sd_clamp(tail - v * VEC_BYTES, 0, VEC_BYTES);
         vec down[MAX_DOT_ROWS];
-        UNROLLED for (int i = 0; i < rows; i++) down[i] =
-            whole ? load(a + i * a_stride + at) : load_part(a + i * a_stride + at, part);
-        UNROLLED for (int j = 0; j < cols; j++) {
-            vec across =
-                whole ? load(b + j * b_stride + at) : load_part(b + j * b_stride + at, part);
-            UNROLLED for (int i = 0; i < rows; i++) sum[i][j][v] =
-                multiply_add(down[i], across, sum[i][j][v]);
+        EACH (i, rows) {
+            const char *from = a + i * a_stride + at + v * VEC_BYTES;
+            down[i] = tail ? load_part(from, part) : load(from);
+        }
+        EACH (j, cols) {
+            const char *from = b + j * b_stride + at + v * VEC_BYTES;
+            const vec across = tail ? load_part(from, part) : load(from);
+            EACH (i, rows) sum[i][j][v] = multiply_add(down[i], across, sum[i][j][v]);
         }
     }
 }
@@ -150,10 +152,10 @@ SD_INLINE void dot_step(dot_sums sum, const char *a, int64_t a_stride, const cha
 /* Adds up the lanes of each of `count` vectors, a power of two up to LANES. The sum of vector i
  * lands in lane i * LANES / count. */
 SD_INLINE vec add_lanes(vec *sums, int count) {
-    UNROLLED for (int bytes = VEC_BYTES / 2; bytes >= ITEM; bytes /= 2) {
-        const int half = count / 2;
+    EACH (round, __builtin_ctz(LANES)) {
+        const int bytes = VEC_BYTES / 2 >> round, half = count / 2;
         count = half ? half : 1;
-        UNROLLED for (int i = 0; i < count; i++) {
+        EACH (i, count) {
             vbits low = (vbits)sums[i], high = (vbits)sums[i + half];
             exchange_lanes(&low, &high, bytes);
             sums[i] = (vec)low + (vec)high;
@@ -166,10 +168,9 @@ SD_INLINE vec add_lanes(vec *sums, int count) {
 SD_INLINE int64_t dot_in_fours(dot_sums sum, const char *a, const char *b, int64_t bytes) {
     int64_t at = 0;
     for (; at + 4 * DOT_BYTES <= bytes; at += 4 * DOT_BYTES)
-        UNROLLED for (int i = 0; i < 4; i++)
-            dot_step(&sum[i], a, 0, b, 0, at + i * DOT_BYTES, DOT_BYTES, 1, 1);
-    UNROLLED for (int v = 0; v < DOT_VECTORS; v++) sum[0][0][v] =
-        (sum[0][0][v] + sum[1][0][v]) + (sum[2][0][v] + sum[3][0][v]);
+        EACH (i, 4) dot_step(&sum[i], a, 0, b, 0, at + i * DOT_BYTES, 0, 1, 1);
+    EACH (v, DOT_VECTORS)
+        sum[0][0][v] = (sum[0][0][v] + sum[1][0][v]) + (sum[2][0][v] + sum[3][0][v]);
     return at;
 }
 
@@ -177,25 +178,31 @@ SD_INLINE void dot_tile(const sd_tiles *t, const char *a, const char *b, char *c
                         int cols, bool is_lone) {
     const int64_t a_stride = t->a.row_stride, b_stride = t->b.col_stride, bytes = t->depth * ITEM;
     dot_sums sum;
-    UNROLLED for (int i = 0; i < MAX_DOT_ROWS; i++) UNROLLED for (int j = 0; j < cols; j++)
-        UNROLLED for (int v = 0; v < DOT_VECTORS; v++) sum[i][j][v] = (vec){0};
+    EACH (i, MAX_DOT_ROWS)
+        EACH (j, cols)
+            EACH (v, DOT_VECTORS) sum[i][j][v] = (vec){0};
 
     int64_t at = is_lone ? dot_in_fours(sum, a, b, bytes) : 0;
     for (; at + DOT_BYTES <= bytes; at = opaque(at + DOT_BYTES))
-        dot_step(sum, a, a_stride, b, b_stride, at, DOT_BYTES, rows, cols);
-    if (at < bytes) dot_step(sum, a, a_stride, b, b_stride, at, bytes - at, rows, cols);
+        dot_step(sum, a, a_stride, b, b_stride, at, 0, rows, cols);
+    const int64_t tail = bytes - at;
+    if (tail) dot_step(sum, a, a_stride, b, b_stride, at, tail, rows, cols);
 
     const int count = rows * (cols == 3 ? 4 : cols), group = count < LANES ? count : LANES;
     vec folded[MAX_DOT_ROWS * MAX_TILE_WIDTH] = {0};
-    UNROLLED for (int i = 0; i < rows; i++) UNROLLED for (int j = 0; j < cols; j++) {
-        UNROLLED for (int half = DOT_VECTORS / 2; half; half /= 2)
-            UNROLLED for (int v = 0; v < half; v++) sum[i][j][v] += sum[i][j][v + half];
-        folded[j * rows + i] = sum[i][j][0];
-    }
-    elem totals[MAX_DOT_ROWS * MAX_TILE_WIDTH + LANES];
-    UNROLLED for (int first = 0; first < rows * cols; first += group)
-        store(totals + first, add_lanes(folded + first, group));
-    for (int j = 0; j < cols; j++) UNROLLED for (int i = 0; i < rows; i++) {
+    EACH (i, rows)
+        EACH (j, cols) {
+            EACH (round, __builtin_ctz(DOT_VECTORS)) {
+                const int half = DOT_VECTORS / 2 >> round;
+                EACH (v, half) sum[i][j][v] += sum[i][j][v + half];
+            }
+            folded[j * rows + i] = sum[i][j][0];
+        }
+    elem totals[MAX_DOT_ROWS * MAX_TILE_WIDTH];
+    EACH (i, (rows * cols + group - 1) / group)
+        store(totals + i * group, add_lanes(folded + i * group, group));
+    EACH (j, cols)
+        EACH (i, rows) {
             elem *to = (elem *)(c + i * t->c.row_stride + j * t->c.col_stride);
             elem total = totals[(j * rows + i) * (LANES / group)];
             *to = t->adds ? *to + total : total;
@@ -206,7 +213,7 @@ SD_INLINE void run_tiles(sd_tiles *restrict t, int family, int rows, int width) 
     const char *a = t->a.data, *b = t->b.data;
     char *c = t->c.data;
     for (int64_t left = t->count; left; left--, a += t->a_next, b += t->b_next, c += t->c_next)
-        if (family == SD_OUTER_TILES) outer_tile(t, &t->ahead, a, b, c, rows, width);
+        if (family == SD_OUTER_TILES) outer_tile(t, a, b, c, rows, width);
         else dot_tile(t, a, b, c, rows, width, family == SD_LONE_DOT);
 }
 

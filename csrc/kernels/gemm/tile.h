@@ -25,7 +25,11 @@ enum {
     MAX_TILE_WIDTH = 4,
     DOT_BYTES = 64,
     FETCH_BYTES = 256,
+    UNROLL = 4, /* outer tiles are fastest with steps along k in such runs */
 };
+
+/* For loops over arrays of vectors, which stay in registers only if every index is constant. */
+#define EACH(k, count) _Pragma("GCC unroll 16") for (int k = 0; k < (count); k++)
 
 /* Rows of memory that are needed next. Tile kernels fetch them into L2 while they compute,
  * FETCH_BYTES after every `gap` steps along k, and leave here how far they got. */

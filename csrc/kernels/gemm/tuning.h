@@ -3,12 +3,14 @@
 
 /* These fix the order of arithmetic, so none may depend on the CPU or the thread count. */
 enum {
-    /* The most steps along k that a tile takes before it adds to C. BLIS calls this KC. */
+    /* The most of a row of A that a tile covers before it adds to C; BLIS calls this KC. If A has
+     * to be transposed, slabs are thinner and so wider, and that happens less often. */
     CHAIN_BYTES = 2048,
     TURNED_CHAIN_BYTES = 1024,
     DOT_CHAIN_BYTES = 16 << 10,
     /* Dot tiles are for results whose rows or columns are no longer than this. */
     DOT_COLUMN_BYTES = 48,
+    MIN_DOT_DEPTH = 8,
     /* So few rows of A do not repay packing B. If B's rows are long, it is read in order instead,
      * from as many pages at a time as a hardware prefetcher follows. */
     FEW_ROWS = 32,
@@ -35,11 +37,12 @@ enum {
     MAX_SLAB_BYTES = 512 << 10,
     /* A strip of A is a multiple of every tile's height, and long enough to repay setting up. */
     STRIP_ROWS = 48,
+    STRIP_SLACK = 16, /* so few rows are not left over for a strip of their own */
     MIN_STRIP_BYTES = 64 << 10,
     MAX_DOT_STRIP_BYTES = 128 << 10,
     /* The most of C that is held in the work's dtype at a time. */
     BUFFER_BYTES = 1 << 20,
-    /* Tiles with fewer steps are bound by writing C, so they follow its rows. */
+    /* Tiles with fewer steps are bound by writing C, and have no time to fetch in. */
     SHALLOW_DEPTH = 64,
     /* The three matrices of a small product, and those of a group of them. */
     SMALL_BYTES = 8 << 10,
@@ -47,6 +50,8 @@ enum {
     /* What it costs to bring in a cache line of an operand. */
     READ_CYCLES = 3,
     PACK_CYCLES = 9,
+    /* And to write a row of C that another thread writes the rest of. */
+    SEAM_CYCLES = 60,
     /* The least work that is worth handing to another thread. */
     GRAIN_CYCLES = 4000,
 };
