@@ -195,3 +195,47 @@ def test_errstate_only_ignores():
     for options in ({"divide": "raise"}, {"all": "warn"}, {"call": print}):
         with pytest.raises(ValueError, match=r"^errstate: "):
             sd.errstate(**options)
+
+
+def test_tile_needs_no_more_axes_than_the_limit():
+    x = np.arange(6).reshape((1,) * 30 + (2, 3))
+    assert_matches(sd.tile(x, (2, 2)), np.tile(x, (2, 2)))
+
+
+@pytest.mark.parametrize(
+    ("function", "batch"),
+    [
+        (lambda xp, x, i: xp.roll(x, i, 1), [0, -1, 9]),
+        (lambda xp, x, i: xp.roll(x, (i, 1), (0, 1)), [1, 2]),
+        (lambda xp, x, i: xp.delete(x, i, 1), [0, -1, 2, -4]),
+        (lambda xp, x, i: xp.insert(x, i, 2 * x[:2], 0), [0, -1, 3, -3]),
+        (lambda xp, x, i: xp.insert(x, i, 2 * x[:, :3], 1), [[4, 0, 4], [-1, 3, -4]]),
+    ],
+)
+def test_each_example_may_have_its_own_positions(function, batch):
+    x = np.arange(12.0).reshape(3, 4)
+    expected = np.stack([function(np, x, i) for i in batch])
+    assert_matches(sd.vmap(lambda i: function(sd, sd.array(x), i))(sd.array(batch)), expected)
+    gradient = sd.grad(lambda x, i: (function(sd, x, i) ** 2).sum())
+    expected = np.stack([gradient(sd.array(x), i) for i in batch])
+    assert_matches(sd.vmap(gradient, (None, 0))(sd.array(x), sd.array(batch)), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "bad"), [("insert", 4), ("insert", -4), ("delete", 3), ("delete", -4)]
+)
+def test_batched_positions_are_checked(name, bad):
+    values = (9,) if name == "insert" else ()
+    with pytest.raises(IndexError, match=f"^{name}: an index is out of bounds"):
+        sd.vmap(lambda i: getattr(sd, name)(sd.zeros(3), i, *values))(sd.array([0, bad]))
+
+
+@pytest.mark.parametrize("name", ["delete", "split", "array_split"])
+def test_batched_positions_cannot_decide_a_shape(name):
+    with pytest.raises(RuntimeError, match=f"^{name}: under vmap"):
+        sd.vmap(lambda i: getattr(sd, name)(sd.zeros(3), i))(sd.array([[0, 1], [1, 1]]))
+
+
+def test_the_ends_of_a_grid_have_derivatives():
+    assert sd.grad(lambda stop: sd.mgrid[0:stop:3j].sum())(sd.array(2.0)) == 1.5
+    assert sd.grad(lambda start: sd.mgrid[start:3].sum())(sd.array(0.5)) == 3

@@ -102,3 +102,27 @@ def test_fromiter_takes_no_more_than_it_is_asked_for():
     numbers = itertools.count()
     assert sd.fromiter(numbers, int, 3).tolist() == [0, 1, 2]
     assert next(numbers) == 3
+
+
+@pytest.mark.parametrize("transform", [sd.grad, sd.jacfwd, sd.vmap])
+def test_tracked_tensors_do_not_become_python_numbers(transform):
+    with pytest.raises(RuntimeError, match=r"^apply: "):
+        transform(lambda x: sd.apply(abs, x).sum())(sd.ones(2))
+    with pytest.raises(RuntimeError, match=r"^vectorize: "):
+        transform(lambda x: sd.vectorize(abs)(x).sum())(sd.ones(2))
+
+
+@pytest.mark.parametrize(
+    "scaled",
+    [
+        lambda w: sd.apply(lambda a: a * w, [1.0, 2.0]),
+        lambda w: sd.vectorize(lambda a: a * w)([1.0, 2.0]),
+        lambda w: sd.vectorize(lambda a: a, signature="()->()")(w * sd.array([1, 2])),
+        lambda w: sd.apply_along_axis(sd.sum, 1, w * sd.array([[1, 0], [1, 1]])),
+        lambda w: sd.fromiter((a * w for a in (1, 2)), float),
+    ],
+)
+def test_results_that_are_tensors_keep_their_derivatives_and_batches(scaled):
+    w = sd.array(5.0)
+    assert sd.jacrev(scaled)(w).tolist() == sd.jacfwd(scaled)(w).tolist() == [1, 2]
+    assert sd.vmap(scaled)(sd.array([1.0, 3.0])).tolist() == [[1, 2], [3, 6]]

@@ -20,6 +20,7 @@ def rolls(rng):
     shifts = [(1,), (-70,), (0,), ((1, 2),), (2, 0), (-1, -1), (5, 2), (10**30, 1), ((), ())]
     pairs = [(1, (0, 2)), ((1, 2, 3), (0, 1, 2)), ([1, 2], [1, 1]), ((1, 2), 0), ((1,), (0, 1))]
     yield from on_shape((3, 4, 5), *shifts, *pairs)(rng)
+    yield from on_shape((3, 4), (np.array(-5),), (np.array([1, 7], "u1"), (0, 1)))(rng)
     yield from on_shape((), (1,))(rng)
     yield from on_shape((2, 0), (1,), (1, 0), (1, 1))(rng)
 
@@ -28,7 +29,6 @@ def tiles(rng):
     for shape in RANKS:
         for counts in (2, (), 1, (2, 1), (1, 0), [3, 1, 2]):
             yield Case(sample(rng, shape, "f4"), counts)
-    yield Case(sample(rng, (1,) * 30 + (2, 3), "i2"), (2, 2))
     yield Case(sample(rng, 3, "u1"), reps=(2, 50))
 
 

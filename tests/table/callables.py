@@ -69,8 +69,15 @@ ITERABLES = [(range(5), float), ([1.5, 2], "i2"), ((), bool), (range(9), "u1", 4
 LONG_ITERABLES = [(range(n), int) for n in (8192, 20_000)]
 
 ROWS = [
-    Row("apply", apply, on_numbers, on_meta=False),
-    Row("vectorize", vectorized_by(np), vectorized, function=vectorized_by(sd), on_meta=False),
+    Row("apply", apply, on_numbers, on_meta=False, has_derivative=False),
+    Row(
+        "vectorize",
+        vectorized_by(np),
+        vectorized,
+        function=vectorized_by(sd),
+        on_meta=False,
+        has_derivative=False,
+    ),
     Row("apply_along_axis", np.apply_along_axis, along),
     Row("apply_over_axes", np.apply_over_axes, over),
     Row("fromfunction", np.fromfunction, formulas),

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_tensor
+from strida._core.dtype import int64
 from strida._core.primitive import assign
-from strida._core.shapes import as_ints, as_shape, normalize_axis
+from strida._core.shapes import as_int, as_ints, as_shape, normalize_axis
 from strida._core.spec import make_spec
+from strida._core.tensor import Tensor
 from strida._ops.copying import copied
 from strida._ops.creation import empty, empty_like
-from strida._ops.editing import append, delete, insert
+from strida._ops.editing import append, delete, insert, is_opaque
+from strida._ops.gather import take
+from strida._ops.ranges import arange
 from strida._ops.reshape import reshape
 from strida._ops.splitting import array_split, split, unstack
 from strida._ops.stacking import (
@@ -25,8 +29,8 @@ from strida._ops.views import expanded, window
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from typing import Any
 
-    from strida._core.tensor import Tensor
     from strida._types import AxisLike, ShapeLike, TensorLike
 
 __all__ = [
@@ -59,6 +63,21 @@ def _write_rolled(target: Tensor, x: Tensor, moves: Sequence[tuple[int, int]]) -
     _write_rolled(window(target, axis, shift, size), window(x, axis, 0, size - shift), rest)
 
 
+def _has_axes(value: Any) -> bool:
+    return isinstance(value, (tuple, list, range)) or bool(getattr(value, "shape", None))
+
+
+def _as_shifts(shift: Any) -> list[Any]:
+    """Python integers, or 0-d tensors where the values cannot be read."""
+    shifts = list(shift) if _has_axes(shift) else [shift]
+    for number, step in enumerate(shifts):
+        if _has_axes(step):
+            raise ValueError("roll: shift must be an integer or have one axis, not more")
+        if not (isinstance(step, Tensor) and step.dtype.kind in "iu" and is_opaque("roll", step)):
+            shifts[number] = as_int("roll", step, "a shift")
+    return shifts
+
+
 def roll(x: TensorLike, /, shift: ShapeLike, axis: AxisLike | None = None) -> Tensor:
     """A copy with the elements moved on by `shift` along `axis`, wrapping around at the end.
 
@@ -68,21 +87,21 @@ def roll(x: TensorLike, /, shift: ShapeLike, axis: AxisLike | None = None) -> Te
     x = as_tensor("roll", x)
     if axis is None:
         return reshape(roll(reshape(x, -1), shift, 0), x.shape)
-    if not isinstance(shift, (int, tuple)):
-        shift = as_tensor("roll", shift)
-        if shift.ndim > 1:
-            raise ValueError(f"roll: shift must have at most one axis, not shape {shift.shape}")
-    shifts, axes = as_ints("roll", shift, "a shift"), as_ints("roll", axis, "an axis")
+    shifts, axes = _as_shifts(shift), as_ints("roll", axis, "an axis")
     if len(shifts) == 1:
         shifts *= len(axes)
     elif len(axes) == 1:
         axes *= len(shifts)
     if len(shifts) != len(axes):
-        raise ValueError(f"roll: shifts {shifts} do not pair up with axes {axes}")
+        raise ValueError(f"roll: {len(shifts)} shifts do not pair up with axes {axes}")
     totals = [0] * x.ndim
     for number, step in zip(axes, shifts, strict=True):
         number = normalize_axis("roll", number, x.ndim)
-        totals[number] = (totals[number] + step) % (x.shape[number] or 1)
+        size = x.shape[number]
+        if isinstance(step, Tensor):
+            x = take(x, arange(size, device=x.device) - step.astype(int64), number, mode="wrap")
+        else:
+            totals[number] = (totals[number] + step) % (size or 1)
     result = empty_like(x)
     if x.size:
         _write_rolled(result, x, [move for move in enumerate(totals) if move[1]])

@@ -6,14 +6,17 @@ from strida._core.conversion import as_tensor, as_tensors
 from strida._core.dtype import bool_, int64
 from strida._core.shapes import normalize_axis
 from strida._core.spec import META
+from strida._core.trace import trace_of
 from strida._ops.arithmetic import add
 from strida._ops.choice import where
-from strida._ops.creation import empty, ones
+from strida._ops.creation import empty, ones, zeros
+from strida._ops.gather import scatter, take
 from strida._ops.join import concat
 from strida._ops.logic import logical_not
 from strida._ops.masks import true_indices
 from strida._ops.ranges import arange
 from strida._ops.reshape import reshape
+from strida._ops.scan import cumulative_sum
 from strida._ops.selection import as_index_tensor, as_values, fitted, on_device_of
 from strida._ops.sort import argsort
 from strida._ops.stacking import joined, scalars_following
@@ -49,24 +52,29 @@ def _sliced(name: str, index: slice, size: int) -> range:
         raise type(error)(f"{name}: {index}: {error}") from None
 
 
-def _check_bounds(name: str, indices: Tensor, x: Tensor, axis: int, last: int) -> None:
-    """Indices may count from the end, and reach as far as `last`."""
-    if indices._spec.flags & META:
-        if not x._spec.flags & META:
-            readable(name, indices)
-    elif indices.size:
-        for index in (indices.item(),) if indices.size == 1 else (indices.min(), indices.max()):
-            if not -x.shape[axis] <= int(index) <= last:
-                raise IndexError(
-                    f"{name}: index {index} is out of bounds for axis {axis} "
-                    f"with size {x.shape[axis]}"
-                )
+def _positions(name: str, indices: Tensor, x: Tensor, axis: int, last: int) -> Tensor:
+    """Indices that may count from the end and reach as far as `last`, counted from the start."""
+    size = x.shape[axis]
+    problem = f"is out of bounds for axis {axis} with size {size}"
+    if indices._spec.flags & META and not x._spec.flags & META:
+        readable(name, indices)
+    places = indices.astype(int64)
+    places = where(places < 0, add(places, size), places)
+    if is_opaque(name, indices):  # a kernel checks: a table of one element has no index 1
+        is_outside = (indices < -size) | (indices > last)
+        try:
+            return add(places, take(zeros(1, int64, device=places.device), is_outside))
+        except IndexError:
+            raise IndexError(f"{name}: an index {problem}") from None
+    for index in (indices.min().item(), indices.max().item()) if indices.size else ():
+        if not -size <= index <= last:
+            raise IndexError(f"{name}: index {index} {problem}")
+    return places
 
 
-def _only_position(index: Tensor, size: int) -> int:
-    """A meta index may stand for any position: the result's shape is the same."""
-    position: int = 0 if index._spec.flags & META else index.item()
-    return position + size if position < 0 else position
+def is_opaque(name: str, x: Tensor) -> bool:
+    """Whether the values of `x` are not for Python to read: it is meta, or a transform has it."""
+    return bool(x._spec.flags & META) or trace_of(name, x) is not None
 
 
 def _as_block(values: Tensor, shape: Shape) -> Tensor:
@@ -75,14 +83,15 @@ def _as_block(values: Tensor, shape: Shape) -> Tensor:
     return expanded(reshape(values, values.shape[max(values.ndim - len(shape), 0) :]), shape)
 
 
-def _insert_once(x: Tensor, index: Tensor, values: Tensor, axis: int) -> Tensor:
-    values = expand_dims(values, tuple(range(x.ndim - values.ndim)))
-    if not index.ndim:  # as in `x[:, index] = values`, where the values lack the axis
-        values = moveaxis(values, 0, axis)
-    block = _as_block(on_device_of(x, values), _resized(x.shape, axis, values.shape[axis]))
-    size = x.shape[axis]
-    position = _only_position(index, size)
-    return concat([window(x, axis, 0, position), block, window(x, axis, position, size)], axis)
+def _new_slices(x: Tensor, indices: Tensor, values: Tensor, axis: int) -> Tensor:
+    """`values` as slices of `x`: any number for one index, or else one for each."""
+    count = indices.size
+    if count == 1:
+        values = expand_dims(values, tuple(range(x.ndim - values.ndim)))
+        if not indices.ndim:  # as in `x[:, index] = values`, where the values lack the axis
+            values = moveaxis(values, 0, axis)
+        count = values.shape[axis]
+    return _as_block(on_device_of(x, values), _resized(x.shape, axis, count))
 
 
 def _spliced(x: Tensor, places: list[int], block: Tensor, order: list[int], axis: int) -> Tensor:
@@ -95,22 +104,20 @@ def _spliced(x: Tensor, places: list[int], block: Tensor, order: list[int], axis
     return concat([*parts, window(x, axis, start, x.shape[axis])], axis)
 
 
-def _insert_each(x: Tensor, indices: Tensor, values: Tensor, axis: int) -> Tensor:
-    size, count = x.shape[axis], indices.size
-    block = _as_block(values, _resized(x.shape, axis, count))
-    shape = _resized(x.shape, axis, size + count)
-    if x._spec.flags & META:
-        return empty(shape, x.dtype, device="meta")
-    places = indices.astype(int64)
-    places = where(places < 0, add(places, size), places)
-    order = argsort(places, stable=True)
-    if count * _LONG_RUN < size:
+def _merged(x: Tensor, places: Tensor, block: Tensor, axis: int) -> Tensor:
+    """`x` with each slice of `block` before its place."""
+    size, count = x.shape[axis], places.size
+    order, is_hidden = argsort(places, stable=True), is_opaque("insert", places)
+    if count * _LONG_RUN < size and not is_hidden:
         return _spliced(x, places[order].tolist(), block, order.tolist(), axis)
-    places[order] += arange(count)  # each new slice is pushed on by the new ones before it
-    result, is_old = empty(shape, x.dtype), ones(size + count, bool_)
-    is_old[places] = False
-    before = (slice(None),) * axis
-    result[(*before, places)] = block
+    numbers = arange(count, device=x.device)
+    slots = add(places, scatter(numbers, 0, order, numbers))  # pushed on by the new ones before
+    is_old = scatter(ones(size + count, bool_, device=x.device), 0, slots, False)
+    if is_hidden:  # a mask would have to be counted
+        sources = scatter(cumulative_sum(is_old) - 1, 0, slots, numbers + size)
+        return take(concat([x, block], axis), sources, axis)
+    result, before = empty(_resized(x.shape, axis, size + count), x.dtype), (slice(None),) * axis
+    result[(*before, slots)] = block
     result[(*before, is_old)] = x
     return result
 
@@ -139,13 +146,24 @@ def insert(
     if indices.dtype.kind not in "iu":
         error = TypeError if indices.size == 1 else IndexError
         raise error(f"insert: indices must be integers, not {indices.dtype}")
-    _check_bounds("insert", indices, x, axis, x.shape[axis])
-    inserted = _insert_once if indices.size == 1 else _insert_each
-    return inserted(x, indices, as_values("insert", values, x), axis)
+    size = x.shape[axis]
+    places = on_device_of(x, _positions("insert", indices, x, axis, size))
+    block = _new_slices(x, indices, as_values("insert", values, x), axis)
+    if places.size == 1 and not is_opaque("insert", places):
+        place = places.item()
+        return concat([window(x, axis, 0, place), block, window(x, axis, place, size)], axis)
+    return _merged(x, expanded(places, (block.shape[axis],)), block, axis)
 
 
 def _without_run(x: Tensor, axis: int, start: int, stop: int) -> Tensor:
     return concat([window(x, axis, 0, start), window(x, axis, stop, x.shape[axis])], axis)
+
+
+def _without_one(x: Tensor, place: Tensor, axis: int) -> Tensor:
+    if not is_opaque("delete", place):
+        return _without_run(x, axis, int(place), int(place) + 1)
+    kept = arange(x.shape[axis] - 1, device=x.device)
+    return take(x, add(kept, kept >= place), axis)
 
 
 def delete(x: TensorLike, /, obj: TensorLike | slice, axis: int | None = None) -> Tensor:
@@ -164,7 +182,7 @@ def delete(x: TensorLike, /, obj: TensorLike | slice, axis: int | None = None) -
             return _without_run(x, axis, 0, len(steps))  # the same shape, and no mask in memory
         unwanted: Tensor | slice = obj
     else:
-        unwanted = indices = as_index_tensor("delete", obj)
+        indices = as_index_tensor("delete", obj)
         if indices.dtype is bool_:
             if indices.shape != (size,):
                 raise ValueError(
@@ -174,11 +192,11 @@ def delete(x: TensorLike, /, obj: TensorLike | slice, axis: int | None = None) -
             return x[(*before, logical_not(readable("delete", indices)))]
         if indices.dtype.kind not in "iu":
             raise IndexError(f"delete: indices must be integers, not {indices.dtype}")
-        _check_bounds("delete", indices, x, axis, size - 1)
-        if indices.size == 1:
-            start = _only_position(indices, size)
-            return _without_run(x, axis, start, start + 1)
-        readable("delete", indices)  # duplicates decide the result's shape
+        if indices.size != 1:
+            indices = readable("delete", indices)  # duplicates decide the result's shape
+        unwanted = places = _positions("delete", indices, x, axis, size - 1)
+        if places.size == 1:
+            return _without_one(x, reshape(places, ()), axis)
     keep = ones(size, bool_)
     keep[unwanted] = False
     return x[(*before, keep)]

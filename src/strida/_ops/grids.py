@@ -6,6 +6,8 @@ from strida._core.conversion import as_tensor, as_tensors
 from strida._core.dtype import bool_, int64
 from strida._core.shapes import as_shape
 from strida._core.spec import make_spec
+from strida._core.tensor import Tensor
+from strida._core.trace import trace_of
 from strida._ops.copying import copied
 from strida._ops.creation import dtype_or, empty
 from strida._ops.dtypes import result_type
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._core.dtype import DType
-    from strida._core.tensor import Tensor
     from strida._types import DTypeLike, ShapeLike, TensorLike
 
 __all__ = [
@@ -129,7 +130,9 @@ class _Grid:
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Tensor:
         spacings = [_spacing(item) for item in (key if isinstance(key, tuple) else (key,))]
         if not isinstance(key, tuple) and spacings[0][3] is None:
-            return arange(*spacings[0][:3])
+            ends = spacings[0][:3]
+            if not any(isinstance(end, Tensor) and trace_of("mgrid", end) for end in ends):
+                return arange(*ends)
         dtype = result_type(0, *[number for spacing in spacings for number in spacing[:3]])
         lines = []
         for start, stop, step, count in spacings:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from strida._core.conversion import as_tensor
 from strida._core.shapes import MAX_AXES, as_int, as_ints, normalize_axis
 from strida._core.spec import PADDED
+from strida._core.tensor import Tensor
 from strida._ops.reshape import reshape
 from strida._ops.slicing import basic_view
+from strida._ops.values import readable
 from strida._ops.views import moveaxis, window
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from strida._core.tensor import Tensor
     from strida._types import ShapeLike, TensorLike
 
 
@@ -37,6 +38,8 @@ def _equal_parts(x: Tensor, axis: int, start: int, count: int, length: int) -> l
 
 def _split(name: str, x: Tensor, where: Any, axis: int, exact: bool) -> list[Tensor]:
     axis = normalize_axis(name, axis, x.ndim)
+    if isinstance(where, Tensor):
+        where = readable(name, where)
     if isinstance(where, (tuple, list, range)) or getattr(where, "shape", None):
         cuts = as_ints(name, where.tolist() if hasattr(where, "tolist") else where, "an index")
         before = (slice(None),) * axis

@@ -6,6 +6,7 @@ from strida._core.conversion import as_tensor, as_tensors, convert
 from strida._core.dtype import FOR_STORAGE, DType, bool_, complex128, float64, int64
 from strida._core.shapes import broadcast
 from strida._core.spec import META, make_spec
+from strida._core.trace import trace_of
 from strida._ops.creation import empty
 from strida._ops.reshape import reshape
 from strida._ops.values import readable
@@ -40,8 +41,9 @@ def _check_count(name: str, found: int, expected: int) -> None:
 
 
 def _numbers(name: str, tensors: Sequence[Tensor], shape: Shape) -> list[list[Any]]:
-    """For each tensor, its broadcast elements as Python numbers."""
-    return [reshape(expanded(readable(name, x), shape), -1).tolist() for x in tensors]
+    """For each tensor, its broadcast elements as Python numbers, which carry no derivative."""
+    untracked = [readable(name, x, exported=True) for x in tensors]
+    return [reshape(expanded(x, shape), -1).tolist() for x in untracked]
 
 
 def _called(function: Function, columns: Sequence[list[Any]]) -> list[Any]:
@@ -75,6 +77,7 @@ def apply(fn: Function, /, *tensors: TensorLike) -> Any:
     """`fn` of the broadcast elements, which it gets as Python numbers in row-major order.
 
     The dtype is the one that `asarray` finds for all the results. Tuples give a tuple of tensors.
+    Python numbers carry no derivative, so tracked tensors are refused.
     """
     if not tensors:
         raise TypeError("apply: need at least one tensor")
@@ -116,7 +119,8 @@ def _on_elements(
 
 def _as_number(name: str, value: Any) -> Any:
     """One tensor among the results would make the conversion of them all slow."""
-    return as_tensor(name, value).tolist()
+    tensor = as_tensor(name, value)
+    return tensor if trace_of(name, tensor) else tensor.tolist()
 
 
 def _subtensors(x: Tensor, depth: int) -> Iterable[Tensor]:
@@ -243,7 +247,7 @@ def vectorize(
     truncates later floats. If an argument's dtype is narrower than Python's numbers, that takes one
     more call, on 0-d tensors, which `cache` saves. Arguments whose positions or names are
     `excluded` are passed as they are. With a `signature` such as "(m,n),(n)->(m)", `pyfunc` gets
-    subtensors instead of numbers.
+    subtensors instead of numbers; only then may the arguments be tracked or batched.
     """
     from functools import wraps
 
