@@ -239,3 +239,9 @@ def test_batched_positions_cannot_decide_a_shape(name):
 def test_the_ends_of_a_grid_have_derivatives():
     assert sd.grad(lambda stop: sd.mgrid[0:stop:3j].sum())(sd.array(2.0)) == 1.5
     assert sd.grad(lambda start: sd.mgrid[start:3].sum())(sd.array(0.5)) == 3
+
+
+@pytest.mark.parametrize(("count", "error"), [(2**70, ValueError), (2**58, MemoryError)])
+def test_a_vast_number_of_sections_is_refused_at_once(count, error):
+    with pytest.raises(error, match=r"^array_split: "):
+        sd.array_split(sd.ones(2).pad(1), count)

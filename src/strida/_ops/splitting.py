@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_tensor
+from strida._core.dtype import int64
 from strida._core.shapes import MAX_AXES, as_int, as_ints, normalize_axis
-from strida._core.spec import PADDED
-from strida._core.tensor import Tensor
+from strida._core.spec import PADDED, make_spec
+from strida._core.tensor import Tensor, new_tensor
 from strida._ops.reshape import reshape
 from strida._ops.slicing import basic_view
 from strida._ops.values import readable
@@ -58,6 +59,8 @@ def _split(name: str, x: Tensor, where: Any, axis: int, exact: bool) -> list[Ten
             f"{name}: axis {axis} of shape {x.shape} does not divide into {count} equal sections; "
             "use array_split"
         )
+    if count > x.size:  # fails at once if not even the list of the sections would fit in memory
+        new_tensor(name, make_spec(name, int64, (count,)))
     return [
         *_equal_parts(x, axis, 0, longer, length + 1),
         *_equal_parts(x, axis, longer * (length + 1), count - longer, length),
