@@ -16,7 +16,6 @@ from strida._ops.logic import logical_not
 from strida._ops.masks import true_indices
 from strida._ops.ranges import arange
 from strida._ops.reshape import reshape
-from strida._ops.scan import cumulative_sum
 from strida._ops.selection import as_index_tensor, as_values, fitted, on_device_of
 from strida._ops.sort import argsort
 from strida._ops.stacking import joined, scalars_following
@@ -107,15 +106,15 @@ def _spliced(x: Tensor, places: list[int], block: Tensor, order: list[int], axis
 def _merged(x: Tensor, places: Tensor, block: Tensor, axis: int) -> Tensor:
     """`x` with each slice of `block` before its place."""
     size, count = x.shape[axis], places.size
-    order, is_hidden = argsort(places, stable=True), is_opaque("insert", places)
-    if count * _LONG_RUN < size and not is_hidden:
+    if is_opaque("insert", places):  # new slices come first, so they sort before their places
+        keys = concat([places, arange(size, device=x.device)])
+        return take(concat([block, x], axis), argsort(keys, stable=True), axis)
+    order = argsort(places, stable=True)
+    if count * _LONG_RUN < size:
         return _spliced(x, places[order].tolist(), block, order.tolist(), axis)
-    numbers = arange(count, device=x.device)
-    slots = add(places, scatter(numbers, 0, order, numbers))  # pushed on by the new ones before
-    is_old = scatter(ones(size + count, bool_, device=x.device), 0, slots, False)
-    if is_hidden:  # a mask would have to be counted
-        sources = scatter(cumulative_sum(is_old) - 1, 0, slots, numbers + size)
-        return take(concat([x, block], axis), sources, axis)
+    slots = scatter(places, 0, order, arange(count), "add")  # pushed on by the new ones before
+    is_old = ones(size + count, bool_)
+    is_old[slots] = False
     result, before = empty(_resized(x.shape, axis, size + count), x.dtype), (slice(None),) * axis
     result[(*before, slots)] = block
     result[(*before, is_old)] = x
