@@ -143,7 +143,7 @@ def examples_of(rng, array, row):
     return np.stack([array, np.flip(array, -1), np.roll(array, 1, -1)])
 
 
-@over([row for row in ROWS if row.on_meta])
+@over([row for row in ROWS if row.on_meta and not row.is_random])
 def test_vmap_equals_a_loop(row):
     rng = row.rng()
     cases = [case for case in row.cases(rng) if 0 < sum(a.size + 1 for a in case.arrays()) < 3000]
@@ -169,3 +169,28 @@ def test_vmap_equals_a_loop(row):
                 finite = np.abs(expected[np.isfinite(expected)].astype("c16"))
                 scale = finite.max(initial=0) if row.ulp else None
                 assert_matches(ours, expected, ulp=2 * row.ulp, scale=scale, note=f"{case} {axes}")
+
+
+@over([row for row in all_rows() if row.is_random])
+def test_vmap_draws_anew_for_each_example(row):
+    """The examples are equal, so only their draws can differ."""
+    cases = [case for case in row.cases(row.rng()) if sum(a.size for a in case.arrays()) < 3000]
+    compared = 0
+    for case in spread_out(cases):
+
+        def f(_, *xs, case=case):
+            return row.run(case, lambda _, given=iter(xs): next(given))[0]  # noqa: B008
+
+        arrays, count = case.arrays(), len(case.arrays())
+        one = to_numpy(f(None, *map(sd.array, arrays)))
+        for batched in {(), tuple(range(count)), *((only,) for only in range(count))}:
+            axes = [0 if i in batched else None for i in range(count)]
+            args = [
+                sd.array(np.stack([a] * 3) if i in batched else a) for i, a in enumerate(arrays)
+            ]
+            ours = to_numpy(sd.vmap(f, (0, *axes))(sd.zeros(3), *args))
+            assert (ours.shape, ours.dtype) == ((3, *one.shape), one.dtype), f"{case} {axes}"
+            if len(np.unique(one)) >= 30:  # which is too many to repeat by chance
+                assert len({example.tobytes() for example in ours}) == 3, f"{case} {axes}"
+                compared += 1
+    assert compared

@@ -55,6 +55,7 @@ class Row:
     on_meta: bool = True  # false if the result's shape depends on values
     has_derivative: bool = True  # false if it refuses tracked input
     shuffles: bool = True  # false if its integer arrays are not valid in another order
+    is_random: bool = False  # if each example of a vmap draws numbers of its own
     function: Callable | None = field(default=None, repr=False)  # if not simply the named one
 
     def __post_init__(self):

@@ -69,6 +69,8 @@ def tensor_cases(rng):
         yield Case((700,), dtype, -3, 0.3, seed=[1, 2**70])
         yield Case((40, 3, 7), dtype, sample(rng, (3, 1), dtype, -4, 0), 2, seed=0)
         yield Case((90, 7), dtype, sample(rng, 7, "i2", -4, 0), sample(rng, (90, 7), "f8", 0), 1)
+    for shape in [(7,), (5, 7), (2, 5, 7)]:
+        yield Case(shape, "f8", sample(rng, 7, "f8", -4, 0), sample(rng, shape, "f8", 0), 1)
 
 
 def tensor_large(rng):
@@ -217,6 +219,7 @@ def choice_cases(rng, axes=True):
         for count, size in [(1, None), (2, 1), (5, 3), (17, (2, 4)), (1025, 600)]:
             yield Case(count, size, replace, probabilities(rng, count))
         yield Case(sample(rng, 9, "f8"), 4, replace, probabilities(rng, 9, "f4"))
+        yield Case(sample(rng, 70, "f8"), 60, replace)
         if axes:
             yield Case(sample(rng, (2, 9, 3), "f4"), (2, 2), replace, axis=1)
 
@@ -234,14 +237,20 @@ def size_of_loc(loc, *rest, **keywords):
     return size_of_mean((), mean=loc)
 
 
+def random_row(*args, **options):
+    return Row(*args, is_random=True, **options)
+
+
 def generator_row(name, reference, cases, large=lambda rng: (), function=None, **options):
     function = function or method(name)
-    return Row(f"random.Generator.{name}", reference, cases, large, function=function, **options)
+    return random_row(
+        f"random.Generator.{name}", reference, cases, large, function=function, **options
+    )
 
 
 def global_row(name, reference, cases, function=None, **options):
     function = function or on_global_stream(name)
-    return Row(f"random.{name}", reference, cases, function=function, **options)
+    return random_row(f"random.{name}", reference, cases, function=function, **options)
 
 
 # A call with no tensor among its arguments cannot be sent to the meta device.
@@ -249,9 +258,9 @@ NO_META = {"on_meta": False}
 
 ROWS = [
     Row("random.threefry", streams.threefry, threefry_cases, threefry_large),
-    Row("rand", rand, tensor_cases, tensor_large),
-    Row("randn", randn, tensor_cases, tensor_large, ulp=6, scale=size_of_mean),
-    Row(
+    random_row("rand", rand, tensor_cases, tensor_large),
+    random_row("randn", randn, tensor_cases, tensor_large, ulp=6, scale=size_of_mean),
+    random_row(
         "he_normal",
         he_normal,
         lambda rng: [*(Case(s, seed=3) for s in [*SHAPES, (3, 0)]), Case((9, 5), "f8", seed=4)],

@@ -4,6 +4,7 @@
  * becomes zero and the sums above it are made anew, so no error builds up.
  *
  * Operands: a dense int64 output, a key, and the probabilities along one axis, which is not empty.
+ * The last two may both have rows, and each row then fills an equal part of the output.
  * Parameters: whether to replace, and the bits of the float64 by which their sum may miss 1.
  *
  * Built once for each of: float64 */
@@ -14,11 +15,12 @@
 #include "runtime/plan.h"
 #include "runtime/threads.h"
 
-enum { MAX_LEVELS = 64, GRAIN_BATCHES = 2, MAX_LEAF_BITS = 56 };
+enum { MAX_LEVELS = 64, GRAIN_BATCHES = 2, GRAIN_ELEMENTS = 4096, MAX_LEAF_BITS = 56 };
 
 /* Level 0 holds the leaves, and level `depth` the total. Each is padded to an even length. */
 typedef struct {
     int64_t size, leaves, stride, nodes, start[MAX_LEVELS];
+    sd_rows keys, probabilities;
     int dtype, depth;
     bool replace;
     double tolerance;
@@ -30,6 +32,11 @@ typedef struct {
     uint64_t key;
     sd_int64 *out;
 } choice_job;
+
+typedef struct {
+    const choice_plan *plan;
+    char *const *data;
+} rows_job;
 
 SD_INLINE double total_of(const choice_job *job) {
     return job->tree[job->plan->start[job->plan->depth]];
@@ -107,34 +114,54 @@ static void choose_without_replacement(const choice_job *job) {
     }
 }
 
-static int run_choice(const sd_plan *base, char *const *data) {
-    const choice_plan *plan = (const choice_plan *)base->state;
+static bool choose(choice_job *job, char *probabilities) {
+    if (!build_tree(job, probabilities)) return false;
+    if (job->plan->replace)
+        sd_parallel_for(sd_ceil_div(job->plan->size, BATCH), GRAIN_BATCHES, choose_with_replacement,
+                        job);
+    else choose_without_replacement(job);
+    return true;
+}
+
+static int choose_rows(void *context, int64_t begin, int64_t end) {
+    const choice_plan *plan = ((const rows_job *)context)->plan;
+    char *const *data = ((const rows_job *)context)->data;
     size_t bytes = (size_t)plan->nodes * sizeof(double);
     double *tree = plan->leaves >> MAX_LEAF_BITS ? NULL : sd_allocate(bytes);
     if (!tree) return SD_NO_MEMORY;
-    choice_job job = {plan, tree, *(const sd_uint64 *)data[1], (sd_int64 *)data[0]};
-    bool allowed = build_tree(&job, data[2]);
-    if (allowed && plan->replace)
-        sd_parallel_for(sd_ceil_div(plan->size, BATCH), GRAIN_BATCHES, choose_with_replacement,
-                        &job);
-    else if (allowed) choose_without_replacement(&job);
+    bool allowed = true;
+    for (int64_t row = begin; row < end && allowed; row++) {
+        choice_job job = {plan, tree, *(const sd_uint64 *)(data[1] + row * plan->keys.stride),
+                          (sd_int64 *)data[0] + row * plan->size};
+        allowed = choose(&job, data[2] + row * plan->probabilities.stride);
+    }
     sd_release(tree, bytes);
     return allowed ? SD_OK : SD_BAD_VALUE;
+}
+
+static int run_choice(const sd_plan *base, char *const *data) {
+    const choice_plan *plan = (const choice_plan *)base->state;
+    rows_job job = {plan, data};
+    int64_t grain = 1 + GRAIN_ELEMENTS / sd_max(plan->leaves, plan->size);
+    return sd_parallel_for(plan->keys.count, grain, choose_rows, &job);
 }
 
 static int prepare_choice(sd_plan *base, const sd_request *request) {
     choice_plan *plan = (choice_plan *)base->state;
     const sd_layout *probabilities = &request->operand[2];
-    *plan = (choice_plan){.size = sd_layout_size(&request->operand[0]),
-                          .leaves = probabilities->shape[0],
-                          .stride = probabilities->strides[0],
+    sd_rows keys = sd_rows_of(&request->operand[1]);
+    *plan = (choice_plan){.size = sd_layout_size(&request->operand[0]) / sd_max(keys.count, 1),
+                          .leaves = probabilities->shape[probabilities->ndim - 1],
+                          .stride = probabilities->strides[probabilities->ndim - 1],
+                          .keys = keys,
+                          .probabilities = sd_rows_of(probabilities),
                           .dtype = probabilities->dtype,
                           .replace = request->params[0],
                           .tolerance = real_of((word)request->params[1])};
     for (int64_t length = plan->leaves; length > 1; length = sd_ceil_div(length, 2))
         plan->start[++plan->depth] = plan->nodes += sd_round_up(length, SD_CACHE_LINE / 8);
     plan->nodes++;
-    base->run = run_choice;
+    base->run = keys.count ? run_choice : sd_run_nothing;
     return SD_OK;
 }
 

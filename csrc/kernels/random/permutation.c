@@ -1,18 +1,28 @@
 /* The first elements of a random permutation of 0..n-1, by Fisher and Yates's shuffle: step i
  * swaps place i with a random one from i on.
  *
- * Operands: a dense int64 output, and a key. The parameter is n. */
+ * Operands: a dense int64 output, and a key or rows of keys, each of which fills an equal part of
+ * the output. The parameter is n. */
 #include "kernels/random/sampler.h"
 #include "runtime/buffers.h"
+#include "runtime/threads.h"
 
 enum {
     SPARSE_RATIO = 8, /* from this many places per step on, a hash table holds those that changed */
     LOOK_AHEAD = 16,
+    GRAIN_STEPS = 8192,
+    STEPS_PER_START = 32, /* what it costs to begin on a key */
 };
 
 typedef struct {
     int64_t steps, population;
+    sd_rows keys;
 } permutation_plan;
+
+typedef struct {
+    const permutation_plan *plan;
+    char *const *data;
+} permutation_job;
 
 typedef struct {
     int64_t place, value; /* place 0 is always listed, and so marks a free entry */
@@ -58,10 +68,8 @@ static void shuffle(deck cards, permutation_plan plan, uint64_t key) {
     }
 }
 
-static int run_permutation(const sd_plan *base, char *const *data) {
-    permutation_plan plan = *(const permutation_plan *)base->state;
-    uint64_t key = *(const sd_uint64 *)data[1];
-    deck cards = {.list = (sd_int64 *)data[0], .listed = plan.steps};
+static int permute(permutation_plan plan, uint64_t key, sd_int64 *out) {
+    deck cards = {.list = out, .listed = plan.steps};
     if (plan.steps == plan.population) {
         shuffle(cards, plan, key);
         return SD_OK;
@@ -75,14 +83,31 @@ static int run_permutation(const sd_plan *base, char *const *data) {
     if (sparse) cards.table = memset(memory, 0, bytes);
     else cards.list = memory, cards.listed = plan.population;
     shuffle(cards, plan, key);
-    if (!sparse) memcpy(data[0], memory, sizeof(int64_t) * (size_t)plan.steps);
+    if (!sparse) memcpy(out, memory, sizeof(int64_t) * (size_t)plan.steps);
     sd_release(memory, bytes);
     return SD_OK;
 }
 
+static int permute_rows(void *context, int64_t begin, int64_t end) {
+    const permutation_job *job = context;
+    permutation_plan plan = *job->plan;
+    int status = SD_OK;
+    for (int64_t row = begin; row < end && status == SD_OK; row++)
+        status = permute(plan, *(const sd_uint64 *)(job->data[1] + row * plan.keys.stride),
+                         (sd_int64 *)job->data[0] + row * plan.steps);
+    return status;
+}
+
+static int run_permutation(const sd_plan *base, char *const *data) {
+    permutation_job job = {(const permutation_plan *)base->state, data};
+    int64_t grain = sd_ceil_div(GRAIN_STEPS, job.plan->steps + STEPS_PER_START);
+    return sd_parallel_for(job.plan->keys.count, grain, permute_rows, &job);
+}
+
 static int prepare_permutation(sd_plan *base, const sd_request *request) {
-    int64_t steps = sd_layout_size(&request->operand[0]);
-    *(permutation_plan *)base->state = (permutation_plan){steps, request->params[0]};
+    sd_rows keys = sd_rows_of(&request->operand[1]);
+    int64_t steps = keys.count ? sd_layout_size(&request->operand[0]) / keys.count : 0;
+    *(permutation_plan *)base->state = (permutation_plan){steps, request->params[0], keys};
     base->run = steps ? run_permutation : sd_run_nothing;
     return SD_OK;
 }

@@ -5,7 +5,7 @@
  * the arithmetic in this folder fix what a seed gives, and so must never change. */
 #pragma once
 
-#include "runtime/base.h"
+#include "runtime/plan.h"
 
 #define sd_blocks_from SD_ISA(sd_blocks_from)
 #define sd_blocks_at SD_ISA(sd_blocks_at)
@@ -24,3 +24,12 @@ void sd_blocks_at(uint64_t key, const uint64_t counters[BATCH], int count, uint6
 
 /* The key of a further stream, for samplers that need more bits. Number 0 is `key` itself. */
 uint64_t sd_substream(uint64_t key, uint64_t number);
+
+/* An operand that is either one row, or has several along the first of its two axes. */
+typedef struct {
+    int64_t count, stride;
+} sd_rows;
+
+SD_INLINE sd_rows sd_rows_of(const sd_layout *layout) {
+    return layout->ndim == 2 ? (sd_rows){layout->shape[0], layout->strides[0]} : (sd_rows){1, 0};
+}

@@ -9,6 +9,7 @@ from strida._core.conversion import UnconvertibleError
 from strida._core.dtype import bool_
 from strida._core.spec import META
 from strida._core.tensor import Tensor
+from strida._core.trace import trace_of
 from strida._native import literal_key
 from strida._ops.masks import fill_in_place, selected, true_indices, true_positions
 from strida._ops.reshape import reshape, try_reshape
@@ -55,6 +56,7 @@ def normalized(index: Any) -> tuple[tuple[Any, ...], bool]:
     """The items of an index as basic types and tensors, and whether there are tensors among them.
 
     A 0-d integer tensor stands for a NumPy scalar, so in an otherwise basic index it gives a view.
+    Under `vmap` it may have no one value, and then it stays a tensor.
     """
     items, scalars, is_advanced = [], False, False
     for item in index if isinstance(index, tuple) else (index,):
@@ -64,7 +66,13 @@ def normalized(index: Any) -> tuple[tuple[Any, ...], bool]:
                 spec = item._spec
                 if spec.dtype.kind not in "biu":
                     raise IndexError(f"index: {_VALID}, not {spec.dtype}")
-                if spec.ndim or spec.dtype is bool_ or spec.flags & META or item is not given:
+                if (
+                    spec.ndim
+                    or spec.dtype is bool_
+                    or spec.flags & META
+                    or item is not given
+                    or (item._storage._trace and trace_of("index", item))
+                ):
                     is_advanced = True
                 else:
                     scalars = True
@@ -164,6 +172,24 @@ class Pattern:
         fill_in_place("setitem", view, mask, values)
         return True
 
+    def fill_at_scalars(self, view: Tensor, tensors: Sequence[Tensor], value: Tensor) -> bool:
+        """`fill` with one value, if the tensors are a batched mask and 0-d integers."""
+        masks = [number for number, tensor in enumerate(tensors) if tensor._spec.dtype is bool_]
+        first, mask = masks[0], tensors[masks[0]]
+        scalars = [*tensors[:first], *tensors[first + 1 :]]
+        if not mask._storage._trace or not mask.size or len(masks) > 1:
+            return False
+        if any(scalar.ndim for scalar in scalars):
+            return False
+        end = first + (mask.ndim or 1)
+        axes, labels = (each[:first] + each[end:] for each in (self.axes, self.labels))
+        site = ("setitem", axes, 0, labels)
+        part = gathered(view, scalars, site)
+        after = part.ndim - (self.axes[first] - first) - mask.ndim
+        fill_in_place("setitem", part, reshape(mask, mask.shape + (1,) * after), value)
+        scattered(view, part, scalars, site, unique=True, in_place=True)
+        return True
+
 
 def _as_integers(name: str, tensor: Tensor) -> Sequence[Tensor]:
     if tensor._spec.dtype is not bool_:
@@ -209,5 +235,11 @@ def set_advanced(x: Tensor, items: Sequence[Any], value: TensorLike) -> None:
             )
         if pattern.fill(view, tensors[0], values):
             return
+    elif (
+        pattern.has_masks
+        and not values._spec.ndim
+        and pattern.fill_at_scalars(view, tensors, values)
+    ):
+        return
     table, indices, site = pattern.selection("setitem", view, tensors)
     scattered(table, values, indices, site, unique=pattern.is_one_mask, in_place=True)

@@ -6,6 +6,7 @@ from strida._core.conversion import convert
 from strida._core.dtype import bool_, int64
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
+from strida._core.rule import Rule
 from strida._core.shapes import as_shape
 from strida._core.spec import make_spec
 from strida._core.tensor import Tensor
@@ -18,12 +19,14 @@ from strida._ops.ranges import arange
 from strida._ops.reshape import flatten, reshape, try_reshape
 from strida._ops.selection import as_index_tensor, as_values, extreme_outside
 from strida._ops.slicing import position_in
+from strida._ops.views import moveaxis
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
+    from strida._core.rule import BatchedCall
     from strida._core.spec import Spec
     from strida._ops.selection import Selection
     from strida._types import Shape, ShapeLike, TensorLike
@@ -52,7 +55,15 @@ def _spell_unravel(
     return _unravel(operands, (shape, caller))
 
 
-_unravel: Primitive = Primitive("unravel_index", _plan_unravel, spell=_spell_unravel)
+def _batch_unravel(call: BatchedCall) -> Tensor:
+    (positions,) = call.operands
+    rows = _unravel.unary(reshape(positions, -1), call.params)
+    return moveaxis(reshape(rows, (len(rows), *positions.shape)), 1, 0)
+
+
+_unravel: Primitive = Primitive(
+    "unravel_index", _plan_unravel, spell=_spell_unravel, rule=Rule(_batch_unravel)
+)
 
 
 def _unraveled(name: str, positions: Tensor, shape: Shape) -> tuple[Tensor, ...]:
@@ -183,7 +194,7 @@ class FlatIterator:
         if values.size == 1:
             setitem(*self._locate(item), reshape(values, ()))
             return
-        if isinstance(item, int):
+        if isinstance(item, int) or (isinstance(item, Tensor) and not item.ndim):
             raise ValueError(f"flat: cannot set one element to {values.size} values")
         if not values.size:
             return

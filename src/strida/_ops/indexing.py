@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_tensor, convert
-from strida._core.dtype import bool_
+from strida._core.dtype import FOR_STORAGE, bool_
 from strida._core.plan import check_writable
 from strida._core.primitive import assign
 from strida._core.promotion import is_castable
@@ -47,7 +47,7 @@ def getitem(self: Tensor, index: Any, /) -> Tensor:
     """NumPy's `x[index]`.
 
     Integers, slices, None and `...` give a view, or a 0-d copy if integers pick one element.
-    Integer and boolean tensors and lists give a copy.
+    Integer and boolean tensors and lists give a copy, and so does an integer that `vmap` batches.
     """
     if type(index) is Tensor:
         if _picks_rows(self, index):
@@ -127,8 +127,12 @@ def apply_at(function: BinaryFunction, x: Tensor, index: Any, values: TensorLike
         pattern, view, tensors = parsed(x, items)
         selection = pattern.selection(name, view, tensors)
     table, indices, site = selection
-    if function is arithmetic.add and _can_add_as(operand._spec.dtype, x._spec.dtype):
-        scattered(table, as_values(name, operand, x), indices, site, "add", in_place=True)
+    dtype = x._spec.dtype
+    # Only adding has a derivative, so inexact values are subtracted by adding their negatives.
+    negates = function is arithmetic.subtract and dtype.kind in "fc" and dtype not in FOR_STORAGE
+    if (negates or function is arithmetic.add) and _can_add_as(operand._spec.dtype, dtype):
+        terms = as_values(name, operand, x)
+        scattered(table, -terms if negates else terms, indices, site, "add", in_place=True)
         return
     if function is arithmetic.pow:
         function(x.dtype(1), operand)  # which refuses negative integer exponents

@@ -6,13 +6,14 @@ from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import int64
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
+from strida._core.rule import Linear
 from strida._core.shapes import normalize_axis
 from strida._core.spec import make_spec
 from strida._ops.copying import copied
 from strida._ops.creation import empty
 from strida._ops.ranges import arange
 from strida._ops.reshape import reshape
-from strida._ops.selection import as_index_tensor, gathered, on_device_of
+from strida._ops.selection import as_index_tensor, gathered, on_device_of, scattered
 from strida._ops.values import readable
 from strida._ops.views import expanded
 
@@ -20,6 +21,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from strida._core.rule import BatchedCall, Call, Update
     from strida._core.spec import Spec
     from strida._core.tensor import Tensor
     from strida._types import TensorLike
@@ -34,7 +36,33 @@ def _plan_repeat(name: str, specs: Sequence[Spec], out: None, total: int) -> Pla
     return Plan(result, Launch(name, _REPEAT, (result, *specs)), (), lambda _: ValueError(message))
 
 
-_repeat = Primitive("repeat", _plan_repeat, spell=lambda kernel, xs, total: kernel(*xs))
+def _sources(counts: Tensor, total: int) -> Tensor:
+    """For each place in the result, the one that it copies."""
+    return _repeat.binary(arange(len(counts), device=counts.device), counts, (total,))
+
+
+def _unevenly(x: Tensor, counts: Tensor, total: int, axis: int) -> Tensor:
+    positions = on_device_of(x, _sources(counts, total))
+    return gathered(x, (positions,), ("repeat", (axis,), axis, (axis,)))
+
+
+def _batch_repeat(call: BatchedCall) -> Tensor:
+    """The counts have been read, so all examples share them."""
+    x, counts = call.operands
+    return _unevenly(x, counts, call.params[0], 1)
+
+
+def _add_copies(call: Call, number: int, g: Tensor) -> Update:
+    positions, site = _sources(call.operands[1], *call.params), ("repeat", (0,), 0, (0,))
+    return lambda total: scattered(total, g, (positions,), site, "add", in_place=True)
+
+
+_repeat: Primitive = Primitive(
+    "repeat",
+    _plan_repeat,
+    spell=lambda kernel, xs, total: kernel(*xs),
+    rule=Linear(_batch_repeat, _add_copies, 1),
+)
 
 
 def _evenly(x: Tensor, count: int, axis: int) -> Tensor:
@@ -77,8 +105,7 @@ def repeat(x: TensorLike, /, repeats: TensorLike, axis: int | None = None) -> Te
             f"repeat: counts of shape {counts.shape} do not fit axis {axis} of shape {x.shape}"
         )
     counts = convert("repeat", counts, int64)
-    params = (_total(counts),)
+    total = _total(counts)
     if x.ndim == 1:
-        return _repeat.binary(x, on_device_of(x, counts), params)
-    positions = on_device_of(x, _repeat.binary(arange(length), counts, params))
-    return gathered(x, (positions,), ("repeat", (axis,), axis, (axis,)))
+        return _repeat.binary(x, on_device_of(x, counts), (total,))
+    return _unevenly(x, counts, total, axis)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from strida._core.dtype import float32
+from strida._ops.creation import as_leaf
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ def rand(
     seed: Seed = None,
     *,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Uniform on [low, high). Rounding never gives `high`, unless it equals `low`.
 
@@ -30,7 +32,8 @@ def rand(
     import strida.random as random
 
     stream = random._generator.stream_for("rand", seed)
-    return random._distributions.uniform("rand", stream, low, high, shape, dtype, device)
+    drawn = random._distributions.uniform("rand", stream, low, high, shape, dtype, device)
+    return as_leaf(drawn, requires_grad)
 
 
 def randn(
@@ -41,16 +44,23 @@ def randn(
     seed: Seed = None,
     *,
     device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Normal with this mean and standard deviation. `seed` is as in `rand`."""
     import strida.random as random
 
     stream = random._generator.stream_for("randn", seed)
-    return random._distributions.normal("randn", stream, mean, std, shape, dtype, device)
+    drawn = random._distributions.normal("randn", stream, mean, std, shape, dtype, device)
+    return as_leaf(drawn, requires_grad)
 
 
 def he_normal(
-    shape: ShapeLike, dtype: DTypeLike = float32, seed: Seed = None, *, device: str | None = None
+    shape: ShapeLike,
+    dtype: DTypeLike = float32,
+    seed: Seed = None,
+    *,
+    device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Weights for a layer: normal, with a variance of 2 over the product of `shape[1:]`.
 
@@ -59,4 +69,5 @@ def he_normal(
     import strida.random as random
 
     stream = random._generator.stream_for("he_normal", seed)
-    return random._distributions.he_normal(stream, shape, dtype or float32, device)
+    drawn = random._distributions.he_normal(stream, shape, dtype or float32, device)
+    return as_leaf(drawn, requires_grad)

@@ -7,10 +7,13 @@ from math import inf, isfinite, prod, sqrt
 from strida._core.conversion import convert
 from strida._core.dtype import FOR_STORAGE, DType, bool_, float64, int64, sized, uint64, work_dtype
 from strida._core.plan import Kernel
+from strida._core.primitive import call_with_builtin
 from strida._core.promotion import get_default_dtype
+from strida._core.rule import RESULT
 from strida._core.shapes import as_shape
 from strida._core.tensor import Tensor
 from strida._ops.creation import dtype_or
+from strida.random._rules import reparameterised
 from strida.random._sampler import Sampler, as_parameters
 from strida.random._stream import Redraw
 
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
+    from strida._core.rule import Call
     from strida._types import DTypeLike, Operand, Shape, ShapeLike, TensorLike
     from strida.random._stream import Stream
 
@@ -62,6 +66,37 @@ def _refuse_bounds(
     )
 
 
+def _standard(call: Call, *parameters: float) -> Tensor:
+    """The same draw with standard parameters. Dividing the result would fail at a scale of 0."""
+    if call.memo is None:
+        caller, shape, dtype = call.params
+        operands = (call.operands[0], *parameters)
+        call.memo = call.primitive(operands, (caller, shape, work_dtype(dtype)))
+    drawn: Tensor = call.memo
+    return drawn
+
+
+def _uniform_slope(call: Call, number: int, t: Tensor) -> Tensor:
+    return t * (1 - _standard(call) if number == 1 else _standard(call))
+
+
+def _normal_slope(call: Call, number: int, t: Tensor) -> Tensor:
+    return t if number == 1 else t * _standard(call)
+
+
+def _exponential_slope(call: Call, number: int, t: Tensor) -> Tensor:
+    return t * _standard(call, 1.0)
+
+
+def _lognormal_slope(call: Call, number: int, t: Tensor) -> Tensor:
+    scaled: Tensor = t * call.result
+    if number == 1:
+        return scaled
+    params = (*call.params[:2], float64)  # the kernel's own normal numbers, whatever is registered
+    standard: Tensor = call_with_builtin("randn", _normal, call.operands[:1], params)
+    return scaled * standard
+
+
 _uniform = Sampler(
     "rand",
     Kernel("uniform"),
@@ -69,6 +104,7 @@ _uniform = Sampler(
     lambda low, high: low <= high and isfinite(high - low),
     _refuse_interval,
     _spell_seeded,
+    reparameterised(_uniform_slope),
 )
 _normal = Sampler(
     "randn",
@@ -77,12 +113,23 @@ _normal = Sampler(
     _accepts_scale,
     _refuse_scale,
     _spell_seeded,
+    reparameterised(_normal_slope),
 )
 _exponential = Sampler(
-    "exponential", Kernel("exponential"), lambda dtype: (float64,), _accepts_scale, _refuse_scale
+    "exponential",
+    Kernel("exponential"),
+    lambda dtype: (float64,),
+    _accepts_scale,
+    _refuse_scale,
+    rule=reparameterised(_exponential_slope),
 )
 _lognormal = Sampler(
-    "lognormal", Kernel("lognormal"), lambda dtype: (float64,) * 2, _accepts_scale, _refuse_scale
+    "lognormal",
+    Kernel("lognormal"),
+    lambda dtype: (float64,) * 2,
+    _accepts_scale,
+    _refuse_scale,
+    rule=reparameterised(_lognormal_slope, RESULT),
 )
 _integers = Sampler(
     "integers",

@@ -13,6 +13,7 @@ from strida._core.spec import META, WEAK, scalar_spec
 from strida._core.tensor import Tensor
 from strida._native import run_cached
 from strida._ops.creation import empty
+from strida.random._rules import DISCRETE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._core.dtype import DType
+    from strida._core.rule import Rule
     from strida._core.spec import Spec
     from strida._types import Operand, Shape, ShapeLike
     from strida.random._stream import Stream
@@ -85,8 +87,9 @@ class Sampler(Primitive):
         accepts: Callable[..., bool],
         refusal: Callable[..., Exception],
         spell: Callable[..., Any] | None = None,
+        rule: Rule = DISCRETE,
     ):
-        super().__init__(name, self.make_plan, spell=spell, listed=spell is not None)
+        super().__init__(name, self.make_plan, spell=spell, listed=spell is not None, rule=rule)
         self.kernel = kernel
         self.scalar_dtypes = scalar_dtypes
         self.accepts = accepts

@@ -10,12 +10,16 @@ from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import float64, int64
 from strida._core.plan import Kernel, Launch, Plan, check_writable
 from strida._core.primitive import Primitive, assign
+from strida._core.rule import Rule
 from strida._core.shapes import as_shape, normalize_axis
 from strida._core.spec import META, make_spec
 from strida._core.tensor import Tensor
+from strida._core.trace import plain, trace_of
 from strida._ops.dtypes import finfo
 from strida._ops.gather import take
+from strida._ops.values import readable
 from strida.random._distributions import integers
+from strida.random._rules import keys_of_examples, shared_key
 from strida.random._sampler import as_parameters, key_for
 
 TYPE_CHECKING = False
@@ -23,6 +27,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+    from strida._core.rule import BatchedCall
     from strida._core.spec import Spec
     from strida._types import Shape, ShapeLike, TensorLike
     from strida.random._stream import Stream
@@ -33,7 +38,7 @@ _PERMUTATION, _CHOICE = Kernel("permutation"), Kernel("choice")
 def _plan_permutation(
     name: str, specs: Sequence[Spec], out: Spec | None, shape: Shape, population: int
 ) -> Plan:
-    """The start of a permutation of `population` numbers, in row-major order."""
+    """The start of a permutation of `population` numbers, in row-major order, for each key."""
     result = make_spec(name, int64, shape)
     return Plan(result, Launch(name, _PERMUTATION, (result, *specs), population))
 
@@ -41,7 +46,7 @@ def _plan_permutation(
 def _plan_choice(
     name: str, specs: Sequence[Spec], out: Spec | None, shape: Shape, replace: bool
 ) -> Plan:
-    """Indices, drawn with the probabilities that follow the key."""
+    """Indices, drawn with the probabilities that follow the key. Both may have several rows."""
     result, dtype = make_spec(name, int64, shape), specs[1].dtype
     tolerance = sqrt(finfo(dtype if dtype.kind == "f" else float64).eps)
 
@@ -49,20 +54,38 @@ def _plan_choice(
         p = convert(name, operands[1], float64)
         if not (p >= 0).all():
             return ValueError(f"{name}: probabilities must not be negative or NaN: {p}")
-        if not replace and (possible := int((p > 0).sum())) < result.size:
+        wanted, totals = result.size // (specs[0].size // 2), p.sum(-1).reshape(-1)
+        if not replace and (possible := int((p > 0).sum(-1).min())) < wanted:
             return ValueError(
-                f"{name}: cannot take {result.size} without replacement, "
+                f"{name}: cannot take {wanted} without replacement, "
                 f"as only {possible} probabilities are above zero"
             )
-        return ValueError(f"{name}: probabilities must sum to 1, not {float(p.sum())}")
+        worst = float(totals[abs(totals - 1).argmax()])
+        return ValueError(f"{name}: probabilities must sum to 1, not {worst}")
 
     tolerance_bits = unpack("q", pack("d", tolerance))
     launch = Launch(name, _CHOICE, (result, *specs), replace, *tolerance_bits)
     return Plan(result, launch, explain=explain)
 
 
-_permutation = Primitive("permutation", _plan_permutation, listed=False)
-_choice = Primitive("choice", _plan_choice, listed=False)
+def _batch_permutation(call: BatchedCall) -> Tensor:
+    shape, population = call.params
+    return call.primitive((keys_of_examples(call),), ((call.size, *shape), population))
+
+
+def _batch_choice(call: BatchedCall) -> Tensor:
+    shape, replace = call.params
+    params = ((call.size, *shape), replace)
+    if replace and not call.batched[1] and call.examples[1].ndim == 1:  # one tree serves them all
+        return call.primitive((shared_key(call), call.operands[1]), params)
+    keys, chances = keys_of_examples(call), call.operand(1, repeat=True)
+    return call.primitive((keys, chances.reshape(len(keys), chances.shape[-1])), params)
+
+
+_permutation = Primitive(
+    "permutation", _plan_permutation, listed=False, rule=Rule(_batch_permutation)
+)
+_choice = Primitive("choice", _plan_choice, listed=False, rule=Rule(_batch_choice))
 
 
 def _shuffled(name: str, stream: Stream, x: Tensor, axis: int) -> Tensor:
@@ -77,8 +100,9 @@ def permutation(stream: Stream, x: TensorLike, axis: int) -> Tensor:
         x = as_tensor("permutation", x)
         if x.ndim or x.dtype.kind not in "iu":
             return _shuffled("permutation", stream, x, axis)
+        x = int(readable("permutation", x))
     normalize_axis("permutation", axis, 1)
-    length = max(int(x), 0)
+    length = max(x, 0)
     return _permutation.unary(stream.next_key(), ((length,), length))
 
 
@@ -88,7 +112,8 @@ def shuffle(stream: Stream, x: Any, axis: int) -> None:
         if axis != 0:
             raise NotImplementedError(f"shuffle: a {type(x).__name__} has no axis {axis}")
         items = list(x)
-        for place, source in enumerate(permutation(stream, len(items), 0).tolist()):
+        order = plain("shuffle", permutation(stream, len(items), 0))
+        for place, source in enumerate(order.tolist()):
             x[place] = items[source]
         return
     try:
@@ -98,7 +123,9 @@ def shuffle(stream: Stream, x: Any, axis: int) -> None:
     if not tensor.ndim:
         raise TypeError("shuffle: a 0-d tensor has no axis to shuffle")
     check_writable("shuffle", tensor._spec)
-    assign(tensor, _shuffled("shuffle", stream, tensor, axis))
+    shuffled = _shuffled("shuffle", stream, tensor, axis)
+    # Another library's array cannot hold an order for each example of a `vmap`.
+    assign(tensor, shuffled if tensor is x else plain("shuffle", shuffled))
 
 
 def _population(a: TensorLike, axis: int) -> tuple[Tensor | None, int]:
@@ -109,9 +136,15 @@ def _population(a: TensorLike, axis: int) -> tuple[Tensor | None, int]:
             return a, a.shape[normalize_axis("choice", axis, a.ndim)]
         if a.dtype.kind not in "iu":
             raise ValueError(f"choice: a must be a sequence or an integer, not {a}")
-    if (count := int(a)) >> 63 > 0:
-        raise ValueError(f"choice: {count} choices are too many for int64")
-    return None, max(count, 0)
+        a = int(readable("choice", a))
+    if a >> 63 > 0:
+        raise ValueError(f"choice: {a} choices are too many for int64")
+    return None, max(a, 0)
+
+
+def _is_batched_count(a: TensorLike) -> bool:
+    is_count = isinstance(a, Tensor) and not a.ndim and a.dtype.kind in "iu"
+    return is_count and trace_of("choice", as_tensor("choice", a)) is not None
 
 
 def choice(
@@ -123,8 +156,10 @@ def choice(
     axis: int,
 ) -> Tensor:
     """Elements of `a` along `axis`, or of `arange(a)` for an integer."""
-    source, count = _population(a, axis)
     shape = () if size is None else as_shape("choice", size)
+    if replace and p is None and _is_batched_count(a):
+        return integers("choice", stream, 0, a, shape)
+    source, count = _population(a, axis)
     wanted = make_spec("choice", int64, shape).size
     if wanted and not count:
         raise ValueError(f"choice: cannot take {wanted} from nothing: a is {a}")

@@ -10,13 +10,16 @@ from strida._core.conversion import convert
 from strida._core.dtype import uint32, uint64
 from strida._core.primitive import assign
 from strida._core.shapes import as_ints
+from strida._core.tensor import Tensor
+from strida._core.thread import thread
+from strida._core.trace import plain
 from strida._ops.creation import zeros
 from strida._ops.ranges import arange
+from strida._transforms.batch import for_each_example
 from strida.random._threefry import threefry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from strida._core.tensor import Tensor
     from strida._types import ShapeLike
 
 _FIRST_CHILD = 2**63  # counters from here on make children's keys; no stream draws so often
@@ -38,7 +41,7 @@ def key_from_seed(name: str, seed: ShapeLike | None) -> int:
     """The 64-bit key for one integer, for several, or for None: the system's entropy."""
     if seed is None:
         return int.from_bytes(os.urandom(8), "little")
-    numbers = as_ints(name, seed, "a seed")
+    numbers = as_ints(name, plain(name, seed) if isinstance(seed, Tensor) else seed, "a seed")
     if numbers and min(numbers) < 0:
         raise ValueError(f"{name}: a seed must not be negative: {seed}")
     text = ",".join(map(hex, numbers)).encode()
@@ -59,11 +62,11 @@ class Stream:
         assign(self.key, key)
 
     def next_key(self) -> Tensor:
-        """The key of one draw, as a uint32 pair."""
+        """The key of one draw, as a uint32 pair. Inside `vmap` it is batched."""
         with _lock:
             key = threefry(self.key_pair, self.draws_pair)
             self.draws += 1
-        return key
+        return for_each_example(key) if thread.traces else key
 
     def spawn(self, count: int) -> list[Stream]:
         """New independent streams. This one's draws stay as they were."""
@@ -97,7 +100,7 @@ class Redraw(Stream):
         self.taken = [key]
 
     def next_key(self) -> Tensor:
-        """That key, and then others that follow from it."""
+        """That key, and then others that follow from it. A kernel runs below every `vmap`."""
         return self.taken.pop() if self.taken else self.spawn(1)[0].key_pair
 
 

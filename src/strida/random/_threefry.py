@@ -6,6 +6,7 @@ from strida._core.conversion import as_tensors, convert
 from strida._core.dtype import uint32
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
+from strida._core.rule import Rule, broadcasting
 from strida._core.shapes import broadcast
 from strida._core.spec import make_spec
 from strida._core.tensor import Tensor
@@ -32,7 +33,7 @@ def _plan_threefry(name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
     return Plan(result, Launch(name, _THREEFRY, (result, *specs)))
 
 
-_threefry = Primitive("threefry", _plan_threefry)
+_threefry = Primitive("threefry", _plan_threefry, rule=Rule(broadcasting))
 
 
 def _as_pairs(pairs: TensorLike, other: TensorLike) -> TensorLike:
