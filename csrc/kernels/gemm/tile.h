@@ -29,7 +29,11 @@ enum {
 };
 
 /* For loops over arrays of vectors, which stay in registers only if every index is constant. */
+#ifdef __clang__ /* which would unroll by 16 even before it knows the count */
+#define EACH(k, count) _Pragma("clang loop unroll(full)") for (int k = 0; k < (count); k++)
+#else
 #define EACH(k, count) _Pragma("GCC unroll 16") for (int k = 0; k < (count); k++)
+#endif
 
 /* Rows of memory that are needed next. Tile kernels fetch them into L2 while they compute,
  * FETCH_BYTES after every `gap` steps along k, and leave here how far they got. */
