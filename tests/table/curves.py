@@ -34,6 +34,7 @@ def histograms(rng):
     yield from (Case(x, weights=sample(rng, 200, dtype).round()) for dtype in ("i4", F4, "c16"))
     yield from (Case(x[:0]), Case(x[:0], "auto"), Case(np.full(5, 3)), Case(np.ones(5), "fd"))
     yield Case(x, "auto", (-1, 1))
+    yield Case(x, 4, (-3, 3), weights=1.0 + rng.permutation(200))
     yield Case(np.array([np.nan, -np.inf, np.inf, 0, 1, 2]), 2, (0, 2))
 
 
@@ -44,6 +45,8 @@ def polylines(rng):
         fp = sample(rng, 12, dtype)
         yield from (Case(x, xp, fp), Case(x, xp, fp, -7, 9), Case(x[:60], xp, fp, period=2.5))
     yield Case(x[:60].reshape(3, 20).astype(F4), xp[:1], fp.real[:1], right=2)
+    yield Case(x[:60], xp, fp, np.array(0.5 + 1j), np.array(-2.5j))
+    yield from (Case(x[:60], xp, fp.imag), Case(x[:60], xp, fp.imag, np.array(0.5), np.array(7.0)))
     yield Case(0.25, xp, fp.real)
     halves = np.arange(-1, 9, 0.5)
     yield Case(halves, np.arange(8), np.array([1, np.inf, np.inf, 2, -np.inf, np.inf, np.nan, 4]))

@@ -71,6 +71,32 @@ def differences(rng):
     yield Case(np.zeros((2, 0)))
 
 
+def stepwise(name, method):
+    """NumPy's AVX-512 loops of some functions reduce wrongly, so the reference takes each step."""
+    function = getattr(np, name)
+
+    def reference(x, axis, initial=None, where=True):
+        steps = [] if initial is None else [np.full_like(x.sum(axis), initial)]
+        masks = np.moveaxis(np.broadcast_to(where, x.shape), axis, 0)
+        for element, counts in zip(np.moveaxis(x, axis, 0), masks, strict=True):
+            steps.append(
+                np.where(counts, function(steps[-1], element), steps[-1]) if steps else element
+            )
+        return steps[-1] if method == "reduce" else np.stack(steps, axis)
+
+    def cases(rng):
+        for dtype in (F8, "c16") if name in ("subtract", "divide", "pow") else (F8,):
+            for shape, axis in (((1,), 0), ((6,), 0), ((3, 5), 1), ((4, 18), 0)):
+                x = np.asarray(1 + sample(rng, shape, dtype, -0.3, 0.3))
+                yield Case(x, axis)
+                if method == "reduce":
+                    yield Case(x, axis, initial=np.array(1.1, dtype), where=rng.random(shape) < 0.7)
+
+    return Row(
+        f"{name}.{method}", reference, cases, ulp=16, scale=lambda *_, **__: 4, takes_out=True
+    )
+
+
 def sums(name, cases, big=lambda rng: ()):
     function = getattr(np, name)
     return Row(name, accurately(function), cases, big, 4, of_magnitudes(function), takes_out=True)
@@ -86,5 +112,10 @@ ROWS = [
     sums("cumulative_sum", standard_scans(sample)),
     products("cumprod", scans(near_one), large(near_one)),
     products("cumulative_prod", standard_scans(near_one)),
+    *(
+        stepwise(name, method)
+        for name in ("subtract", "divide", "pow", "remainder", "maximum", "fmin", "logaddexp")
+        for method in ("accumulate", "reduce")
+    ),
     Row("diff", np.diff, differences),
 ]

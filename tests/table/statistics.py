@@ -85,6 +85,7 @@ def quantiles(whole):
             for size in (1, 2, 8, 21):
                 x = sample(rng, (2, size), "i4" if size == 8 else F8, -50, 50)
                 yield Case(x, np.arange(17) / 16 * whole, 1, method=method)
+        yield Case(sample(rng, (3, 9), F8), np.array([0.21, 0.83]) * whole, 1)
         x, q = sample(rng, (6, 9), F8), np.arange(9) / 8 * whole
         for axis, shape in ((1, 9), (0, (6, 9)), (None, (6, 9))):
             weights = sample(rng, shape, "i8", 0, 5)

@@ -12,6 +12,7 @@ from strida._ops.join import concat
 from strida._ops.matmul import matmul
 from strida._ops.reinterpret import imag, real
 from strida._ops.reshape import reshape
+from strida._ops.value_checks import refuse, spoiled
 from strida._ops.views import squeeze
 from strida._ops.windows import diagonal
 
@@ -47,11 +48,15 @@ def _as_weights(what: str, weights: TensorLike, rows: Tensor) -> Tensor:
     found = convert("cov", weights, float64)
     if found.shape != rows.shape[1:]:
         raise RuntimeError(f"cov: {what} of shape {found.shape} for {rows.shape[1]} observations")
-    if found.device != "meta":
-        if what == "fweights" and not reduce.all(found == rint(found)):
-            raise TypeError("cov: fweights must be whole numbers")
-        if reduce.any(found < 0):
-            raise ValueError(f"cov: {what} cannot be negative, as {float(found.min())} is")
+    if what == "fweights":
+        fractional = found != rint(found)
+        found = spoiled(
+            found, refuse(fractional, lambda: TypeError("cov: fweights must be whole numbers"))
+        )
+    message = f"cov: {what} cannot be negative"
+    found = spoiled(
+        found, refuse(found < 0, lambda: ValueError(f"{message}: {float(found.min())}"))
+    )
     return convert("cov", found, real(rows).dtype, rows.device)
 
 
@@ -109,8 +114,10 @@ def corrcoef(
     products = _scatter_matrix(rows) / max(rows.shape[1] - 1, 0)
     sizes = sqrt(real(diagonal(products)))
     result = products / sizes[:, None] / sizes
+    # Only rounding goes beyond 1, so taking it off is no part of the derivative.
+    values = result.detach()
+    clipped = clip(real(values), -1, 1)
     if target.kind == "c":
-        result = clip(real(result), -1, 1) + 1j * clip(imag(result), -1, 1)
-    else:
-        result = clip(result, -1, 1)
+        clipped = clipped + 1j * clip(imag(values), -1, 1)
+    result = result + (clipped - values)
     return squeeze(convert("corrcoef", result, target))

@@ -3,138 +3,28 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_operands, as_tensor, as_tensors, convert
-from strida._core.dtype import complex64, float64, int64, work_dtype
-from strida._core.plan import Kernel, Launch, Plan
-from strida._core.primitive import Primitive
-from strida._core.promotion import check_computable, promote
+from strida._core.dtype import work_dtype
+from strida._core.promotion import check_computable
 from strida._core.shapes import normalize_axes, normalize_axis
-from strida._core.spec import make_spec
 from strida._ops import reduce
-from strida._ops.copying import contiguous
+from strida._ops.convolve import convolve
 from strida._ops.creation import zeros_like
 from strida._ops.dtypes import result_type
-from strida._ops.gather import take
-from strida._ops.join import concat, stack
+from strida._ops.interp import interp
+from strida._ops.join import concat
 from strida._ops.reduce import averaged
-from strida._ops.reinterpret import imag, real, view
 from strida._ops.reshape import reshape
 from strida._ops.scan import diff
-from strida._ops.sort import argsort
 from strida._ops.views import window
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
     from typing import Any
 
-    from strida._core.spec import Spec
     from strida._core.tensor import Tensor
     from strida._types import AxisLike, TensorLike
 
 __all__ = ["convolve", "gradient", "interp", "polyval", "trapezoid"]
-
-_CONVOLVE, _INTERP = Kernel("convolve"), Kernel("interp")
-
-
-def _from_parts(real_part: Tensor, imaginary_part: Tensor) -> Tensor:
-    """`real_part + 1j * imaginary_part`, in which an infinite part does not spoil the other."""
-    dtype = promote(real_part.dtype, complex64)
-    return reshape(view(stack((real_part, imaginary_part), -1), dtype), real_part.shape)
-
-
-def _plan_interp(name: str, specs: Sequence[Spec], out: None) -> Plan:
-    result = make_spec(name, float64, specs[0].shape)
-    return Plan(result, Launch(name, _INTERP, (result, *specs)))
-
-
-_interp = Primitive("interp", _plan_interp)
-
-
-def interp(
-    x: TensorLike,
-    xp: TensorLike,
-    fp: TensorLike,
-    left: TensorLike | None = None,
-    right: TensorLike | None = None,
-    period: float | None = None,
-) -> Tensor:
-    """The polyline through the points `(xp, fp)` at `x`. `xp` must increase.
-
-    Beyond its ends the values are `left` and `right`, by default the end values. With a `period`
-    the curve repeats instead, and `xp` may be in any order.
-    """
-    x, xp, fp = tensors = as_tensors("interp", x, xp, fp)
-    check_computable("interp", [tensor._spec for tensor in tensors])
-    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
-        raise ValueError(
-            f"interp: xp and fp need one axis of the same nonzero size: {xp.shape}, {fp.shape}"
-        )
-    if "c" in (x.dtype.kind, xp.dtype.kind):
-        raise TypeError(f"interp: x and xp must be real, not {x.dtype} and {xp.dtype}")
-    x, xp = convert("interp", x, float64, xp.device), convert("interp", xp, float64)
-    fp = convert("interp", fp, promote(fp.dtype, float64))
-    if period is not None:
-        if period == 0:
-            raise ValueError("interp: the period cannot be 0")
-        period, left, right = abs(period), None, None
-        x, xp = x % period, xp % period
-        order = argsort(xp)
-        xp, fp = take(xp, order), take(fp, order)
-        xp, fp = concat((xp[-1:] - period, xp, xp[:1] + period)), concat((fp[-1:], fp, fp[:1]))
-    values = [fp]
-    for value, end in ((left, 0), (right, -1)):
-        values.append(fp[end, ...] if value is None else convert("interp", value, fp.dtype))
-        if values[-1].ndim:
-            raise TypeError(f"interp: left and right must be scalars, not {values[-1].shape}")
-
-    def of(parts: Iterable[Tensor]) -> Tensor:
-        return _interp([contiguous(operand) for operand in (x, xp, *parts)])
-
-    if fp.dtype.kind == "c":
-        return _from_parts(of(map(real, values)), of(map(imag, values)))
-    return of(values)
-
-
-def _plan_convolve(name: str, specs: Sequence[Spec], out: None, mode: str) -> Plan:
-    signal, taps = specs
-    first, size = {
-        "full": (0, signal.size + taps.size - 1),
-        "same": ((taps.size - 1) // 2, signal.size),
-        "valid": (taps.size - 1, signal.size - taps.size + 1),
-    }[mode]
-    result = make_spec(name, signal.dtype, (size,))
-    return Plan(result, Launch(name, _CONVOLVE, (result, signal, taps), first))
-
-
-_convolve = Primitive("convolve", _plan_convolve, ("mode",))
-
-
-def convolve(a: TensorLike, v: TensorLike, mode: str = "full") -> Tensor:
-    """The discrete convolution of two sequences.
-
-    "full" gives every position at which they overlap, "same" the middle ones, as many as the longer
-    has, and "valid" those at which the shorter lies wholly inside the longer.
-    """
-    if mode not in ("full", "same", "valid"):
-        raise ValueError(f"convolve: mode must be 'full', 'same' or 'valid', not {mode!r}")
-    a, v = as_tensors("convolve", a, v)
-    check_computable("convolve", (a._spec, v._spec))
-    if a.ndim > 1 or v.ndim > 1 or not a.size or not v.size:
-        raise ValueError(f"convolve: needs two nonempty sequences, not shapes {a.shape}, {v.shape}")
-    dtype = promote(a.dtype, v.dtype)
-    work = work_dtype(dtype) if dtype.kind in "fc" else int64
-    a, v = (
-        reshape(convert("convolve", x, work), -1) for x in ((a, v) if a.size >= v.size else (v, a))
-    )
-
-    def of(signal: Tensor, taps: Tensor) -> Tensor:
-        return _convolve.binary(contiguous(signal), contiguous(taps), (mode,))
-
-    if dtype.kind != "c":
-        return convert("convolve", of(a, v), dtype)
-    return _from_parts(
-        of(real(a), real(v)) - of(imag(a), imag(v)), of(real(a), imag(v)) + of(imag(a), real(v))
-    )
 
 
 def _along(values: Tensor, axis: int, ndim: int) -> Tensor:

@@ -5,16 +5,17 @@ from __future__ import annotations
 from strida._core.conversion import as_tensor, as_tensors, convert
 from strida._core.dtype import DType, bool_, uint8
 from strida._core.plan import Kernel, Launch, Plan, result_spec
-from strida._core.primitive import PRIMITIVES, Primitive, deliver, spec_of_out
+from strida._core.primitive import Primitive, deliver, spec_of_out
 from strida._core.promotion import check_computable, promote
-from strida._core.shapes import as_ints, normalize_axis
+from strida._core.shapes import as_ints, normalize_axis, reduced_shape
 from strida._core.spec import scalar_spec
 from strida._ops import arithmetic, reduce, scan
 from strida._ops.creation import full
 from strida._ops.elementwise import as_mask, choose, primitive_of
 from strida._ops.join import concat
-from strida._ops.reduce import as_initial, axes_of, reduced_shape
+from strida._ops.reduce import as_initial, axes_of
 from strida._ops.reshape import reshape
+from strida._ops.scan_rules import RECURRENCE
 from strida._ops.views import expand_dims, expanded, window
 
 TYPE_CHECKING = False
@@ -52,8 +53,8 @@ def _plan_recurrence(
     _: str,
     specs: Sequence[Spec],
     out: Spec | None,
-    function: Elementwise,
     axis: int,
+    function: Elementwise,
     keeps_steps: bool,
 ) -> Plan:
     name, source = f"{function.name}.{'accumulate' if keeps_steps else 'reduce'}", specs[0]
@@ -66,8 +67,7 @@ def _plan_recurrence(
 
 
 # `function` applied step by step along an axis. Operands: x, and optionally a start and a mask.
-_recurrence = Primitive("recurrence", _plan_recurrence)
-del PRIMITIVES["recurrence"]  # no public function has its signature, so it cannot be replaced
+_recurrence = Primitive("recurrence", _plan_recurrence, listed=False, rule=RECURRENCE)
 
 
 def _operand(
@@ -112,7 +112,7 @@ def accumulate_with(
     if kind == "logical_xor":
         return deliver(name, convert(name, scan.cumsum(x, axis, uint8) & 1, bool_), out)
     _check_exponents(function, x, axis, 1)
-    return _recurrence((x,), (primitive_of(function), axis, True), out)
+    return _recurrence((x,), (axis, primitive_of(function), True), out)
 
 
 def _by_halves(function: BinaryFunction, x: Tensor, axis: int) -> Tensor:
@@ -200,7 +200,7 @@ def reduce_with(
         function, x if where is True else choose((mask, x, 0)), axes[0], int(start is None)
     )
     operands = (x,) if start is None else (x, start, expanded(mask, x.shape))
-    result = _recurrence(operands, (primitive_of(function), axes[0], False))
+    result = _recurrence(operands, (axes[0], primitive_of(function), False))
     return deliver(name, reshape(result, shape), out)
 
 

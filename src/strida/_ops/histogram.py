@@ -6,13 +6,14 @@ from strida._core.conversion import as_operands, as_tensor, convert
 from strida._core.dtype import bool_, float64, int64, uint8, work_dtype
 from strida._core.promotion import check_computable, promote
 from strida._core.shapes import as_int
+from strida._core.trace import plain
 from strida._ops import reduce
 from strida._ops.choice import where
 from strida._ops.creation import zeros
 from strida._ops.dtypes import result_type
 from strida._ops.gather import scatter
 from strida._ops.join import concat
-from strida._ops.logic import isfinite
+from strida._ops.logic import equal, greater, isfinite
 from strida._ops.math import log2
 from strida._ops.quantiles import percentile
 from strida._ops.ranges import arange
@@ -20,6 +21,7 @@ from strida._ops.reshape import reshape
 from strida._ops.scan import diff
 from strida._ops.search import searchsorted
 from strida._ops.selection import as_index_tensor
+from strida._ops.value_checks import refuse, spoiled
 from strida._ops.variance import std
 
 TYPE_CHECKING = False
@@ -60,6 +62,7 @@ def bincount(x: TensorLike, /, weights: TensorLike | None = None, minlength: int
     if x.dtype is bool_:
         x = convert("bincount", x, uint8)
     if x.size:
+        x = plain("bincount", x)
         if x.dtype.kind == "i" and (lowest := int(reduce.min(x))) < 0:
             raise ValueError(f"bincount: elements cannot be negative, as {lowest} is")
         length = max(length, int(reduce.max(x)) + 1)
@@ -123,14 +126,24 @@ def _outer_edges(x: Tensor, bounds: Sequence[Any] | None) -> tuple[Any, Any]:
         low, high = as_operands("histogram", *bounds)
     else:
         low, high = (reduce.min(x), reduce.max(x)) if x.size else (0, 1)
-    if not (isfinite(low) and isfinite(high)):
-        raise ValueError(f"histogram: the range [{low}, {high}] is not finite")
-    if low > high:
-        raise ValueError(f"histogram: the range [{low}, {high}] ends before it starts")
-    return (low - 0.5, high + 0.5) if low == high else (low, high)
+    wrong = ~(isfinite(low) & isfinite(high))
+    verdict = refuse(
+        wrong, lambda: ValueError(f"histogram: the range [{low}, {high}] is not finite")
+    )
+    refuse(
+        greater(low, high),
+        lambda: ValueError(f"histogram: the range [{low}, {high}] ends before it starts"),
+    )
+    if verdict is None:
+        return (low - 0.5, high + 0.5) if low == high else (low, high)
+    is_point = equal(low, high)  # `_even_edges` spoils what is wrong with these
+    return where(is_point, low - 0.5, low), where(is_point, high + 0.5, high)
 
 
-def _estimated_count(x: Tensor, estimator: str, low: Any, high: Any) -> int:
+def _estimated_count(x: Any, estimator: str, low: Any, high: Any) -> int:
+    x, low, high = (
+        v if isinstance(v, (int, float)) else plain("histogram", v) for v in (x, low, high)
+    )
     x = x[(x >= low) & (x <= high)]
     width = _ESTIMATORS[estimator](x) if x.size else 0
     if not width:
@@ -144,13 +157,21 @@ def _even_edges(x: Tensor, low: Any, high: Any, count: int) -> Tensor:
     work = result_type(low, high, 1.0)
     if isinstance(low, (int, float)) and isinstance(high, (int, float)):
         work = float64
-    first, last = (convert("histogram", end, work) for end in (low, high))
-    inner = arange(count, dtype=work_dtype(work)).astype(work) * ((last - first) / count) + first
+    first, last = (convert("histogram", end, work, x.device) for end in (low, high))
+    inner = (
+        arange(count, dtype=work_dtype(work), device=x.device).astype(work)
+        * ((last - first) / count)
+        + first
+    )
     dtype = result_type(low, high, x) if x.dtype.kind == "f" else promote(x.dtype, work)
     edges = convert("histogram", concat((inner, last[None])), dtype)
-    if not reduce.all(edges[:-1] < edges[1:]):
-        raise ValueError(f"histogram: [{low}, {high}] cannot be cut into {count} bins in {dtype}")
-    return edges
+    verdict = refuse(
+        ~(edges[:-1] < edges[1:]),
+        lambda: ValueError(
+            f"histogram: [{low}, {high}] cannot be cut into {count} bins in {dtype}"
+        ),
+    )
+    return spoiled(edges, verdict)
 
 
 def _edges(x: Tensor, bins: Any, bounds: Sequence[Any] | None, is_weighted: bool) -> Tensor:
@@ -168,8 +189,6 @@ def _edges(x: Tensor, bins: Any, bounds: Sequence[Any] | None, is_weighted: bool
         return _even_edges(x, *_outer_edges(x, bounds), count)
     if edges.ndim > 1:
         raise ValueError(f"histogram: bin edges need one axis, not shape {edges.shape}")
-    if edges.device != "meta" and reduce.any(edges[:-1] > edges[1:]):
-        raise ValueError("histogram: bin edges must not decrease")
     return edges
 
 
@@ -205,8 +224,12 @@ def histogram(
 
     # Place 0 is for the elements before the first edge, and the last for those beyond, and NaN.
     places = searchsorted(edges, x, side="right")
+    # Counts have no NaN to spoil them with, so edges that cannot be read get a place that raises.
+    is_unordered = ~(edges[:-1] <= edges[1:])
+    verdict = refuse(is_unordered, lambda: ValueError("histogram: bin edges must not decrease"))
     if edges.size > 1:
         places = where(x == edges[-1], edges.size - 1, places)
+    places = spoiled(places, verdict, edges.size + 1)
     counts = convert("histogram", _tally(places, summed, edges.size + 1)[1:-1], dtype)
     if density:
         return counts / convert("histogram", diff(edges), float64) / reduce.sum(counts), edges

@@ -6,16 +6,17 @@ from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import float64, int64
 from strida._core.primitive import deliver
 from strida._core.promotion import promote
-from strida._core.shapes import normalize_axes
+from strida._core.shapes import normalize_axes, reduced_shape
 from strida._ops import reduce
 from strida._ops.arithmetic import ceil, floor, rint, subtract
 from strida._ops.choice import clip, where
 from strida._ops.gather import index_select, take_along_axis
 from strida._ops.logic import isnan
-from strida._ops.reduce import averaged, axes_of, reduced_shape
+from strida._ops.reduce import averaged, axes_of
 from strida._ops.reshape import reshape
 from strida._ops.scan import cumsum
 from strida._ops.sort import argsort, sort
+from strida._ops.value_checks import refuse, spoiled
 from strida._ops.views import expanded, moveaxis, permuted, window
 
 TYPE_CHECKING = False
@@ -131,10 +132,12 @@ def _weighted_positions(name: str, shares: Tensor, fractions: Tensor) -> Tensor:
     """In each row, the first element of some weight at which the running share reaches each."""
     running = cumsum(shares, 1, float64)
     total = window(running, 1, running.shape[1] - 1, running.shape[1])
-    if shares.device != "meta" and (reduce.any(shares < 0) or not reduce.all(total / total == 1)):
-        raise ValueError(f"{name}: weights must be finite, nonnegative and not all zero")
+    verdict = refuse(
+        (shares < 0) | (total / total != 1),
+        lambda: ValueError(f"{name}: weights must be finite, nonnegative and not all zero"),
+    )
     reached = where(running == 0, -1, running / total)
-    return reduce.sum(reached[:, None] < fractions[:, None], 2)
+    return spoiled(reduce.sum(reached[:, None] < fractions[:, None], 2), verdict, shares.shape[1])
 
 
 def _quantile(
@@ -158,8 +161,10 @@ def _quantile(
         raise ValueError(f"{name}: only the method 'inverted_cdf' takes weights, not {method!r}")
     if asked.ndim > 2:
         raise ValueError(f"{name}: q has too many axes: {asked.shape}")
-    if asked.device != "meta" and not reduce.all((asked >= 0) & (asked <= whole)):
-        raise ValueError(f"{name}: q must be in the range [0, {whole}], not {asked.tolist()}")
+    verdict = refuse(
+        ~((asked >= 0) & (asked <= whole)),
+        lambda: ValueError(f"{name}: q must be in the range [0, {whole}], not {asked.tolist()}"),
+    )
     rows, shape = _rows(name, x, axis, keepdims)
     if not (count := rows.shape[1]):
         raise IndexError(f"{name}: there are no elements along axis {axis} of shape {x.shape}")
@@ -167,18 +172,21 @@ def _quantile(
     fractions = reshape(convert(name, asked, float64, rows.device), -1) / whole
     rows = sort(rows, stable=False) if weights is None else rows
     positions = (_PICKED.get(method) or _INTERPOLATED[method])(count, fractions)
+    # An element may have no NaN to spoil it with, so picking gets an index that raises.
     if weights is not None:
         weights = aligned_weights(name, convert(name, weights, device=x.device), x, axis)
         order = argsort(rows)
         shares = take_along_axis(_rows(name, expanded(weights, x.shape), axis, False)[0], order)
         rows = take_along_axis(rows, order)
-        result = take_along_axis(rows, _weighted_positions(name, shares, fractions))
+        index = _weighted_positions(name, shares, fractions)
+        result = take_along_axis(rows, spoiled(index, verdict, count))
     elif method in _PICKED or (method == "linear" and whole == 1 and asked.dtype.kind != "f"):
-        result = index_select(rows, 1, clip(convert(name, positions, int64), 0, count - 1))
+        index = clip(convert(name, positions, int64), 0, count - 1)
+        result = index_select(rows, 1, spoiled(index, verdict, count))
     else:
         is_weak = type(q) in (int, float)
         dtype = averaged(x.dtype) if is_weak else promote(x.dtype, averaged(asked.dtype))
-        result = convert(name, _between(rows, positions), dtype)
+        result = convert(name, spoiled(_between(rows, positions), verdict), dtype)
     result = moveaxis(_unless_nan(rows, result), 1, 0)
     return deliver(name, reshape(result, (*asked.shape, *shape)), out)
 

@@ -221,6 +221,12 @@ def prod(
     return _accumulate(_prod, arithmetic.multiply, x, axis, dtype, out, keepdims, initial, where)
 
 
+def per_count(total: Tensor, count: Tensor, none: float = 0) -> Tensor:
+    """`total / count`, or where the count is not positive `total / none`, with no derivative."""
+    some = count > 0
+    return choose((some, total / choose((some, count, 1)), total.detach() / none))
+
+
 def mean(
     x: TensorLike,
     /,
@@ -240,7 +246,9 @@ def mean(
     target = target or averaged(x.dtype)
     mask = expanded(as_mask("mean", where, x), x.shape)
     total = sum(x, axis, work_dtype(averaged(target)), None, keepdims, where=mask)
-    return deliver("mean", convert("mean", total / sum(mask, axis, keepdims=keepdims), target), out)
+    return deliver(
+        "mean", convert("mean", per_count(total, sum(mask, axis, keepdims=keepdims)), target), out
+    )
 
 
 def extreme(

@@ -7,14 +7,15 @@ from strida._core.dtype import bool_, complex128, work_dtype
 from strida._core.plan import Kernel, Launch, Plan, result_spec
 from strida._core.primitive import Primitive, deliver
 from strida._core.promotion import check_computable
-from strida._core.shapes import as_int, normalize_axis
+from strida._core.shapes import as_int, normalize_axis, reduced_shape
 from strida._core.spec import scalar_spec
 from strida._ops.arithmetic import subtract
 from strida._ops.creation import full
 from strida._ops.join import concat
 from strida._ops.logic import not_equal
-from strida._ops.reduce import accumulated, in_dtype, reduced_shape
+from strida._ops.reduce import accumulated, in_dtype
 from strida._ops.reshape import reshape
+from strida._ops.scan_rules import RUNNING_PRODUCT, RUNNING_SUM
 from strida._ops.views import expanded, window
 
 TYPE_CHECKING = False
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from strida._core.dtype import DType
+    from strida._core.rule import Rule
     from strida._core.spec import Spec
     from strida._core.tensor import Tensor
     from strida._types import DTypeLike, TensorLike
@@ -43,17 +45,17 @@ def plan_scan(
     return Plan(result, Launch(name, _SCAN, (result, source), code, work._code, axis))
 
 
-def _accumulation(name: str, code: int) -> Primitive:
+def _accumulation(name: str, code: int, rule: Rule) -> Primitive:
     def planner(
         name: str, specs: Sequence[Spec], out: Spec | None, axis: int, dtype: DType | None
     ) -> Plan:
         return plan_scan(name, code, specs[0], out, axis, dtype or accumulated(specs[0].dtype))
 
-    return Primitive(name, planner, ("axis", "dtype"))
+    return Primitive(name, planner, ("axis", "dtype"), rule=rule)
 
 
-_cumsum = _accumulation("cumsum", SUM)
-_cumprod = _accumulation("cumprod", PROD)
+_cumsum = _accumulation("cumsum", SUM, RUNNING_SUM)
+_cumprod = _accumulation("cumprod", PROD, RUNNING_PRODUCT)
 
 
 def _scan(

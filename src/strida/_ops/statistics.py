@@ -6,6 +6,8 @@ from strida._core.conversion import UnconvertibleError, as_tensor, as_tensors, c
 from strida._core.dtype import work_dtype
 from strida._core.primitive import deliver
 from strida._core.promotion import check_computable, promote
+from strida._core.shapes import reduced_shape
+from strida._core.trace import plain
 from strida._ops import arithmetic, reduce
 from strida._ops.choice import isclose, where
 from strida._ops.covariance import corrcoef, cov
@@ -14,10 +16,11 @@ from strida._ops.dtypes import result_type
 from strida._ops.logic import equal, isfinite, not_equal
 from strida._ops.math import exp, log, log1p
 from strida._ops.quantiles import aligned_weights, median, percentile, quantile
-from strida._ops.reduce import averaged, axes_of, reduced_shape
+from strida._ops.reduce import averaged, axes_of
 from strida._ops.reinterpret import real
 from strida._ops.reshape import reshape
 from strida._ops.skipping_nan import nanmax, nanmean, nanmin, nanstd, nansum, nanvar
+from strida._ops.value_checks import refuse, spoiled
 from strida._ops.variance import std, var
 from strida._ops.views import broadcast_arrays, expanded
 
@@ -73,8 +76,8 @@ def average(
     dtype = promote(averaged(x.dtype), weights.dtype)
     shares = convert("average", aligned_weights("average", weights, x, axis), work_dtype(dtype))
     total = reduce.sum(shares, axes_of("average", x, axis), keepdims=keepdims)
-    if total.device != "meta" and not reduce.all(total):
-        raise ZeroDivisionError("average: the weights sum to zero")
+    verdict = refuse(total == 0, lambda: ZeroDivisionError("average: the weights sum to zero"))
+    total = spoiled(total, verdict)
     mean = convert("average", reduce.sum(x * shares, axis, keepdims=keepdims) / total, dtype)
     if not returned:
         return mean
@@ -119,20 +122,23 @@ def logsumexp(
         factors = convert(name, factors, work_dtype(dtype))
     axes = axes_of(name, x, axis)
     x = convert(name, x, work_dtype(dtype))
-    if b is not None:
-        x = where(factors, x, -_INFINITY)
-    peak = reduce.max(real(x), axes, keepdims=True, initial=None if x.size else -_INFINITY)
+    counted = real(x) if b is None else where(factors, real(x), -_INFINITY)
+    # The result does not depend on the shift, so neither do its derivatives.
+    peak = reduce.max(counted.detach(), axes, keepdims=True, initial=None if x.size else -_INFINITY)
     peak = where(isfinite(peak), peak, 0)
     shifted = x - peak
     if b is None and not return_sign:
         # Terms of exactly 1 are counted apart, or a small rest would be rounded away.
         is_peak = equal(shifted, 0)
         ones = convert(name, reduce.sum(is_peak, axes, keepdims=True) - 1, x.dtype)
-        parts = [peak + log1p(reduce.sum(exp(shifted) - is_peak, axes, keepdims=True) + ones)]
+        rest = reduce.sum(exp(shifted) - is_peak, axes, keepdims=True) + ones
+        is_void = rest == -1  # its derivative is taken as 0
+        parts = [where(is_void, -_INFINITY, peak + log1p(where(is_void, 0, rest)))]
     else:
-        total = reduce.sum(
-            exp(shifted) if b is None else factors * exp(shifted), axes, keepdims=True
-        )
+        terms = exp(shifted)
+        if b is not None:
+            terms = factors * exp(where((factors == 0) & ~isfinite(terms), -_INFINITY, shifted))
+        total = reduce.sum(terms, axes, keepdims=True)
         parts = [peak + log(arithmetic.abs(total) if return_sign else total)]
         parts += [arithmetic.sign(total)] if return_sign else []
     shape = reduced_shape(x.shape, axes, bool(keepdims))
@@ -148,7 +154,7 @@ def allclose(
     equal_nan: bool = False,
 ) -> bool:
     """Whether `isclose` holds for every pair of elements."""
-    return bool(reduce.all(isclose(a, b, rtol, atol, equal_nan)))
+    return bool(plain("allclose", reduce.all(isclose(a, b, rtol, atol, equal_nan))))
 
 
 def array_equal(a1: TensorLike, a2: TensorLike, equal_nan: bool = False) -> bool:
@@ -160,4 +166,6 @@ def array_equal(a1: TensorLike, a2: TensorLike, equal_nan: bool = False) -> bool
     if a.shape != b.shape:
         return False
     same = equal(a, b)
-    return bool(reduce.all(same | (not_equal(a, a) & not_equal(b, b)) if equal_nan else same))
+    if equal_nan:
+        same = same | (not_equal(a, a) & not_equal(b, b))
+    return bool(plain("array_equal", reduce.all(same)))

@@ -9,10 +9,13 @@ from strida._core.dtype import DType, real_dtype, work_dtype
 from strida._core.plan import Launch, Plan, result_spec
 from strida._core.primitive import Primitive, deliver, spec_of_out
 from strida._core.promotion import check_computable, promote
-from strida._core.shapes import broadcasts_to
-from strida._ops import arithmetic, reduce
+from strida._core.rule import RESULT
+from strida._core.shapes import broadcasts_to, reduced_axes, reduced_shape
+from strida._core.tensor import Tensor
+from strida._core.trace import plain
+from strida._ops import arithmetic, reduce, reduce_rules
 from strida._ops.elementwise import as_mask, choose
-from strida._ops.reduce import REDUCE, as_axis, averaged, axes_of, reduced_axes, reduced_shape
+from strida._ops.reduce import REDUCE, as_axis, averaged, axes_of
 from strida._ops.reinterpret import imag, real
 from strida._ops.views import expanded
 
@@ -21,8 +24,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+    from strida._core.rule import Call
     from strida._core.spec import Spec
-    from strida._core.tensor import Tensor
     from strida._ops.reduce import Axis
     from strida._types import AxisLike, DTypeLike, TensorLike
 
@@ -46,8 +49,43 @@ def _plan(
     return Plan(result, Launch(name, REDUCE, (result, source), code, work._code, bits, packed))
 
 
+def _centred(x: Tensor, axis: Axis, where: TensorLike) -> Tensor:
+    """`x` less its mean. The second step takes off what rounding left of that."""
+    for _ in range(2):
+        x = x - reduce.mean(x, axis, keepdims=True, where=where)
+    return x
+
+
+def _nonzero(x: Tensor) -> Tensor:
+    """`x` with 1 for each 0, to divide by or take the root of where the answer will be 0."""
+    return choose((x == 0, 1, x))
+
+
+def _times_slopes(call: Call, t: Tensor) -> Tensor:
+    x, axes = call.operands[0], reduce_rules.axes_of(call)
+    x = convert("var", x, work_dtype(promote(x.dtype, t.dtype)))
+    freedom = max(reduce_rules.count_of(call) - call.params[3], 0)
+    return _centred(x, axes, True) * t / (freedom / 2)
+
+
+def _times_root_slopes(call: Call, t: Tensor) -> Tensor:
+    """Equal elements are a minimum, and get 0."""
+    root = reduce_rules.kept(call, call.result)
+    return _times_slopes(call, t) * (
+        (root != 0) / _nonzero(2 * root.astype(work_dtype(root.dtype)))
+    )
+
+
 _KEYWORDS = ("axis", "keepdims", "dtype", "correction")
-_var, _std = Primitive("var", _plan, _KEYWORDS), Primitive("std", _plan, _KEYWORDS)
+_var = Primitive(
+    "var",
+    _plan,
+    _KEYWORDS,
+    rule=reduce_rules.weighted(_times_slopes, (0,)),
+)
+_std = Primitive(
+    "std", _plan, _KEYWORDS, rule=reduce_rules.weighted(_times_root_slopes, (0, RESULT))
+)
 
 
 def as_correction(name: str, ddof: Any, correction: Any) -> float:
@@ -58,7 +96,7 @@ def as_correction(name: str, ddof: Any, correction: Any) -> float:
         ddof = correction
     if not hasattr(ddof, "__float__"):
         raise TypeError(f"{name}: ddof must be a real number, not {ddof!r}")
-    return float(ddof)
+    return float(plain(name, ddof, exported=True) if isinstance(ddof, Tensor) else ddof)
 
 
 def _result_dtype(name: str, x: Tensor, dtype: DTypeLike | None, out: Tensor | None) -> DType:
@@ -89,9 +127,7 @@ def _by_deviations(
     x = convert(name, x, promote(work, averaged(x.dtype)))
     mask = expanded(as_mask(name, where, x), x.shape)
     if mean is None:
-        # The second step takes off what rounding left of the mean.
-        deviations = x - reduce.mean(x, axis, keepdims=True, where=mask)
-        deviations = deviations - reduce.mean(deviations, axis, keepdims=True, where=mask)
+        deviations = _centred(x, axis, mask)
     else:
         centre = as_operands(name, x, mean)[1]
         if not broadcasts_to(shape := getattr(centre, "shape", ()), x.shape):
@@ -102,7 +138,7 @@ def _by_deviations(
     count = reduce.sum(mask, axis, keepdims=keepdims) - correction
     total = reduce.sum(_squared(deviations), axis, keepdims=keepdims)
     too_few = float("nan") if name.startswith("nan") and x_is_inexact else 0
-    return total / choose((count > 0, count, too_few))
+    return reduce.per_count(total, count, too_few)
 
 
 def spread(
@@ -119,19 +155,21 @@ def spread(
     """The variance, or its root if `name` ends in "std"."""
     x, axis, keepdims = as_tensor(name, x), as_axis(name, axis), bool(keepdims)
     target, is_root = _result_dtype(name, x, dtype, out), name.endswith("std")
-    plain = where is True and mean is None
-    if plain and target.kind == "f" and x._spec.dtype.kind != "c":
+    is_simple = where is True and mean is None
+    if is_simple and target.kind == "f" and x._spec.dtype.kind != "c":
         primitive, params = _std if is_root else _var, (axis, keepdims, target, correction)
         return primitive.unary(x, params) if out is None else primitive((x,), params, out)
     axis, work = axes_of(name, x, axis), work_dtype(real_dtype(averaged(target)))
-    if plain:
+    if is_simple:
         params = (axis, keepdims, work, correction)
         result = _var.unary(real(x), params)
         if x.dtype.kind == "c":
             result = result + _var.unary(imag(x), params)
     else:
         result = _by_deviations(name, x, axis, keepdims, work, correction, where, mean)
-    return deliver(name, convert(name, arithmetic.sqrt(result) if is_root else result, target), out)
+    if is_root:
+        result = choose((result == 0, 0, arithmetic.sqrt(_nonzero(result))))
+    return deliver(name, convert(name, result, target), out)
 
 
 def var(
