@@ -1,4 +1,4 @@
-"""Derivatives of scans, statistics and curves where differences cannot tell, and checks under vmap."""
+"""Scans, statistics and curves: derivatives that differences cannot tell, and checks under vmap."""
 
 import numpy as np
 import pytest

@@ -38,6 +38,11 @@ def histograms(rng):
     yield Case(np.array([np.nan, -np.inf, np.inf, 0, 1, 2]), 2, (0, 2))
 
 
+def interp(x, xp, fp, *ends, **keywords):
+    """NumPy takes no complex 0-d arrays for the ends."""
+    return np.interp(x, xp, fp, *(np.asarray(end).item() for end in ends), **keywords)
+
+
 def polylines(rng):
     xp = np.cumsum(rng.random(12)) - 3
     x = np.concatenate((sample(rng, 60, F8, -5, 5), xp, [np.inf, -np.inf, np.nan]))
@@ -112,7 +117,7 @@ def polynomials(rng):
 ROWS = [
     Row("bincount", np.bincount, counts, ulp=1, on_meta=False),
     Row("histogram", quietly(np.histogram), histograms, on_meta=False),
-    Row("interp", np.interp, polylines, long_polylines, ulp=2, scale=about(8)),
+    Row("interp", interp, polylines, long_polylines, ulp=2, scale=about(8)),
     Row("convolve", convolve, sequences, long_sequences, ulp=4, scale=convolution_scale),
     Row("gradient", np.gradient, slopes, ulp=4, scale=about(8)),
     Row("trapezoid", np.trapezoid, areas, ulp=4, scale=about(64)),

@@ -3,7 +3,7 @@
 #include "kernels/tuning.h"
 
 enum {
-    LEAF_BYTES = SD_MAX_ACROSS_BYTES,
+    LEAF_BYTES = 32 << 10,
     REREAD_LEAF_BYTES = 16 << 10,
     STRIP_BYTES = 8 << 10,
     MAX_STRIP = 2048,
@@ -94,10 +94,15 @@ static void cut_leaves(reduce_plan *plan) {
         width = kept->size;
         length = plan->fold * (plan->direct ? SD_MAX_DOWN_ROWS : SD_MAX_DOWN_ROWS / 2);
     } else if (plan->across) {
+        /* Every leaf ends in a search for its index. */
+        if (read_once && plan->finds_index && reduced_is_faster && reduced->size > elements)
+            elements = SD_MAX_ACROSS_BYTES / plan->item;
         /* Outputs that interleave in memory are read together. */
         length = sd_clamp(reduced->size, 1,
                           reduced_is_faster ? elements : elements / sd_min(kept->size, enough));
-        width = sd_min(widest, elements / length);
+        width = elements / length;
+        if (read_once && length < elements) width = sd_round_up(width, SD_ROWS_AT_ONCE);
+        width = sd_min(widest, width);
     } else {
         /* The dearer a merge, the more rows it takes to pay for it. */
         int64_t fewest = MIN_DOWN_ROWS * (plan->finds_index ? 4 : plan->has_moments ? 2 : 1);

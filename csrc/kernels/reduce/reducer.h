@@ -4,7 +4,8 @@
 #include "runtime/base.h"
 
 #define SD_MAX_DOWN_ROWS 64 /* a row number must fit the narrowest lane */
-#define SD_MAX_ACROSS_BYTES (32 << 10)
+#define SD_MAX_ACROSS_BYTES (128 << 10)
+#define SD_ROWS_AT_ONCE 4 /* `across` is quickest on a multiple of so many */
 
 /* More reductions, for real floats alone. _ops/reduce.py has the same numbers. */
 enum { SD_NANMAX = SD_REDUCTION_COUNT, SD_NANMIN, SD_VAR, SD_STD };

@@ -46,39 +46,56 @@ SD_INLINE vec fold_burst(const char *from, int64_t bytes, combine op, combine_tw
     return fold_onto(total, from, bytes, op, two, identity);
 }
 
-/* The first element of the result is the row's. */
-SD_INLINE vec fold_row(const char *from, int64_t bytes, combine op, combine_two two, vec identity) {
-    vec total[GROUP], burst[GROUP];
-    EACH (k, GROUP) total[k] = identity;
-    for (; IS_TUNED && bytes >= STREAMS * PAGE_BYTES;
-         bytes -= STREAMS * PAGE_BYTES, from += STREAMS * PAGE_BYTES)
-        for (int at = 0; at < PAGE_BYTES; at += GROUP_BYTES) {
-            EACH (k, GROUP) burst[k] = load(from + at + k * VEC_BYTES);
+SD_INLINE void fold_pages(vec total[GROUP], const char *from, combine_two two) {
+    for (const char *end = from + PAGE_BYTES; from < end; from += GROUP_BYTES) {
+        vec burst[GROUP];
+        EACH (k, GROUP) burst[k] = load(from + k * VEC_BYTES);
 #pragma GCC unroll 1
-            for (int pair = 0; pair < STREAMS / 2 - 1; pair++) {
-                const char *next = from + at + (2 * pair + 1) * PAGE_BYTES;
-                fold_two_groups(burst, next, next + PAGE_BYTES, two);
-            }
-            EACH (k, GROUP)
-                total[k] = two(total[k], burst[k],
-                               load(from + at + (STREAMS - 1) * PAGE_BYTES + k * VEC_BYTES));
-        }
-    for (; op == sum_op && bytes >= BURST_BYTES; bytes -= BURST_BYTES, from += BURST_BYTES) {
-        EACH (k, GROUP) burst[k] = identity;
-#pragma GCC unroll 1
-        for (int at = 0; at < BURST_BYTES; at += 2 * GROUP_BYTES)
-            fold_two_groups(burst, from + at, from + at + GROUP_BYTES, two);
-        EACH (k, GROUP) total[k] = op(total[k], burst[k]);
+        for (int page = 1; page < STREAMS - 1; page += 2)
+            fold_two_groups(burst, from + page * PAGE_BYTES, from + (page + 1) * PAGE_BYTES, two);
+        const char *last = from + (STREAMS - 1) * PAGE_BYTES;
+        EACH (k, GROUP) total[k] = two(total[k], burst[k], load(last + k * VEC_BYTES));
     }
-    return fold_lanes(fold_onto(total, from, bytes, op, two, identity), op);
+}
+
+/* A constant number of rows side by side, which does not show in any row's result. */
+SD_INLINE void fold_rows(char *to, const char *from, int64_t stride, int rows, int64_t bytes,
+                         combine op, combine_two two, vec identity) {
+    vec total[SD_ROWS_AT_ONCE][GROUP], burst[SD_ROWS_AT_ONCE][GROUP];
+    EACH (r, rows)
+        EACH (k, GROUP) total[r][k] = identity;
+    for (; IS_TUNED && rows == 1 && bytes >= STREAMS * PAGE_BYTES;
+         bytes -= STREAMS * PAGE_BYTES, from += STREAMS * PAGE_BYTES)
+        fold_pages(total[0], from, two);
+    while ((IS_TUNED || op == sum_op) && bytes >= 2 * GROUP_BYTES) {
+        const char *end = from + (sd_min(bytes, BURST_BYTES) & -2 * GROUP_BYTES);
+        bytes -= end - from;
+        EACH (r, rows)
+            EACH (k, GROUP) burst[r][k] = identity;
+#pragma GCC unroll 1
+        for (; from < end; from += 2 * GROUP_BYTES)
+            EACH (r, rows)
+                fold_two_groups(burst[r], from + r * stride, from + r * stride + GROUP_BYTES, two);
+        EACH (r, rows)
+            EACH (k, GROUP) total[r][k] = op(total[r][k], burst[r][k]);
+    }
+    EACH (r, rows) {
+        vec result =
+            fold_lanes(fold_onto(total[r], from + r * stride, bytes, op, two, identity), op);
+        memcpy(to + r * ITEM, &result, ITEM);
+    }
 }
 
 SD_INLINE void fold_across(sd_partial to, const char *from, int64_t stride, int64_t rows,
                            int64_t cols, combine op, combine_two two, vec identity) {
-    for (int64_t r = 0; r < rows; r++) {
-        vec total = fold_row(from + r * stride, cols * ITEM, op, two, identity);
-        memcpy(to.values + r * ITEM, &total, ITEM);
-    }
+    const int64_t bytes = cols * ITEM;
+    int64_t r = 0;
+    if (IS_TUNED && VEC_BYTES > 16 && op == sum_op && bytes < STREAMS * PAGE_BYTES)
+        for (; r + SD_ROWS_AT_ONCE <= rows; r += SD_ROWS_AT_ONCE)
+            fold_rows(to.values + r * ITEM, from + r * stride, stride, SD_ROWS_AT_ONCE, bytes, op,
+                      two, identity);
+    for (; r < rows; r++)
+        fold_rows(to.values + r * ITEM, from + r * stride, 0, 1, bytes, op, two, identity);
 }
 
 SD_INLINE void fold_columns(char *to, const char *from, int64_t stride, int64_t rows, int vectors,

@@ -7,7 +7,8 @@ from strida._core.dtype import DType, float64, work_dtype
 from strida._core.promotion import check_computable, promote_all
 from strida._ops import reduce
 from strida._ops.arithmetic import conj, maximum, rint, sqrt
-from strida._ops.choice import clip
+from strida._ops.choice import clip, where
+from strida._ops.creation import eye
 from strida._ops.join import concat
 from strida._ops.matmul import matmul
 from strida._ops.reinterpret import imag, real
@@ -119,5 +120,6 @@ def corrcoef(
     clipped = clip(real(values), -1, 1)
     if target.kind == "c":
         clipped = clipped + 1j * clip(imag(values), -1, 1)
-    result = result + (clipped - values)
+    is_diagonal = eye(len(sizes), dtype=bool, device=result.device)
+    result = where(is_diagonal, clipped, result + (clipped - values))
     return squeeze(convert("corrcoef", result, target))

@@ -56,11 +56,6 @@ def _centred(x: Tensor, axis: Axis, where: TensorLike) -> Tensor:
     return x
 
 
-def _nonzero(x: Tensor) -> Tensor:
-    """`x` with 1 for each 0, to divide by or take the root of where the answer will be 0."""
-    return choose((x == 0, 1, x))
-
-
 def _times_slopes(call: Call, t: Tensor) -> Tensor:
     x, axes = call.operands[0], reduce_rules.axes_of(call)
     x = convert("var", x, work_dtype(promote(x.dtype, t.dtype)))
@@ -71,9 +66,8 @@ def _times_slopes(call: Call, t: Tensor) -> Tensor:
 def _times_root_slopes(call: Call, t: Tensor) -> Tensor:
     """Equal elements are a minimum, and get 0."""
     root = reduce_rules.kept(call, call.result)
-    return _times_slopes(call, t) * (
-        (root != 0) / _nonzero(2 * root.astype(work_dtype(root.dtype)))
-    )
+    root = convert("std", root, work_dtype(root.dtype))
+    return _times_slopes(call, t) / choose((root == 0, float("inf"), 2 * root))
 
 
 _KEYWORDS = ("axis", "keepdims", "dtype", "correction")
@@ -168,7 +162,8 @@ def spread(
     else:
         result = _by_deviations(name, x, axis, keepdims, work, correction, where, mean)
     if is_root:
-        result = choose((result == 0, 0, arithmetic.sqrt(_nonzero(result))))
+        varies = result > 0
+        result = choose((varies, arithmetic.sqrt(choose((varies, result, 1))), result.detach()))
     return deliver(name, convert(name, result, target), out)
 
 
