@@ -79,7 +79,7 @@ def test_every_short_length(dtype, isa, rng):
 
 
 @pytest.mark.parametrize("dtype", FAST, ids=str)
-@pytest.mark.parametrize(("length", "threads"), [(1500, 1), (20_001, 2), (70_003, 5)])
+@pytest.mark.parametrize(("length", "threads"), [(1500, 1), (20_001, 2), (140_003, 5)])
 def test_patterns(dtype, length, threads, rng):
     for number, x in enumerate(patterns(rng, length, dtype)):
         with using_isa(ISAS[(number + length) % len(ISAS)]), using_threads(threads):
@@ -297,3 +297,23 @@ def test_topk_of_a_few(dtype, length, isa, rng):
     for k in (1, 5, 9, 64, 65):
         check_topk(rows, k, largest=True)
         check_topk(rows, k, largest=False)
+
+
+def test_many_more_threads_than_parts_need(rng):
+    x = mixed(rng, 1_200_000, "f8")
+    with using_threads(48):
+        check_sort(x)
+        check_sort(any_bits(rng, 900_000, "u1"))
+        check_topk(x, 10, largest=False)
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype.itemsize == 2], ids=str)
+def test_long_rows_of_16_bits_are_counted_in_little_memory(dtype, rng):
+    x = any_bits(rng, 1_100_000, dtype)
+    for descending in (False, True):
+        assert_same_bits(sd.sort(x, descending=descending), sort(x, -1, descending))
+    with using_threads(1):
+        sd.reset_peak_memory()
+        before = sd.memory_stats()["in_use"]
+        sd.sort(x)
+        assert sd.memory_stats()["peak"] - before < 2 * x.nbytes

@@ -8,9 +8,16 @@ typedef uint64_t lane_set;
 
 #define ALL_LANES ((UINT64_C(1) << LANES) - 1)
 
+/* Given a count, clang unrolls before inlining makes the bounds constant, and then never again. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 64")
+#endif
+
 SD_INLINE vmask lane_numbers(void) {
     vmask numbers = {0};
-#pragma GCC unroll 16
+    UNROLLED
     for (int i = 0; i < LANES; i++) numbers[i] = i;
     return numbers;
 }
@@ -19,7 +26,7 @@ SD_INLINE vmask lane_numbers(void) {
 SD_INLINE vec shuffle(vec a, vec b, vmask picks) {
 #ifdef __clang__
     vec picked = a;
-#pragma unroll
+    UNROLLED
     for (int i = 0; i < LANES; i++)
         picked[i] = picks[i] < LANES ? a[picks[i] % LANES] : b[picks[i] % LANES];
     return picked;

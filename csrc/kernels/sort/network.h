@@ -38,25 +38,26 @@ SD_INLINE void zip(vec *a, vec *b, int group, bool mirror) {
 /* Merges the two sorted halves of each group of 2^level lanes. */
 SD_INLINE void merge_lanes(vec *v, int vectors, int level) {
     if (1 << level > LANES) return;
-#pragma GCC unroll 8
+    UNROLLED
     for (int i = 0; i < vectors / 2; i++) {
         vec *a = &v[i], *b = &v[vectors - 1 - i];
         zip(a, b, 1 << level, true);
-#pragma GCC unroll 4
+        UNROLLED
         for (int step = 0; step < level; step++) order_lanes(a, b), zip(a, b, 1 << level, false);
     }
-#pragma GCC unroll 4
-    for (int step = __builtin_ctz(vectors) - 1; step >= 0; step--)
-#pragma GCC unroll 8
+    UNROLLED
+    for (int step = __builtin_ctz(vectors) - 1; step >= 0; step--) {
+        UNROLLED
         for (int pair = 0; pair < vectors / 2; pair++) {
             int i = pair + (pair >> step << step);
             order_lanes(&v[i], &v[i + (1 << step)]);
         }
+    }
 }
 
 SD_INLINE void sort_vectors(vec *v, int vectors) {
     const int comparators = vectors == 2 ? 1 : vectors == 4 ? 5 : vectors == 8 ? 19 : 63;
-#pragma GCC unroll 63
+    UNROLLED
     for (int i = 0; i < comparators; i++)
         order_lanes(&v[COMPARATORS[i] >> 4], &v[COMPARATORS[i] & 15]);
     merge_lanes(v, vectors, 1);
@@ -64,15 +65,15 @@ SD_INLINE void sort_vectors(vec *v, int vectors) {
     merge_lanes(v, vectors, 3);
     merge_lanes(v, vectors, 4);
     /* Perfect shuffles bring the ranks into the order of memory. */
-#pragma GCC unroll 4
+    UNROLLED
     for (int round = 0; round < __builtin_ctz(vectors); round++) {
         vec next[NETWORK_VECTORS];
-#pragma GCC unroll 8
+        UNROLLED
         for (int i = 0; i < vectors / 2; i++) {
             next[2 * i] = v[i], next[2 * i + 1] = v[i + vectors / 2];
             zip(&next[2 * i], &next[2 * i + 1], LANES, false);
         }
-#pragma GCC unroll 16
+        UNROLLED
         for (int i = 0; i < vectors; i++) v[i] = next[i];
     }
 }
@@ -82,19 +83,19 @@ SD_INLINE void sort_vectors(vec *v, int vectors) {
 SD_INLINE void sort_in_vectors(elem *keys, int64_t count, int vectors) {
     vec v[NETWORK_VECTORS];
     vmask beyond = lane_numbers() + (SD_PASTE(sd_int, ELEMENT_BITS))(count - LANES);
-#pragma GCC unroll 16
+    UNROLLED
     for (int i = 0; i < vectors; i++)
         v[i] = i < vectors / 2 ? load(keys + i * LANES)
                                : vselect(beyond < i * LANES, splat(GREATEST),
                                          load(keys + sd_min(i * LANES, count - LANES)));
     sort_vectors(v, vectors);
     _Alignas(VEC_BYTES) elem sorted[NETWORK_KEYS];
-#pragma GCC unroll 16
+    UNROLLED
     for (int i = 0; i < vectors; i++) {
         if (i < vectors / 2) store(keys + i * LANES, v[i]);
         if (i >= vectors / 2 - 1) store(sorted + i * LANES, v[i]);
     }
-#pragma GCC unroll 8
+    UNROLLED
     for (int i = vectors / 2; i < vectors; i++) {
         int64_t at = sd_min(i * LANES, count - LANES);
         store(keys + at, load(sorted + at));

@@ -19,12 +19,12 @@ SD_INLINE void place(gap *into, vec value) {
 }
 
 SD_INLINE void load_batch(vec *batch, const elem *from) {
-#pragma GCC unroll 8
+    UNROLLED
     for (int i = 0; i < BATCH_VECTORS; i++) batch[i] = load(from + i * LANES);
 }
 
 SD_INLINE void place_batch(gap *into, const vec *batch) {
-#pragma GCC unroll 8
+    UNROLLED
     for (int i = 0; i < BATCH_VECTORS; i++) place(into, batch[i]);
 }
 
@@ -49,14 +49,14 @@ SD_NOINLINE int64_t partition_batches(elem *keys, int64_t count, elem pivot) {
         for (int line = 0; line < BATCH * ITEM; line += SD_CACHE_LINE)
             __builtin_prefetch(ahead + line);
         place_batch(&into, current);
-#pragma GCC unroll 8
+        UNROLLED
         for (int i = 0; i < BATCH_VECTORS; i++) current[i] = next[i];
     }
     /* Less than a batch is unread. Lanes beyond it count as below the pivot, which puts them in
      * the gap, where later keys overwrite them. */
     int64_t unread = back - front;
     load_batch(next, front);
-#pragma GCC unroll 8
+    UNROLLED
     for (int i = 0; i < BATCH_VECTORS; i++) {
         int64_t valid = sd_clamp(unread - i * LANES, 0, LANES);
         lane_set chosen = (lanes_below(next[i], into.pivot) | ALL_LANES << valid) & ALL_LANES;

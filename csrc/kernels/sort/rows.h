@@ -80,5 +80,6 @@ void sd_sort_indices(sd_int64 *indices, int64_t count, const sd_row *row, int64_
 int sd_partition_row(char *to, const sd_row *row, int64_t first, int64_t last, bool as_indices);
 /* The indices of the first `count` elements in sorted order. The row has 2 * count + 16 or more. */
 int sd_first_of_row(sd_int64 *to, const sd_row *row, int64_t count);
-/* Copies the elements that have this key to where they belong in the sorted row. */
-void sd_place_equals(char *to, const sd_row *row, int64_t key);
+/* Copies the elements that have this key to where they belong in the sorted row. If those
+ * places are `marked` with the key already, that spares counting. */
+void sd_place_equals(char *to, const sd_row *row, int64_t key, bool is_marked);

@@ -112,9 +112,31 @@ static int deal_pieces(void *context, int64_t begin, int64_t end) {
     return SD_OK;
 }
 
-void sd_place_equals(char *to, const sd_row *row, int64_t key) {
+/* The first position from `low` on whose key is at least `key`. */
+static int64_t first_not_below(const sd_row *sorted, int64_t low, int64_t key) {
+    for (int64_t high = sorted->length, probed; low < high;) {
+        int64_t middle = low + (high - low) / 2;
+        sd_row_keys(&probed, sorted, middle, 1);
+        if (probed < key) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
+void sd_place_equals(char *to, const sd_row *row, int64_t key, bool is_marked) {
     deal job;
-    count_piles(&job, row, key, key);
+    if (is_marked && !row->threaded) {
+        sd_row sorted = *row;
+        sorted.data = to;
+        int64_t begin = first_not_below(&sorted, 0, key);
+        job.row = row, job.low = job.high = key, job.pieces = 1;
+        memset(job.before, 0, 2 * sizeof job.before[0]);
+        memset(job.wanted, 0, sizeof job.wanted);
+        job.before[1][BELOW] = begin;
+        job.before[1][BETWEEN] = first_not_below(&sorted, begin, key + 1) - begin;
+    } else {
+        count_piles(&job, row, key, key);
+    }
     job.as_indices = false;
     job.to[BETWEEN] = to + pile_size(&job, BELOW) * row->item;
     job.wanted[BETWEEN] = pile_size(&job, BETWEEN);

@@ -10,6 +10,10 @@
 /* What `admit` met. Either means that equal numbers may differ in their bits. */
 enum { MET_NAN = 1, MET_NEGATIVE_ZERO = 2 };
 
+/* Threads share one pass over fewer bytes than this at a loss: the keys must cross between cores.
+ */
+enum { SHARED_PASS_BYTES = 256 << 10 };
+
 /* Keys before `low` are below those from `high` on, and any between them are in their places. */
 typedef struct {
     int64_t low, high;

@@ -12,8 +12,7 @@ enum {
     MOST_ROUNDS = 16,
     LEAST_ROW_BYTES = 32 << 10,
     LEAST_PART_BYTES = 96 << 10, /* unless each thread would not get one */
-    /* Of a partition. Below this, the keys that cross between cores cost what sharing saves. */
-    LEAST_SHARE_BYTES = 128 << 10,
+    LEAST_SHARE_BYTES = SHARED_PASS_BYTES / 2,
     SWAP_GRAIN_BYTES = 8 << 10,
 };
 
@@ -152,7 +151,7 @@ SD_NOINLINE void sort_on_threads(const sd_sorter *sorter, char *keys, int64_t co
         for (int64_t i = 0; i < parts; i++) large += job.parts[i].count > job.small_enough;
         if (large == 0) break;
         job.shares_partitions =
-            2 * large <= threads && count / parts * sorter->item >= 2 * LEAST_SHARE_BYTES;
+            2 * large <= threads && count / parts * sorter->item >= SHARED_PASS_BYTES;
         sd_parallel_for(parts, job.shares_partitions ? parts : 1, divide_parts, &job);
         parts = apply_divisions(&job, parts);
     }
