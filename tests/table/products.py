@@ -124,6 +124,7 @@ VECDOT_SHAPES = [
     ((6, 20), (6, 20), {"axis": 0}),
     ((6, 2), (3, 6, 1), {"axis": -2, "keepdims": True}),
     ((3, 0), (0,)),
+    ((150, 40), (150, 40), {"axis": 0}),
 ]
 CROSS_SHAPES = [
     ((3,), (3,)),
@@ -140,10 +141,16 @@ EINSUMS = [
     ("...i,...i->...", (2, 1, 40), (3, 40)),
     ("bhqd,bkhd->bhqk", (2, 3, 4, 5), (2, 6, 3, 5)),
     ("ij,jk,kl->li", (2, 9), (9, 9), (9, 3)),
+    ("ajb,cjd->abcd", (2, 3, 64), (3, 3, 70)),
     ("i,j,->ji", (3,), (4,), ()),
     ("ij,ik->k", (1, 3), (4, 2)),
     ("ij,jk->ik", (2, 0), (0, 3)),
 ]
+
+
+def long_columns(rng):
+    yield case(rng, F4, (70_000, 3), (70_000, 3), axis=0)
+    yield case(rng, F8, (300, 500), (300, 500), axis=0)
 
 
 def einsum_cases(rng):
@@ -158,7 +165,7 @@ ROWS = [
     product("outer", np.outer, over(PAIRS, SOME), takes_out=True),
     product("kron", np.kron, over(PAIRS, SOME)),
     product("tensordot", np.tensordot, over(TENSORDOT_SHAPES, SOME)),
-    product("vecdot", np.vecdot, over(VECDOT_SHAPES, SOME), takes_out=True),
+    product("vecdot", np.vecdot, over(VECDOT_SHAPES, SOME), long_columns, takes_out=True),
     product("cross", np.cross, over(CROSS_SHAPES, SOME[1:]), scale=lambda *args, **kwargs: 16),
     product("einsum", np.einsum, einsum_cases, takes_out=True),
 ]

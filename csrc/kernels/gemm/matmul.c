@@ -13,6 +13,7 @@ typedef struct {
     bool swapped;       /* the product was transposed, so its A is the second operand */
     sd_method method;
     sd_blocking blocking;
+    bool is_small, is_interleaved;
     sd_axes batch;
     int64_t batch_size;
     /* A long k is cut into parts. Their products are dense matrices, which are then added. */
@@ -26,25 +27,34 @@ typedef struct {
     int64_t piece_rows, piece_cols, row_pieces, col_pieces;
 } matmul_job;
 
-static void shift_to(sd_product *p, const sd_cursor *cursor) {
-    p->a.at.data += cursor->offset[A], p->b.at.data += cursor->offset[B];
-    p->c.at.data += cursor->offset[C];
+/* Moves the job's product to the cursor, and narrows it to one part of k. */
+static sd_product part_at(const matmul_job *job, const sd_cursor *cursor, int64_t product,
+                          int64_t part) {
+    const matmul_plan *plan = job->plan;
+    const int64_t k = part * plan->part_depth, partial = product * plan->parts + part;
+    sd_product p = job->product;
+    p.k = sd_min(plan->part_depth, p.k - k);
+    p.a.at.data += cursor->offset[A] + k * p.a.at.col_stride;
+    p.b.at.data += cursor->offset[B] + k * p.b.at.row_stride;
+    p.c.at.data += plan->parts > 1 ? partial * plan->partial_bytes : cursor->offset[C];
+    return p;
 }
 
-/* Items are products. Those along the fastest axis of the batch are multiplied together. */
+/* Items are numbered by part, then product. Those along the batch's fastest axis go together. */
 static int multiply_small(void *context, int64_t begin, int64_t end) {
     const matmul_job *job = context;
-    const sd_axes *batch = &job->plan->batch;
-    const sd_axis *run = &batch->axis[0];
+    const matmul_plan *plan = job->plan;
+    const sd_axis *run = &plan->batch.axis[0];
+    const int64_t c_next = plan->parts > 1 ? plan->parts * plan->partial_bytes : run->stride[C];
     int status = SD_OK;
     for (int64_t count; begin < end && status == SD_OK; begin += count) {
+        const int64_t product = begin % plan->batch_size;
         sd_cursor cursor;
-        sd_cursor_seek(&cursor, batch, begin);
+        sd_cursor_seek(&cursor, &plan->batch, product);
         count = sd_min(end - begin, run->size - cursor.index[0]);
-        sd_product first = job->product;
-        shift_to(&first, &cursor);
-        status = sd_multiply_small(&job->plan->method, &first, count, run->stride[A],
-                                   run->stride[B], run->stride[C]);
+        const sd_product first = part_at(job, &cursor, product, begin / plan->batch_size);
+        status =
+            sd_multiply_small(&plan->method, &first, count, run->stride[A], run->stride[B], c_next);
     }
     return status;
 }
@@ -53,25 +63,18 @@ static int multiply_small(void *context, int64_t begin, int64_t end) {
 static int multiply_pieces(void *context, int64_t begin, int64_t end) {
     const matmul_job *job = context;
     const matmul_plan *plan = job->plan;
-    const sd_product *whole = &job->product;
     char *scratch = sd_scratch((size_t)plan->blocking.scratch_bytes);
     if (!scratch) return SD_NO_MEMORY;
     for (int64_t item = begin; item < end; item++) {
         int64_t row = item % job->row_pieces * job->piece_rows, rest = item / job->row_pieces;
         int64_t col = rest % job->col_pieces * job->piece_cols, number = rest / job->col_pieces;
-        int64_t k = number % plan->parts * plan->part_depth;
-        sd_product piece = {
-            .m = sd_min(job->piece_rows, whole->m - row),
-            .n = sd_min(job->piece_cols, whole->n - col),
-            .k = sd_min(plan->part_depth, whole->k - k),
-            .a = sd_matrix_at(whole->a, row, k),
-            .b = sd_matrix_at(whole->b, k, col),
-            .c = sd_matrix_at(whole->c, row, col),
-        };
         sd_cursor cursor;
         sd_cursor_seek(&cursor, &plan->batch, number / plan->parts);
-        if (plan->parts > 1) cursor.offset[C] = number * plan->partial_bytes;
-        shift_to(&piece, &cursor);
+        sd_product piece = part_at(job, &cursor, number / plan->parts, number % plan->parts);
+        piece.m = sd_min(job->piece_rows, piece.m - row);
+        piece.n = sd_min(job->piece_cols, piece.n - col);
+        piece.a = sd_matrix_at(piece.a, row, 0), piece.b = sd_matrix_at(piece.b, 0, col);
+        piece.c = sd_matrix_at(piece.c, row, col);
         sd_multiply(&plan->method, &plan->blocking, &piece, scratch);
     }
     return SD_OK;
@@ -119,6 +122,11 @@ static void cut_into_pieces(matmul_job *job, int64_t products, int64_t threads) 
 static int multiply_all(matmul_job *job) {
     const matmul_plan *plan = job->plan;
     const int64_t products = plan->batch_size * plan->parts;
+    if (plan->is_small) {
+        const int64_t grain = (int64_t)(GRAIN_CYCLES / plan->cycles);
+        return sd_parallel_for(products, sd_max(grain, plan->is_interleaved * MIN_GROUP),
+                               multiply_small, job);
+    }
     const double shares = plan->cycles * (double)products / GRAIN_CYCLES;
     const int threads = shares < sd_get_threads() ? (int)shares : sd_get_threads();
     cut_into_pieces(job, products, sd_max(threads, 1));
@@ -181,10 +189,7 @@ static int run_matmul(const sd_plan *launch, char *const *data) {
     job.product.c.at.data = data[C];
     job.product.a.at.data = data[plan->swapped ? B : A];
     job.product.b.at.data = data[plan->swapped ? A : B];
-    if (plan->parts > 1) return multiply_in_parts(&job);
-    if (!sd_is_small(&plan->method, &job.product)) return multiply_all(&job);
-    return sd_parallel_for(plan->batch_size, (int64_t)(GRAIN_CYCLES / plan->cycles), multiply_small,
-                           &job);
+    return plan->parts > 1 ? multiply_in_parts(&job) : multiply_all(&job);
 }
 
 /* An empty sum is zero, which has no set bits in any dtype. */
@@ -253,6 +258,20 @@ static void fold_batch(matmul_plan *plan) {
     plan->batch_size = sd_axes_size(batch);
 }
 
+static bool is_nearer(int64_t stride, int64_t other) {
+    return stride && sd_abs(stride) < sd_abs(other);
+}
+
+/* Dot products of columns share their cache lines. With short chains they count as small, and so
+ * are taken in groups. */
+static void shorten_if_interleaved(matmul_plan *plan) {
+    const sd_product *p = &plan->product;
+    const int64_t *next = plan->batch.axis[0].stride;
+    plan->is_interleaved = p->m * p->n == 1 && (is_nearer(next[A], p->a.at.col_stride) ||
+                                                is_nearer(next[B], p->b.at.row_stride));
+    if (plan->is_interleaved) plan->method.chain = INTERLEAVED_CHAIN;
+}
+
 /* A small result with a long k is cut along k, for the threads' sake and for accuracy. So is a
  * streamed B, of which each thread then reads one unbroken range. */
 static void choose_parts(matmul_plan *plan) {
@@ -293,10 +312,12 @@ static int prepare_matmul(sd_plan *launch, const sd_request *request) {
         int64_t *stride = plan->batch.axis[d].stride, of_a = stride[A];
         stride[A] = stride[B], stride[B] = of_a;
     }
+    shorten_if_interleaved(plan);
     choose_parts(plan);
     sd_product part = plan->product;
     part.k = plan->part_depth;
     if (plan->parts > 1) part.c = partial_at(plan, NULL);
+    plan->is_small = sd_is_small(&plan->method, &part);
     plan->blocking = sd_choose_blocking(&plan->method, &part);
     plan->cycles = cycles_of(&plan->method, &part);
     launch->run = run_matmul;

@@ -39,11 +39,10 @@ static stack with_dense_rows(const sd_method *method, stack from, char *spare, i
     return copy;
 }
 
-static void multiply_group(const sd_method *method, const sd_product *p, stack a, stack b, stack c,
-                           int64_t count) {
-    const sd_tile_family *family = method->family;
-    sd_tiles t = {
-        .depth = p->k, .count = count, .a_next = a.next, .b_next = b.next, .c_next = c.next};
+/* One slab of each product in a group. `t` has the count, the depth, and whether to add. */
+static void multiply_slabs(const sd_tile_family *family, sd_tiles t, const sd_product *p, stack a,
+                           stack b, stack c) {
+    t.a_next = a.next, t.b_next = b.next, t.c_next = c.next;
     for (int64_t j = 0; j < p->n; j += t.cols) {
         int width = (int)sd_min((p->n - j) / family->unit, family->widest);
         t.cols = width ? width * family->unit : p->n - j;
@@ -56,41 +55,51 @@ static void multiply_group(const sd_method *method, const sd_product *p, stack a
     }
 }
 
+static void multiply_group(const sd_method *method, const sd_product *p, stack all_a, stack all_b,
+                           stack c, int64_t count, char *spare) {
+    const bool buffers_c = !sd_has_dense_rows(method, c.first, p->n);
+    const stack sums = buffers_c ? dense_stack(method, spare, p->m, p->n) : c;
+    char *const spare_a = spare + count * p->m * p->n * method->item;
+    for (int64_t k = 0, depth; k < p->k; k += depth) {
+        depth = sd_min(method->chain, p->k - k);
+        char *const spare_b = spare_a + count * p->m * depth * method->item;
+        stack a = {sd_matrix_at(all_a.first, 0, k), all_a.next};
+        stack b = {sd_matrix_at(all_b.first, k, 0), all_b.next};
+        if (method->by_dots || a.first.dtype != method->dtype)
+            a = with_dense_rows(method, a, spare_a, count, p->m, depth);
+        if (method->by_dots) {
+            b = with_dense_rows(method, stack_transposed(b), spare_b, count, p->n, depth);
+            b = stack_transposed(b);
+        } else {
+            b = with_dense_rows(method, b, spare_b, count, depth, p->n);
+        }
+        const sd_tiles t = {.depth = depth, .count = count, .adds = k > 0};
+        multiply_slabs(method->family, t, p, a, b, sums);
+    }
+    if (buffers_c) move_stack(c, sums, count, p->m, p->n);
+}
+
+/* Of C, and of one slab of A and B. */
 static int64_t bytes_of(const sd_method *method, const sd_product *p) {
-    return (p->m * p->k + p->k * p->n + p->m * p->n) * method->item;
+    return ((p->m + p->n) * sd_min(p->k, method->chain) + p->m * p->n) * method->item;
 }
 
 bool sd_is_small(const sd_method *method, const sd_product *p) {
-    return method->parts == 1 && p->k <= method->chain && p->m <= SMALL_BYTES &&
-           p->n <= SMALL_BYTES && bytes_of(method, p) <= SMALL_BYTES;
+    return method->parts == 1 && sd_max(p->m, p->n) <= SMALL_BYTES &&
+           bytes_of(method, p) <= SMALL_BYTES;
 }
 
 int sd_multiply_small(const sd_method *method, const sd_product *p, int64_t count, int64_t a_next,
                       int64_t b_next, int64_t c_next) {
-    const int64_t each = bytes_of(method, p), item = method->item;
-    const int64_t group = sd_min(count, sd_max(GROUP_BYTES / each, 16));
-    char *spare_a = sd_scratch((size_t)(group * each));
-    if (!spare_a) return SD_NO_MEMORY;
-    char *spare_b = spare_a + group * p->m * p->k * item,
-         *spare_c = spare_b + group * p->k * p->n * item;
+    const int64_t each = bytes_of(method, p);
+    const int64_t group = sd_min(count, sd_max(GROUP_BYTES / each / MIN_GROUP, 1) * MIN_GROUP);
+    char *spare = sd_scratch((size_t)(group * each));
+    if (!spare) return SD_NO_MEMORY;
     for (int64_t done = 0; done < count; done += group) {
-        const int64_t size = sd_min(group, count - done);
         stack a = {p->a, a_next}, b = {p->b, b_next}, c = {p->c, c_next};
-        a.first.at.data += done * a_next, b.first.at.data += done * b_next,
-            c.first.at.data += done * c_next;
-        if (method->by_dots || a.first.dtype != method->dtype)
-            a = with_dense_rows(method, a, spare_a, size, p->m, p->k);
-        if (method->by_dots)
-            b = stack_transposed(
-                with_dense_rows(method, stack_transposed(b), spare_b, size, p->n, p->k));
-        else b = with_dense_rows(method, b, spare_b, size, p->k, p->n);
-        if (sd_has_dense_rows(method, c.first, p->n)) {
-            multiply_group(method, p, a, b, c, size);
-        } else {
-            stack sums = dense_stack(method, spare_c, p->m, p->n);
-            multiply_group(method, p, a, b, sums, size);
-            move_stack(c, sums, size, p->m, p->n);
-        }
+        a.first.at.data += done * a_next, b.first.at.data += done * b_next;
+        c.first.at.data += done * c_next;
+        multiply_group(method, p, a, b, c, sd_min(group, count - done), spare);
     }
     return SD_OK;
 }

@@ -8,6 +8,9 @@ enum {
     CHAIN_BYTES = 2048,
     TURNED_CHAIN_BYTES = 1024,
     DOT_CHAIN_BYTES = 16 << 10,
+    /* For products that lie side by side, as columns do; a group of them is transposed at a time.
+     */
+    INTERLEAVED_CHAIN = 64,
     /* Dot tiles are for results whose rows or columns are no longer than this. */
     DOT_COLUMN_BYTES = 48,
     MIN_DOT_DEPTH = 8,
@@ -41,12 +44,13 @@ enum {
     MIN_STRIP_BYTES = 64 << 10,
     MAX_DOT_STRIP_BYTES = 128 << 10,
     /* The most of C that is held in the work's dtype at a time. */
-    BUFFER_BYTES = 1 << 20,
+    BUFFER_BYTES = 512 << 10,
     /* Tiles with fewer steps are bound by writing C, and have no time to fetch in. */
     SHALLOW_DEPTH = 64,
     /* The three matrices of a small product, and those of a group of them. */
     SMALL_BYTES = 8 << 10,
-    GROUP_BYTES = 16 << 10,
+    GROUP_BYTES = 20 << 10,
+    MIN_GROUP = 16, /* which lets copies transpose in whole vectors */
     /* What it costs to bring in a cache line of an operand. */
     READ_CYCLES = 3,
     PACK_CYCLES = 9,

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 __all__ = ["einsum"]
 
 _MAX_OPERANDS = 64
+_LONG_SIDE = 64
 _SEARCH_LIMITS = {"greedy": 5, "optimal": 10}
 
 
@@ -86,6 +87,20 @@ class _Preparation:
         return reduce.sum(x, self.summed, dtype) if self.summed else x
 
 
+def _split_free(own: Labels, other: Labels, sizes: Mapping[int, int]) -> tuple[Labels, Labels]:
+    """The labels that only `own` has: those for batch axes, and those for one side of a matrix.
+
+    Joining axes that are not neighbours takes a copy, which pays only if the side would be short.
+    """
+    free = tuple([label for label in own if label not in other])
+    start = len(free) - 1
+    while start > 0 and own.index(free[start - 1]) + 1 == own.index(free[start]):
+        start -= 1
+    if size_of([sizes[label] for label in free[start:]]) < _LONG_SIDE:
+        return (), free
+    return free[:start], free[start:]
+
+
 class _Contraction:
     """The product of two operands, summed over the labels that are not `needed`.
 
@@ -104,8 +119,9 @@ class _Contraction:
             self.swaps = next((label in b for label in kept if label not in batch), False)
             if self.swaps:
                 a, b = b, a
-            rows = tuple([label for label in a if label not in b])
-            cols = tuple([label for label in b if label not in a])
+            a_loops, rows = _split_free(a, b, sizes)
+            b_loops, cols = _split_free(b, a, sizes)
+            batch += [*a_loops, *b_loops]
             self.left = _Arrangement(a, [*_singly(batch), rows, summed], sizes)
             self.right = _Arrangement(b, [*_singly(batch), summed, cols], sizes)
             kept = [*batch, *rows, *cols]
