@@ -56,6 +56,11 @@ def test_iinfo():
     assert (sd.iinfo(sd.uint64).min, sd.iinfo(sd.uint64).max) == (0, 2**64 - 1)
 
 
+def test_broadcast_shapes():
+    assert sd.broadcast_shapes((3, 1), [2, 1, 4], 4, ()) == (2, 3, 4)
+    assert sd.broadcast_shapes() == ()
+
+
 def test_the_default_dtype():
     assert (sd.arange(2) * 0.5).dtype is sd.float64
     sd.set_default_dtype(sd.float32)

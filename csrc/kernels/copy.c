@@ -86,12 +86,16 @@ SD_INLINE void fill_rows(sd_block to, sd_block from, int64_t rows, int64_t cols,
  * fit, and copies some elements again. */
 SD_INLINE void transpose(sd_block to, sd_block from, int64_t rows, int64_t cols, int item) {
     const int n = 16 / item, wide = cols >= 2 * n ? 2 * n : n;
+    const bool is_far = sd_abs(from.col_stride) >= 4096; /* processors fetch ahead within a page */
     for (int64_t c = 0; c < cols; c += wide) {
         int64_t col = sd_min(c, cols - wide);
         for (int64_t r = 0; r < rows; r += n) {
             int64_t row = sd_min(r, rows - n);
             char *target = to.data + row * to.row_stride + col * item;
             const char *source = from.data + col * from.col_stride + row * item;
+            if (is_far && r * item % SD_CACHE_LINE == 0)
+                for (int k = 16; k < 16 + wide; k++)
+                    __builtin_prefetch(source + k * from.col_stride + SD_CACHE_LINE * 3 / 4);
             if (wide > n)
                 transpose_two_squares(target, to.row_stride, source, from.col_stride, item);
             else transpose_square(target, to.row_stride, source, from.col_stride, item);

@@ -201,12 +201,12 @@ static void cut_tiles(map_plan *plan, int item, bool large) {
     int row_axis = turned_axis(grid);
     bool long_rows = !row_axis && length * item >= STREAMED_TILE_BYTES;
     int64_t cols = (large && long_rows ? STREAMED_TILE_BYTES : TILE_BYTES) / item, elements = cols;
-    if (row_axis && length * item > TURN_COL_BYTES / 2 && grid->axis[row_axis].size >= SHORT_AXIS) {
-        cols = sd_max(TURN_COL_BYTES / item, SD_MAX_LANES);
-        elements = cols * (TURN_ROW_BYTES / item);
+    if (row_axis && grid->axis[row_axis].size >= SHORT_AXIS) {
+        cols = TURN_COL_BYTES / item;
+        elements = sd_max(elements, sd_min(length, cols) * (TURN_ROW_BYTES / item));
     } else if (row_axis) {
-        cols = sd_max(cols / grid->axis[row_axis].size / SD_MAX_LANES * SD_MAX_LANES,
-                      sd_max(TURN_COL_BYTES / item, SD_MAX_LANES));
+        cols = sd_round_up(cols / grid->axis[row_axis].size, SD_MAX_LANES);
+        elements = cols * grid->axis[row_axis].size;
     } else {
         row_axis = 1;
     }

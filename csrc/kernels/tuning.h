@@ -10,8 +10,8 @@ enum {
     /* The same when the output is streamed: short bursts let reads and writes overlap. */
     STREAMED_TILE_BYTES = 1 << 10,
     /* A transposed tile spans this many bytes along the output, and along the turned input. */
-    TURN_COL_BYTES = 512,
-    TURN_ROW_BYTES = 512,
+    TURN_COL_BYTES = 2048,
+    TURN_ROW_BYTES = 128,
     /* Operations that move more than this write past the caches, which could not hold it. */
     STREAM_BYTES = 20 << 20,
     /* An axis shorter than this does not fill vectors on its own. */
