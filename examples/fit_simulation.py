@@ -1,6 +1,6 @@
 """Fits a predator-prey model to noisy counts, by differentiating a simulation that works in place.
 
-    python examples/fit_simulation.py [--out fit.png]
+python examples/fit_simulation.py [--out fit.png]
 """
 
 import argparse
@@ -31,12 +31,12 @@ def fit(observed: sd.Tensor, guess: sd.Tensor) -> sd.Tensor:
         return sd.mean(sd.log(simulate(sd.exp(log_rates))[::EVERY] / observed) ** 2)
 
     log_rates, mean, square = sd.log(guess), 0, 0
-    for step in range(1, 201):
+    for step in range(1, 121):
         value, gradient = sd.value_and_grad(loss)(log_rates)
         mean += 0.1 * (gradient - mean)
         square += 0.01 * (gradient**2 - square)
         log_rates -= 0.03 * mean / (1 - 0.9**step) / sd.sqrt(square / (1 - 0.99**step))
-        if step % 40 == 0 or step == 1:
+        if step % 20 == 0 or step == 1:
             print(f"step {step:3}  loss {value:.5f}")
     return sd.exp(log_rates)
 

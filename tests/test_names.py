@@ -1,0 +1,119 @@
+"""The public names: a promise for good, so none may go, and none may slip in."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import strida as sd
+from table import all_rows
+
+NAMES = {
+    sd: """
+    AxisError Device Layout Storage Tensor abs absolute acos acosh add all allclose amax amin angle
+    any append apply apply_along_axis apply_over_axes arange arccos arccosh arcsin arcsinh arctan
+    arctan2 arctanh are_broadcastable argmax argmin argpartition argsort argwhere array array_equal
+    array_split as_strided asarray ascontiguousarray asfortranarray asin asinh astype atan atan2
+    atanh atleast_1d atleast_2d atleast_3d average bfloat16 bincount bitwise_and bitwise_invert
+    bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor bool bool_ broadcast_arrays
+    broadcast_shapes broadcast_to can_cast cast cbrt ceil clip column_stack complex128 complex64
+    complexfloating concat concatenate conj conjugate convolve copy copysign copyto corrcoef cos
+    cosh count_nonzero cov cross cumprod cumsum cumulative_prod cumulative_sum custom_vjp deg2rad
+    delete dequantize diag diagonal diff digitize divide divmod dot dstack dtype e einsum empty
+    empty_cache empty_like equal erf errstate exp exp2 expand_dims expm1 eye fill_diagonal finfo
+    flatnonzero flatten flip float16 float32 float64 float8 float8_e4m3fn float8_e5m2 floating floor
+    floor_divide fmax fmin fmod from_dlpack frombuffer fromfunc fromfunction fromiter full full_like
+    gather generic get_default_dtype get_num_threads get_printoptions grad gradient greater
+    greater_equal he_normal hessian histogram hstack hypot identity iinfo imag index_select indices
+    inexact inf info inner insert int16 int32 int4 int64 int8 integer interp intersect1d intp invert
+    iota isclose isdtype isfinite isin isinf isnan isscalar issubdtype ix_ jacfwd jacrev jvp kron
+    left_shift less less_equal lexsort linspace load log log10 log1p log2 logaddexp logical_and
+    logical_not logical_or logical_xor logspace logsumexp masked_fill masked_select matmul
+    matrix_transpose max maximum may_share_memory mean median memory_stats meshgrid mgrid min
+    minimum mod moveaxis multiply nan nan_to_num nanmax nanmean nanmin nanstd nansum nanvar ndarray
+    ndim negative newaxis nextafter nn no_grad nonzero not_equal number ones ones_like outer pad
+    partition percentile permute permute_dims pi polyval positive pow power printoptions prod
+    promote_types ptp put_along_axis quantile quantize rad2deg rand randn random ravel real
+    reciprocal registry remainder remat repeat reset_peak_memory reshape result_type right_shift
+    rint roll round scatter searchsorted set_default_dtype set_num_threads set_printoptions
+    setdiff1d shape sign signbit signedinteger sin sinh size sliding_window_view sort split sqrt
+    square squeeze stack std subtract sum swapaxes take take_along_axis tan tanh tensordot tile topk
+    trace transpose trapezoid tril tril_indices triu triu_indices true_divide trunc trunc_divide
+    uint16 uint32 uint64 uint8 union1d unique unique_all unique_counts unique_inverse unique_values
+    unravel_index unsignedinteger unsqueeze unstack value_and_grad var vecdot vectorize vjp vmap
+    vstack where zeros zeros_like
+    """,
+    sd.Tensor: """
+    T all any argmax argmin argsort astype backward batch_dims byte_offset cast checkpoint clip conj
+    conjugate contiguous copy cumprod cumsum detach device diagonal dot dtype eval expand fill flags
+    flat flatten flip grad imag item itemsize layout mT max mean min name nbytes ndim nonzero numpy
+    offset pad permute prod ravel real repeat requires_grad requires_grad_ reshape round shape
+    shrink size sort squeeze std storage strides sum swapaxes take tangent to_device tobytes tolist
+    trace transpose try_reshape unsqueeze var view zero_grad
+    """,
+    sd.random: """
+    Generator choice default_rng normal permutation rand randint randn random seed shuffle threefry
+    uniform
+    """,
+    sd.random.Generator: """
+    binomial choice exponential integers lognormal normal permutation poisson random shuffle spawn
+    standard_normal uniform
+    """,
+    sd.nn: "fold unfold",
+    sd.registry: "devices get is_available ops register",
+    sd.Layout: "dtype is_blas_target is_broadcast is_c is_f shape strides",
+    sd.dtype: "c_type itemsize kind name",
+    sd.Storage: "nbytes",
+}
+
+# What gives no tensor that a row could check, by the file that tests it instead.
+NOT_IN_THE_TABLE = {
+    "test_arrange": "are_broadcastable isscalar ndim shape size",
+    "test_custom_vjp": "custom_vjp",
+    "test_derivatives": "grad hessian jacfwd jacrev jvp value_and_grad vjp",
+    "test_distributions": "binomial poisson",
+    "test_errors": "set_num_threads",
+    "test_load": "load",
+    "test_printing": "get_printoptions printoptions set_printoptions",
+    "test_random": "default_rng seed spawn",
+    "test_remat": "remat",
+    "test_runtime": "empty_cache get_num_threads info memory_stats reset_peak_memory",
+    "test_tensor": """broadcast_shapes can_cast get_default_dtype isdtype issubdtype
+        may_share_memory promote_types result_type set_default_dtype""",
+    "test_vmap": "vmap",
+}
+
+
+@pytest.mark.parametrize("space", NAMES, ids=lambda space: space.__name__)
+def test_the_public_names_are_exactly_these(space):
+    assert {name for name in dir(space) if not name.startswith("_")} == set(NAMES[space].split())
+
+
+def test_every_function_has_a_row_in_the_table():
+    covered = set()
+    for row in all_rows():
+        function = sd
+        for part in row.name.split("."):
+            function = getattr(function, part)
+        covered.add(id(function))
+    elsewhere = " ".join(NOT_IN_THE_TABLE.values()).split()
+    missing = [
+        f"{space.__name__}.{name}"
+        for space in (sd, sd.nn, sd.random, sd.random.Generator)
+        for name in NAMES[space].split()
+        if callable(member := getattr(space, name)) and not isinstance(member, (type, sd.dtype))
+        if id(member) not in covered and name not in elsewhere
+    ]
+    assert not missing
+
+
+@pytest.mark.parametrize("module", NOT_IN_THE_TABLE)
+def test_what_has_no_row_is_tested_elsewhere(module):
+    source = Path(__file__).with_name(f"{module}.py").read_text()
+    for name in NOT_IN_THE_TABLE[module].split():
+        assert re.search(rf"\b{name}\b", source), name
+
+
+def test_every_function_has_a_docstring():
+    members = [getattr(space, name) for space, names in NAMES.items() for name in names.split()]
+    assert not [member for member in members if callable(member) and not member.__doc__]

@@ -3,6 +3,7 @@
 import array
 import copy
 import itertools
+import math
 import operator
 
 import ml_dtypes
@@ -155,6 +156,9 @@ def test_a_0d_tensor_acts_like_a_scalar():
     assert (list(range(a[0])), "abc"[a[1]], round(a.mean() + 0.6), 3 in a) == ([0, 1], "b", 3, True)
     assert (int(a[2]), float(a[2]), complex(a[2]), a.item(-1)) == (3, 3.0, 3 + 0j, 3)
     assert sd.zeros((a[0], a[2])).shape == (2, 3)
+    assert ([0] * a.max(), a[0] * (1,), math.trunc(a.mean() + 0.5)) == ([0, 0, 0], (1, 1), 2)
+    assert isinstance(a[0], sd.integer) and isinstance(a.mean(), (sd.int64, sd.float64))
+    assert not isinstance(a, sd.integer) and not isinstance(a[0], (sd.floating, sd.int32))
 
 
 def test_a_meta_tensor_allocates_nothing():

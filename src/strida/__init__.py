@@ -128,3 +128,6 @@ else:
         if name not in ("nn", "random"):
             raise AttributeError(f"module 'strida' has no attribute {name!r}")
         return __import__(f"strida.{name}", fromlist=["_"])
+
+    def __dir__():
+        return sorted({*globals(), "nn", "random"})

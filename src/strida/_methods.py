@@ -219,7 +219,7 @@ class TensorMethods:
     tolist = values.tolist
     tobytes = values.tobytes
     __bool__ = values.to_bool
-    __int__ = values.to_int
+    __int__ = __trunc__ = values.to_int
     __float__ = values.to_float
     __complex__ = values.to_complex
     __index__ = values.to_index

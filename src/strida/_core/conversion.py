@@ -138,13 +138,16 @@ def as_tensor(name: str, data: object) -> Tensor:
 
 def as_operands(name: str, *values: Any) -> list[Operand]:
     """Arguments for a primitive: Python scalars stay weak, and lists follow meta tensors."""
-    operands: list[Operand] = []
-    for value in values:
+    operands, device = list(values), None
+    for number, value in enumerate(values):
         if not isinstance(value, Tensor) and type(value) not in WEAK_SPECS:
-            meta = any(isinstance(other, Tensor) and other._spec.flags & META for other in values)
-            value = convert(name, value, device="meta" if meta else None)
-        operands.append(value)
+            device = device or next((x.device for x in values if _is_meta(x)), "cpu")
+            operands[number] = convert(name, value, device=None if device == "cpu" else device)
     return operands
+
+
+def _is_meta(value: object) -> bool:
+    return isinstance(value, Tensor) and value._spec.flags & META != 0
 
 
 def as_tensors(name: str, *values: Any) -> list[Tensor]:

@@ -48,6 +48,10 @@ class DType:
 
         return convert(self.name, value, self, copy=True)
 
+    def __instancecheck__(self, value: object) -> bool:
+        """A 0-d tensor stands for a scalar of its dtype."""
+        return getattr(value, "ndim", None) == 0 and getattr(value, "dtype", None) is self
+
     def __eq__(self, other: object) -> bool:
         return self is other or (type(other) is not DType and self is _lookup(other))
 

@@ -23,12 +23,11 @@ def array_interface(self: Tensor, /) -> dict[str, Any]:
     spec = x._spec
     # Consumers keep `self` alive, but not a temporary copy: that goes as a buffer, which they hold.
     data = x._storage if self._spec.flags & PADDED else (x._address, bool(spec.flags & READONLY))
-    strides = None if spec.is_c else spec.strides
     return {
         "version": 3,
         "shape": spec.shape,
         "typestr": spec.dtype._typestr,
-        "strides": strides,
+        "strides": spec.strides,  # given None, Pillow would ask for the buffer protocol
         "data": data,
     }
 

@@ -10,9 +10,10 @@ from strida._core.primitive import assign
 from strida._core.promotion import get_default_dtype
 from strida._core.shapes import as_int, as_shape
 from strida._core.spec import PADDED, make_spec, spec_in_order
-from strida._core.tensor import new_tensor, tensor_at
+from strida._core.tensor import new_tensor
 from strida._ops.copying import in_order
 from strida._ops.views import expand_dims
+from strida._ops.windows import writable_diagonal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -301,28 +302,18 @@ def full_like(
 
 
 def eye(
-    n_rows: int,
-    n_cols: int | None = None,
-    /,
+    N: int,
+    M: int | None = None,
     k: int = 0,
     dtype: DTypeLike | None = None,
+    order: Order = "C",
     *,
-    M: int | None = None,
     device: str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """A matrix of zeros, with ones on its diagonal `k` (positive: above the main one)."""
-    if M is not None and n_cols is not None:
-        raise TypeError("eye: the number of columns is given twice")
-    width = n_cols if M is None else M
-    result = assign(
-        _empty("eye", (n_rows, n_rows if width is None else width), dtype, "C", device), 0
-    )
-    corner = result[max(-as_int("eye", k, "k"), 0) :, max(as_int("eye", k, "k"), 0) :]
-    spec = make_spec(
-        "eye", result.dtype, (min(corner.shape),), (sum(result.strides),), result._spec.flags
-    )
-    assign(tensor_at(spec, result._storage, corner._address), 1)
+    """An `N` by `M` matrix of zeros, with ones on its diagonal `k` (positive: above the main)."""
+    result = assign(_empty("eye", (N, N if M is None else M), dtype, order, device), 0)
+    assign(writable_diagonal(result, as_int("eye", k, "k")), 1)
     return as_leaf(result, requires_grad)
 
 

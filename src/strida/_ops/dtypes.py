@@ -100,6 +100,10 @@ class _Family:
     def __init__(self, name: str, kinds: str):
         self._name, self._kinds = name, set(kinds)
 
+    def __instancecheck__(self, value: object) -> bool:
+        dtype = getattr(value, "dtype", None)
+        return type(dtype) is DType and dtype.kind in self._kinds and dtype.__instancecheck__(value)
+
     def __repr__(self) -> str:
         return f"strida.{self._name}"
 

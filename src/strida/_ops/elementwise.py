@@ -321,7 +321,16 @@ def operator(function: BinaryFunction) -> Operator:
     return method
 
 
+def _repeats_a_list(*pair: object) -> bool:
+    """Whether a product is one such as `[0] * counts.max()`, which NumPy leaves to Python."""
+    return any(isinstance(x, (list, tuple)) for x in pair) and any(
+        isinstance(x, Tensor) and is_scalar(x) and x.dtype.kind in "iu" for x in pair
+    )
+
+
 def _operate(primitive: Primitive, a: object, b: object, out: Tensor | None) -> Any:
+    if primitive.name == "multiply" and out is None and _repeats_a_list(a, b):
+        return NotImplemented
     try:
         operands = as_operands(primitive.name, a, b)
     except UnconvertibleError:

@@ -170,7 +170,7 @@ def matrix_transpose(x: TensorLike, /) -> Tensor:
     return swapped(x, (-2, -1))
 
 
-def moveaxis(x: TensorLike, source: AxisLike, destination: AxisLike, /) -> Tensor:
+def moveaxis(x: TensorLike, /, source: AxisLike, destination: AxisLike) -> Tensor:
     """A view with the axes `source` moved to `destination`, and the others in their order."""
     return _moved(as_tensor("moveaxis", x), (source, destination))
 

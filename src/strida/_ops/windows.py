@@ -7,7 +7,6 @@ from strida._core.foreign import check_within, strided_spec
 from strida._core.shapes import as_int, as_ints, normalize_axis
 from strida._core.spec import READONLY
 from strida._core.view import View, view_spec
-from strida._ops.reduce import sum
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -90,7 +89,7 @@ def trace(
     out: Tensor | None = None,
 ) -> Tensor:
     """The sum along a diagonal."""
-    return sum(diagonal(as_tensor("trace", x), offset, axis1, axis2), -1, dtype, out)
+    return diagonal(as_tensor("trace", x), offset, axis1, axis2).sum(-1, dtype, out)
 
 
 def sliding_window_view(
