@@ -48,6 +48,17 @@ def test_several_results_other_arguments_and_numpy_inside():
     assert sd.grad(lambda x: f(x, "label")["a"].sum())(XS).tolist() == [2] * 3
 
 
+def test_a_function_of_another_library_and_keywords():
+    sine = sd.custom_vjp(
+        lambda x, factor=1: factor * np.sin(x.numpy()),
+        lambda x, factor: (factor * np.sin(x.numpy()), factor * np.cos(x.numpy())),
+        lambda slope, g: (g.detach().numpy() * slope, None),
+    )
+    assert sd.grad(lambda x: sine(x, factor=3) + x)(0.0) == 4
+    with pytest.raises(RuntimeError, match="forward mode needs"):
+        sd.jvp(lambda x: sine(x, 1), (0.0,), (1.0,))
+
+
 def test_saved_values_survive_a_write():
     x = sd.array(XS, requires_grad=True)
     h = x * 1
@@ -60,6 +71,7 @@ def test_saved_values_survive_a_write():
 @pytest.mark.parametrize(
     ("forward", "backward", "error", "message"),
     [
+        (lambda x: (x.__imul__(1), None), lambda _, g: (g,), RuntimeError, "wrote to an argument"),
         (lambda x: x, lambda _, g: (g,), TypeError, "forward must return a pair"),
         (lambda x: (x, None), lambda _, g: g, TypeError, "backward must return a tuple"),
         (lambda x: (x, None), lambda _, g: (g, g), ValueError, "length 2 where .* length 1"),

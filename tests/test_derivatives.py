@@ -1,7 +1,9 @@
 """The imperative and the functional interface, conventions, and errors."""
 
 import collections
+import copy
 import gc
+import sys
 import threading
 
 import numpy as np
@@ -106,6 +108,67 @@ def test_no_grad_pauses_only_what_began_before_it_on_its_own_thread():
         thread.start()
         thread.join()
     assert seen == [True]
+
+
+def test_a_view_that_is_made_under_no_grad_is_a_constant():
+    def f(x):
+        with sd.no_grad():
+            views = x[::-1], x.reshape(2, 1)[1], x.pad(1)
+        return x.sum() + sum(view.sum() for view in views)
+
+    w, xs = leaf([1, 2]), sd.ones((3, 2))
+    f(w).backward()
+    assert w.grad.tolist() == sd.grad(f)(xs[0]).tolist() == [1, 1]
+    assert sd.grad(lambda xs: sd.vmap(f)(xs).sum())(xs).tolist() == xs.tolist()
+
+
+@pytest.mark.parametrize("copier", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_leaf_is_a_leaf_of_its_own(copier):
+    w = leaf([1, 2])
+    w.grad = [10, 10]
+    other = copier(w)
+    (other * other).sum().backward()
+    assert (other.grad.tolist(), w.grad.tolist()) == ([12, 14], [10, 10])
+
+
+def test_threads_accumulate_into_one_leaf():
+    w = sd.ones(200_000, requires_grad=True)
+
+    def work():
+        for _ in range(40):
+            (w * 1).sum().backward()
+
+    threads = [threading.Thread(target=work) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert (w.grad == 160).all()
+
+
+def test_long_running_habits_leave_nothing_behind():
+    w, buffer = sd.ones(1000), sd.zeros(1000)
+
+    def writes_a_buffer(x):
+        buffer[...] = x
+        return buffer.sum() ** 2
+
+    def step():
+        sd.hessian(writes_a_buffer)(1.0)
+        w.requires_grad_()
+        (w * w).sum().backward()
+        gradient = w.grad
+        gradient += 0.1 * w
+        w.requires_grad_(False)
+        return in_use(), sys.getallocatedblocks()
+
+    gc.disable()
+    try:
+        early, late = [[step() for _ in range(300)][-1] for _ in range(2)]
+    finally:
+        gc.enable()
+    assert late[0] == early[0]
+    assert late[1] < early[1] + 200
 
 
 def test_detach_shares_memory_and_stops_both_modes():
@@ -305,6 +368,11 @@ def test_deep_graphs():
         ("sd.jvp(sd.sin, (x,), (1.0,))", ValueError, r"tangent has shape \(\)"),
         ("x.view(sd.float32) * 2", TypeError, "float32 view .* detach"),
         ("sd.multiply.at(x * 1, [0], 2.0)", NotImplementedError, r"multiply\.at"),
+        (
+            "sd.grad(lambda a, b: a.__imul__(b).sum(), (0, 1))(*[sd.ones(2)] * 2)",
+            RuntimeError,
+            "share memory",
+        ),
         ("x.numpy()", RuntimeError, "detach"),
         ("np.asarray(x[0])", RuntimeError, "detach"),
         ("np.from_dlpack(x)", RuntimeError, "detach"),

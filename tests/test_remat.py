@@ -40,6 +40,22 @@ def test_64_layers_in_blocks_of_8_take_a_third_of_the_memory(network):
     assert peak < 0.35 * full
 
 
+@pytest.mark.parametrize("columns", [slice(None), slice(1, None)])
+def test_layers_that_write_in_place_are_dropped_too(columns, monkeypatch):
+    def in_place(h, weights):
+        for w in weights:
+            h = h @ w
+            h[:, columns] += 0.1
+            sd.tanh(h, out=h)
+        return h
+
+    monkeypatch.setitem(globals(), "layers", in_place)
+    full, expected = peak_and_gradients(in_place)
+    peak, gradients = peak_and_gradients(in_blocks_as_a_function)
+    assert gradients == expected
+    assert peak < 0.35 * full
+
+
 def test_random_draws_and_user_code_run_once():
     calls = []
 

@@ -147,6 +147,16 @@ def test_a_saved_value_is_overwritten():
     assert x.grad.tolist() == [2, 3]
 
 
+def test_a_saved_value_is_spared_before_an_export_and_stays_small():
+    x, t = sd.ones((1000, 2), requires_grad=True), sd.asarray([2.0, 3])
+    y = (x * t.expand(1000, 2)).sum()
+    before = sd.memory_stats()["in_use"]
+    t.numpy()[0] = 9
+    assert sd.memory_stats()["in_use"] - before == t.nbytes
+    y.backward()
+    assert x.grad[0].tolist() == [2, 3]
+
+
 def test_duplicate_indices():
     s, z = sd.asarray([5.0, 6, 7], requires_grad=True), sd.zeros(3)
     z[[1, 1, 2]] = s

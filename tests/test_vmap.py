@@ -56,6 +56,26 @@ def test_a_shared_tensor_that_was_written_has_no_one_value():
         shared + 1
 
 
+def test_a_detached_alias_cannot_miss_a_batched_write():
+    def f(x):
+        buffer = sd.zeros(2)
+        alias = buffer.detach()
+        buffer[...] = x
+        return alias
+
+    with pytest.raises(RuntimeError, match=r"shares memory with a detach"):
+        sd.vmap(f)(sd.ones((3, 2)))
+
+
+def test_a_shared_table_has_one_gradient_and_not_one_per_example():
+    table, ids = sd.ones((5000, 64)), sd.arange((128, 4))
+    sd.reset_peak_memory()
+    before = sd.memory_stats()["in_use"]
+    gradient = sd.grad(lambda t: sd.vmap(lambda i: t[i].sum())(ids).sum())(table)
+    assert sd.memory_stats()["peak"] - before < 2 * table.nbytes
+    assert gradient.sum() == 512 * 64
+
+
 def test_per_example_gradients(rng):
     w, xs = sd.asarray(rng.random((3, 2))), sd.asarray(rng.random((4, 3)))
     gradient = sd.grad(lambda w, x: sd.tanh(x @ w).sum())

@@ -154,14 +154,17 @@ static PyObject *run_shortcut(PyObject *shortcut, call *c) {
 }
 
 PyObject *sd_py_run_cached(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module, (void)count;
     call c;
-    const tensor *out = args[3] == Py_None ? NULL : as_tensor(args[3]);
-    sd_storage *root = out ? sd_root_of((sd_storage *)out->storage) : NULL;
-    if (root) root->writes++;
-    if (root && root->saved && sd_copy_out_saved(root, copy_out) < 0) return NULL;
     if (!read_call(&c, args[1], args[3])) Py_RETURN_NONE;
     if (c.trace) return apply_trace(c.trace, args);
+    if (args[3] != Py_None) {
+        sd_storage *root = sd_root_of((sd_storage *)((tensor *)args[3])->storage);
+        root->writes++;
+        if (root->saved) { /* copying runs Python, after which nothing that was read is sure */
+            if (sd_copy_out_saved(root, copy_out) < 0) return NULL;
+            return sd_py_run_cached(module, args, count);
+        }
+    }
     if (c.count > 1 + MOST_OPERANDS) Py_RETURN_NONE;
     PyObject *plan = find_plan(args[0], &c, args[2]);
     if (!plan || plan == Py_None) return plan;
@@ -172,6 +175,12 @@ PyObject *sd_py_run_cached(PyObject *module, PyObject *const *args, Py_ssize_t c
     }
     Py_DECREF(plan); /* which owns the launches, and may have left the cache meanwhile */
     return result;
+}
+
+PyObject *sd_py_spare_saved(PyObject *module, PyObject *storage) {
+    (void)module;
+    if (sd_copy_out_saved(sd_root_of((sd_storage *)storage), copy_out) < 0) return NULL;
+    Py_RETURN_NONE;
 }
 
 PyObject *sd_py_set_up_dispatch(PyObject *module, PyObject *args) {

@@ -9,6 +9,8 @@ static PyMethodDef functions[] = {
     {"buffer_storage", sd_py_buffer_storage, METH_VARARGS, NULL},
     {"alias_storage", FASTCALL(sd_py_alias_storage), NULL},
     {"sink_storage", sd_py_sink_storage, METH_O, NULL},
+    {"raise_storage", sd_py_raise_storage, METH_O, NULL},
+    {"spare_saved", sd_py_spare_saved, METH_O, NULL},
     {"store_scalar", FASTCALL(sd_py_store_scalar), NULL},
     {"survey_lists", sd_py_survey_lists, METH_O, NULL},
     {"store_lists", sd_py_store_lists, METH_VARARGS, NULL},

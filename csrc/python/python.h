@@ -12,11 +12,12 @@ typedef struct {
     PyObject_HEAD
     char *data;
     Py_ssize_t nbytes;
-    char readonly, pooled;
-    PyObject *owner; /* of foreign memory, or the storage that this one is an alias of */
+    char readonly, pooled, is_detached;
+    PyObject *owner; /* of foreign memory, or the root that this one is an alias of */
     PyObject *trace, *base, *state, *former; /* None or NULL unless a transform tracks it */
     Py_ssize_t writes;                       /* on a root */
-    struct sd_saved *saved;                  /* on a root: the values to copy before a write */
+    Py_ssize_t detached;    /* the live aliases that have this owner and were made untracked */
+    struct sd_saved *saved; /* on a root: the values to copy before a write */
 } sd_storage;
 
 typedef struct {
@@ -50,6 +51,8 @@ PyObject *sd_py_foreign_storage(PyObject *module, PyObject *args);
 PyObject *sd_py_buffer_storage(PyObject *module, PyObject *args);
 PyObject *sd_py_alias_storage(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *sd_py_sink_storage(PyObject *module, PyObject *storage);
+PyObject *sd_py_raise_storage(PyObject *module, PyObject *storage);
+PyObject *sd_py_spare_saved(PyObject *module, PyObject *storage);
 PyObject *sd_py_store_scalar(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *sd_py_survey_lists(PyObject *module, PyObject *nested);
 PyObject *sd_py_store_lists(PyObject *module, PyObject *args);

@@ -17,14 +17,16 @@ static PyObject *make_storage(char *data, Py_ssize_t nbytes, bool readonly, PyOb
     self->readonly = readonly;
     self->pooled = owner == NULL;
     self->owner = Py_XNewRef(owner);
-    self->trace = self->base = self->state = self->former = NULL;
-    self->saved = NULL, self->writes = 0;
+    self->trace = Py_NewRef(Py_None); /* never NULL, which makes it quick to read from Python */
+    self->base = self->state = self->former = NULL;
+    self->saved = NULL, self->writes = self->detached = 0, self->is_detached = false;
     return (PyObject *)self;
 }
 
 static void free_storage(PyObject *object) {
     storage *self = (storage *)object;
     if (self->pooled) sd_release(self->data, (size_t)self->nbytes);
+    if (self->is_detached) ((storage *)self->owner)->detached--;
     Py_XDECREF(self->owner);
     Py_XDECREF(self->trace);
     Py_XDECREF(self->base);
@@ -75,11 +77,21 @@ PyObject *sd_py_buffer_storage(PyObject *module, PyObject *args) {
     return self;
 }
 
+static bool is_alias(const storage *self) {
+    return self->owner && Py_IS_TYPE(self->owner, sd_storage_type);
+}
+
+/* Aliases hold the root itself, so that no chain of them can grow. */
 PyObject *sd_py_alias_storage(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
+    storage *root = sd_root_of((storage *)args[0]);
     storage *alias = (storage *)make_storage(PyLong_AsVoidPtr(args[1]), PyLong_AsSsize_t(args[2]),
-                                             ((storage *)args[0])->readonly, args[0]);
-    if (alias && count == 6) {
+                                             root->readonly, (PyObject *)root);
+    if (!alias) return NULL;
+    if ((alias->is_detached = count == 3)) {
+        root->detached++;
+    } else {
+        Py_DECREF(alias->trace);
         alias->trace = Py_NewRef(args[3]);
         alias->base = Py_NewRef(args[4]);
         alias->state = Py_NewRef(args[5]);
@@ -87,23 +99,53 @@ PyObject *sd_py_alias_storage(PyObject *module, PyObject *const *args, Py_ssize_
     return (PyObject *)alias;
 }
 
+static void swap(PyObject **a, PyObject **b) {
+    PyObject *first = *a;
+    *a = *b, *b = first;
+}
+
 PyObject *sd_py_sink_storage(PyObject *module, PyObject *object) {
     (void)module;
     storage *outer = (storage *)object;
-    storage *inner = (storage *)make_storage(outer->data, outer->nbytes, outer->readonly, NULL);
+    storage *inner =
+        (storage *)make_storage(outer->data, outer->nbytes, outer->readonly, outer->owner);
     if (!inner) return NULL;
-    inner->pooled = outer->pooled, inner->owner = outer->owner, inner->former = outer->former;
-    inner->trace = outer->trace, inner->base = outer->base, inner->state = outer->state;
-    inner->writes = outer->writes;
-    outer->pooled = false, outer->owner = Py_NewRef((PyObject *)inner);
-    outer->trace = outer->base = outer->state = outer->former = NULL;
+    swap(&inner->trace, &outer->trace), swap(&inner->base, &outer->base);
+    swap(&inner->state, &outer->state), swap(&inner->former, &outer->former);
+    outer->former = Py_NewRef((PyObject *)inner);
+    if (!is_alias(outer)) { /* the memory passes to the lower one, or it would be in a cycle */
+        inner->writes = outer->writes, outer->pooled = false;
+        Py_XDECREF(outer->owner);
+        outer->owner = Py_NewRef((PyObject *)inner);
+    }
     return (PyObject *)inner;
+}
+
+PyObject *sd_py_raise_storage(PyObject *module, PyObject *object) {
+    (void)module;
+    storage *outer = (storage *)object, *inner = (storage *)outer->former;
+    PyObject *kept[] = {outer->trace, outer->base, outer->state, outer->former, NULL};
+    outer->trace = Py_NewRef(inner->trace), outer->base = Py_XNewRef(inner->base);
+    outer->state = Py_XNewRef(inner->state), outer->former = Py_XNewRef(inner->former);
+    if (outer->owner == (PyObject *)inner && is_alias(inner)) { /* it has been sunk in its turn */
+        kept[4] = outer->owner;
+        outer->owner = Py_NewRef(inner->owner);
+    }
+    for (size_t i = 0; i < SD_LENGTH(kept); i++) Py_XDECREF(kept[i]);
+    Py_RETURN_NONE;
+}
+
+static PyObject *has_detached(PyObject *object, void *unused) {
+    (void)unused;
+    const storage *self = (storage *)object;
+    while (!self->detached && is_alias(self)) self = (storage *)self->owner;
+    return PyBool_FromLong(self->detached > 0);
 }
 
 sd_storage *sd_root_of(sd_storage *self) {
     for (;;) {
         PyObject *next = sd_is_set(self->base) ? ((sd_tensor *)self->base)->storage : self->owner;
-        if (!next || !Py_IS_TYPE(next, sd_storage_type)) return self;
+        if (!sd_is_set(self->base) && !is_alias(self)) return self;
         self = (storage *)next;
     }
 }
@@ -131,14 +173,15 @@ static PyMemberDef members[] = {
     {"_address", T_ULONGLONG, offsetof(storage, data), READONLY, NULL},
     {"_readonly", T_BOOL, offsetof(storage, readonly), READONLY, NULL},
     {"_writes", T_PYSSIZET, offsetof(storage, writes), READONLY, NULL},
-    {"_trace", T_OBJECT, offsetof(storage, trace), 0, NULL},
+    {"_trace", T_OBJECT_EX, offsetof(storage, trace), 0, NULL},
     {"_base", T_OBJECT, offsetof(storage, base), 0, NULL},
     {"_state", T_OBJECT, offsetof(storage, state), 0, NULL},
-    {"_former", T_OBJECT, offsetof(storage, former), 0, NULL},
+    {"_former", T_OBJECT, offsetof(storage, former), READONLY, NULL},
     {0},
 };
 
-static PyGetSetDef properties[] = {{"_root", get_root, NULL, NULL, NULL}, {0}};
+static PyGetSetDef properties[] = {
+    {"_root", get_root, NULL, NULL, NULL}, {"_has_detached", has_detached, NULL, NULL, NULL}, {0}};
 
 int sd_add_storage(PyObject *module) {
     PyType_Slot slots[] = {

@@ -211,8 +211,8 @@ class TensorMethods:
     cast = copying.cast
     to_device = copying.to_device
     eval = _eval
-    __copy__ = copying.copy
-    __deepcopy__ = copying.deep_copy
+    __copy__ = imperative.shallow_copy
+    __deepcopy__ = imperative.deep_copy
 
     # Values in Python
     item = values.item

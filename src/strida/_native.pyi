@@ -18,7 +18,6 @@ class Storage:
     _trace: Any
     _base: Any
     _state: Any
-    _former: Any  # what it was before it was promoted
 
     @property
     def nbytes(self) -> int: ...
@@ -29,6 +28,12 @@ class Storage:
     @property
     def _root(self) -> Storage:
         """The storage that owns the memory which writes to this one end up in."""
+    @property
+    def _former(self) -> Storage | None:
+        """What the storage was before it was sunk."""
+    @property
+    def _has_detached(self) -> bool:
+        """Whether an alias of its memory that was made untracked is alive."""
     @property
     def _writes(self) -> int:
         """On a root, a number that grows with each write."""
@@ -80,7 +85,13 @@ def track(base: Tensor, nbytes: int, trace: object, state: object, /) -> Tensor:
     """A compact tensor again, on an alias of its bytes that has it as its base."""
 
 def sink_storage(storage: Storage, /) -> Storage:
-    """Moves a storage's memory and tracking to a new one, of which it becomes a plain alias."""
+    """Moves a storage's memory and tracking to a new one, its `_former`."""
+
+def raise_storage(storage: Storage, /) -> None:
+    """Gives a storage the tracking of its `_former` back."""
+
+def spare_saved(storage: Storage, /) -> None:
+    """Replaces the saved values in a storage's memory with copies, as a write does."""
 
 def store_scalar(value: complex, dtype_code: int, /) -> Storage:
     """One element. An integer out of range, or a complex number for a real dtype, raises."""

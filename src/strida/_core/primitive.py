@@ -244,7 +244,10 @@ def _copy_out(x: Tensor) -> Tensor:
     before = thread.paused, thread.region
     thread.paused, thread.region = -1, None  # the copy must carry all that the original does
     try:
-        return duplicate(x)
+        once = [
+            (0, min(n, 1)) if not step else None for n, step in zip(x.shape, x.strides, strict=True)
+        ]
+        return duplicate(x.shrink(once)).expand(x.shape) if any(once) else duplicate(x)
     finally:
         thread.paused, thread.region = before
 

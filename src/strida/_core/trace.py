@@ -18,10 +18,10 @@ from _thread import allocate_lock
 from strida._core.primitive import assign, duplicate
 from strida._core.rule import Write
 from strida._core.shapes import span
-from strida._core.spec import META, make_spec
+from strida._core.spec import META, READONLY, make_spec
 from strida._core.tensor import Tensor, dense, new_tensor, tensor_at
 from strida._core.thread import thread
-from strida._native import alias_storage, sink_storage
+from strida._native import alias_storage, raise_storage, sink_storage, spare_saved
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ def highest_level() -> int:
 
 class Trace:
     """One run of a transform, which lasts for a `with` block."""
+
+    is_derivative = False
 
     def __init__(self, name: str):
         self.name = name
@@ -93,6 +95,7 @@ class Trace:
         if not isinstance(rule, Write):
             result = primitive(operands, params)
         elif out is not None and (not rule.values or operands[0] is out):
+            spare_saved(out._storage)  # while their copies still get the history that they have
             self.write(primitive, rule, operands, params, out)
             return out
         else:
@@ -124,14 +127,26 @@ class Trace:
             )
         return self.unwrap(x)
 
+    def records(self) -> bool:
+        """Whether a derivative would pass through what this thread does now."""
+        return False
+
+    def detached(self, storage: Storage, below: Storage) -> Storage:
+        """One of this trace's storages without derivatives, given its base's without them."""
+        return below
+
     def releases(self) -> bool:
         """Whether, now that the trace is over, a promoted storage can go back to what it was."""
         return True
 
 
 def trace_of(name: str, x: Tensor) -> Trace | None:
-    """The highest trace that tracks `x`. Storages are freed of finished traces here, on use."""
-    storage = x._storage
+    """The highest trace that tracks `x`."""
+    return _live_trace(name, x._storage)
+
+
+def _live_trace(name: str, storage: Storage) -> Trace | None:
+    """Storages are freed of finished traces here, on use."""
     trace: Trace | None
     while (trace := storage._trace) is not None and not trace.is_alive:
         former = storage._former
@@ -141,8 +156,7 @@ def trace_of(name: str, x: Tensor) -> Trace | None:
                 f"{'it was written to there' if former else 'it was made there'}, so return it "
                 "from the transformed function"
             )
-        storage._trace, storage._base = former._trace, former._base
-        storage._state, storage._former = former._state, former._former
+        raise_storage(storage)
     return trace
 
 
@@ -157,13 +171,33 @@ def plain(name: str, x: Tensor, *, exported: bool = False) -> Tensor:
     x = dense(x)
     while (trace := trace_of(name, x)) is not None:
         x = trace.read(name, x, exported)
+    if exported and not x._spec.flags & READONLY:
+        spare_saved(x._storage)  # since writes from outside go unseen
     return x
 
 
-def alias_over(x: Tensor, *tracking: Any) -> Storage:
-    """A new storage over just the bytes that `x` spans; with a trace, base and state if given."""
+def detached(storage: Storage) -> Storage:
+    """Another storage for the same elements, through which no derivative passes."""
+    if (trace := _live_trace("detach", storage)) is not None:
+        return trace.detached(storage, detached(storage._base._storage))
+    root = storage._root
+    return alias_storage(root, root._address, root.nbytes)
+
+
+def for_a_view(storage: Storage) -> Storage:
+    """The storage of a view that is made under `no_grad`: a constant, as any result there is."""
+    below, is_paused = storage, False
+    while (trace := _live_trace("view", below)) is not None:
+        if trace.records():
+            return storage
+        is_paused, below = is_paused or trace.is_derivative, below._base._storage
+    return detached(storage) if is_paused else storage
+
+
+def alias_over(x: Tensor, trace: Trace, base: Tensor | None, state: object) -> Storage:
+    """A new, tracked storage over just the bytes that `x` spans."""
     low, high = span(x._spec.shape, x._spec.strides, x._spec.dtype.itemsize)
-    return alias_storage(x._storage, x._address + low, high - low, *tracking)
+    return alias_storage(x._storage, x._address + low, high - low, trace, base, state)
 
 
 def flat_base(storage: Storage, x: Tensor, within: Storage | None = None) -> Tensor:
@@ -178,7 +212,7 @@ def flat_base(storage: Storage, x: Tensor, within: Storage | None = None) -> Ten
 def promote(x: Tensor) -> Tensor:
     """Sinks what the storage of `x` is, and gives that as a base. The caller sets the rest."""
     storage = x._storage
-    storage._former = former = sink_storage(storage)
+    former = sink_storage(storage)
     return tensor_at(x._spec, former, x._address) if fills_storage(x) else flat_base(former, x)
 
 

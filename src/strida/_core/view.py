@@ -5,6 +5,8 @@ from __future__ import annotations
 from strida._core.cache import new_cache, remember
 from strida._core.spec import ELEMENT_VIEW, META, PADDED, READONLY, make_spec
 from strida._core.tensor import Tensor, blank_tensor, dense
+from strida._core.thread import thread
+from strida._core.trace import for_a_view
 from strida._native import literal_key
 
 TYPE_CHECKING = False
@@ -52,7 +54,9 @@ class View:
                 remember(self.layouts, key, found)
         view = blank_tensor(Tensor)
         view._spec, offset = found
-        view._storage = x._storage
+        view._storage = storage = x._storage
+        if storage._trace is not None and thread.paused >= 0:
+            view._storage = for_a_view(storage)
         view._address = x._address + offset
         return view
 

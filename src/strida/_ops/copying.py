@@ -79,13 +79,6 @@ def copy_method(self: Tensor, /, order: Order = "C", *, device: str | None = Non
     return _copy.unary(self, (_as_order("copy", order),))
 
 
-def deep_copy(self: Tensor, memo: object, /) -> Tensor:
-    """What `copy.deepcopy` gives: a copy that keeps the name."""
-    result = copy(self)
-    result.name = self.name
-    return result
-
-
 def to_device(self: Tensor, device: str, /, *, stream: None = None) -> Tensor:
     """The tensor itself if it is on `device`, or else its counterpart there."""
     if stream is not None:

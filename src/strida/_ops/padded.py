@@ -145,4 +145,4 @@ def pad_view(self: Tensor, /, width: TensorLike, value: TensorLike = 0) -> Tenso
         if repr(inner.value) == repr(fill):  # unlike ==, this matches NaN and tells 0.0 from -0.0
             joined = [(a + c, b + d) for (a, b), (c, d) in zip(inner.margins, margins, strict=True)]
             return Padding(inner.core, joined, fill).tensor("pad")
-    return Padding(dense(self), margins, fill).tensor("pad")
+    return Padding(shrink(dense(self), [None] * self.ndim), margins, fill).tensor("pad")

@@ -217,8 +217,17 @@ def _batched_site(call: BatchedCall, site: Site, first: int) -> tuple[Site, list
 
 
 def _batch_gather(call: BatchedCall) -> Tensor:
-    site, indices, axis = _batched_site(call, call.params[0], 1)
-    return moveaxis(gathered(call.operand(0, repeat=True), indices, site), axis, 0)
+    """A table that the examples share is not repeated, or its cotangent would be too."""
+    table, (own,) = call.operands[0], call.params
+    if call.batched[0] or own[2] is None:
+        site, indices, axis = _batched_site(call, own, 1)
+        tables = table if call.batched[0] else reshape(table, (1, *table.shape))
+        return moveaxis(gathered(tables, indices, site), axis, 0)
+    ndim = max(spec.ndim for spec in call.examples[1:])
+    indices = [call.operand(number, ndim) for number in range(1, len(call.operands))]
+    if len(indices) < len(own[1]):
+        indices = [moveaxis(indices[0], 1, 0)]
+    return moveaxis(gathered(table, indices, own), own[2], 0)
 
 
 def _batch_scatter(call: BatchedCall) -> Tensor:
@@ -255,7 +264,9 @@ def _erase_written(call: Call, g: Tensor) -> None:
 def _check_linear(call: Call) -> None:
     site, mode, _ = call.params
     if mode not in _MODES:
-        raise NotImplementedError(f"{site[0]}: there is no derivative; only add.at has one")
+        raise NotImplementedError(
+            f"{site[0]}: there is no derivative; only add.at and subtract.at have one"
+        )
 
 
 _gather = Primitive(

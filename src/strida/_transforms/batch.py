@@ -12,6 +12,7 @@ from strida._core.spec import ELEMENT_VIEW, WEAK_SPECS, make_spec
 from strida._core.tensor import Tensor, dense, tensor_at
 from strida._core.thread import thread
 from strida._core.trace import Trace, alias_over, fills_storage, flat_base, promote
+from strida._native import alias_storage
 from strida._ops.copying import copied
 from strida._ops.creation import empty
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from strida._core.primitive import Params, Primitive
     from strida._core.rule import Write
     from strida._core.spec import Spec
+    from strida._native import Storage
 
 
 def _example_of(spec: Spec) -> Spec:
@@ -89,6 +91,11 @@ class BatchTrace(Trace):
         """Writes each example's values, first giving each its own copy of a shared target."""
         storage = out._storage
         if storage._trace is not self:
+            if storage._has_detached:
+                raise RuntimeError(
+                    f"{primitive.name}: under vmap, a tensor that shares memory with a detach() "
+                    "cannot take values that differ between examples; write to a copy()"
+                )
             line = flat_base(storage, out)
             if primitive is copyto and fills_storage(out):
                 batch = empty((self.size, *line.shape), line.dtype, device=line.device)
@@ -105,6 +112,11 @@ class BatchTrace(Trace):
             f"{name}: under vmap each example has values of its own, so they can neither be read "
             "in Python nor decide a shape; use where, or return the tensor"
         )
+
+    def detached(self, storage: Storage, below: Storage) -> Storage:
+        """The same batch of constants."""
+        base = tensor_at(storage._base._spec, below, storage._base._address)
+        return alias_storage(below, storage._address, storage.nbytes, self, base, storage._state)
 
     def releases(self) -> bool:
         """A tensor that was written has no one value either, unless an error undoes the writes."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from strida._core.conversion import as_tensor
 from strida._core.dtype import bool_
 from strida._core.spec import META, Spec, scalar_spec
 from strida._core.tensor import Tensor, dense
@@ -39,6 +40,12 @@ def _is_inexact(leaf: Any) -> bool:
     return isinstance(leaf, Tensor) and leaf.dtype in INEXACT
 
 
+def _as_result(leaf: Any) -> Any:
+    """Floats and arrays of other libraries have derivatives too, and so become tensors."""
+    is_numeric = isinstance(leaf, (float, complex)) or hasattr(type(leaf), "__array__")
+    return as_tensor(_NAME, leaf) if is_numeric else leaf
+
+
 def _zeros(spec: Spec) -> Tensor:
     return zeros(spec.shape, spec.dtype, device="meta" if spec.flags & META else "cpu")
 
@@ -55,7 +62,7 @@ class _Custom:
         args = mapped(lambda x: dense(x) if isinstance(x, Tensor) else x, args)
         trace = highest_trace(_NAME, leaves(args))
         if trace is None:
-            return self.f(*args)
+            return mapped(_as_result, self.f(*args))
         inner = with_leaves(args, trace.unwrapped(leaves(args)))
         if isinstance(trace, BatchTrace):
             result = self._batched(trace, [trace.owns(x) for x in leaves(args)])(*inner)
@@ -63,10 +70,14 @@ class _Custom:
         if isinstance(trace, ForwardTrace):
             return self._push_forward(trace, args, inner)
         assert isinstance(trace, ReverseTrace)
-        return self(*inner) if trace.is_paused() else self._record(trace, args, inner)
+        return self._record(trace, args, inner) if trace.records() else self(*inner)
 
     def _run_forward(self, trace: Trace, inner: Any) -> tuple[Any, Any]:
+        tensors = [x for x in leaves(inner) if _is_inexact(x)]
+        writes = [x.storage._writes for x in tensors]
         pair = self.forward(*inner)
+        if writes != [x.storage._writes for x in tensors]:
+            raise RuntimeError(f"{_NAME}: forward wrote to an argument, which backward cannot undo")
         if not isinstance(pair, (tuple, list)) or len(pair) != 2:
             raise TypeError(f"{_NAME}: forward must return a pair, (out, saved)")
         highest = highest_trace(_NAME, leaves(pair))
@@ -76,7 +87,8 @@ class _Custom:
                 "backward gives no gradient; pass it as an argument, or detach it"
             )
         # Copies, since a tracked result must not share memory with an argument or a saved value.
-        return mapped(lambda x: copy(x) if _is_inexact(x) else x, pair[0]), pair[1]
+        result = mapped(_as_result, pair[0])
+        return mapped(lambda x: copy(x) if _is_inexact(x) else x, result), pair[1]
 
     def cotangents(self, args: Any, saved: Any, cotangent: Any) -> list[Any]:
         """What `backward` gives for each leaf of the arguments."""
@@ -113,11 +125,21 @@ class _Custom:
             given = dict(zip(moving, cotangents, strict=True))
             tree = with_leaves(result, [given.get(number) for number in range(len(outputs))])
             pairs = zip(self.cotangents(inner, saved, tree), tangents, strict=True)
-            return [
-                _zeros(t._spec) if c is None else as_direction(f"{_NAME}: a gradient", c, t._spec)
-                for c, t in pairs
-                if t is not None
-            ]
+            found = []
+            for c, t in ((c, t) for c, t in pairs if t is not None):
+                if c is not None and highest_trace(_NAME, [c]) is not highest_trace(
+                    _NAME, cotangents
+                ):
+                    raise RuntimeError(
+                        f"{_NAME}: forward mode needs a backward that is made of strida operations "
+                        "on its cotangent, and that returns None for a gradient of zero"
+                    )
+                found.append(
+                    _zeros(t._spec)
+                    if c is None
+                    else as_direction(f"{_NAME}: a gradient", c, t._spec)
+                )
+            return found
 
         graph = Pullback(_NAME, linear, [_zeros(outputs[n]._spec) for n in moving], False)
         found = graph([t for t in tangents if t is not None], retain=False)
@@ -140,7 +162,7 @@ class _Custom:
             result, saved = self.forward(*hide(trace, args, batched))
             values = [dense(x) if isinstance(x, Tensor) else x for x in leaves(saved)]
             layout.update(args=mapped(_spec_of, args), saved=[trace.owns(x) for x in values])
-            return show(result), with_leaves(saved, trace.unwrapped(values))
+            return show(mapped(_as_result, result)), with_leaves(saved, trace.unwrapped(values))
 
         def backward(saved: Any, cotangent: Any) -> Any:
             with BatchTrace(trace.name, trace.size) as later:
@@ -207,4 +229,16 @@ def custom_vjp(
         if not callable(function):
             raise TypeError(f"{_NAME}: expected a function, not a {type(function).__name__}")
     custom = _Custom(f, forward, backward)
-    return wrapping(_NAME, f, lambda *args: custom(*args))
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if kwargs:
+            from inspect import signature
+
+            bound = signature(f).bind(*args, **kwargs)
+            bound.apply_defaults()
+            if bound.kwargs:
+                raise TypeError(f"{_NAME}: {list(bound.kwargs)} cannot be passed on by position")
+            args = bound.args
+        return custom(*args)
+
+    return wrapping(_NAME, f, call)

@@ -38,9 +38,15 @@ def is_sparse(spec: Spec) -> bool:
 class DerivativeTrace(Trace):
     """A trace whose bases are compact, and whose tensors have the addresses of those below."""
 
+    is_derivative = True
+
     def __init__(self, name: str):
         super().__init__(name)
         self.input_storages: list[Storage] = []
+
+    def records(self) -> bool:
+        """Always, unless a subclass can be paused."""
+        return True
 
     def track(self, x: Tensor, state: object) -> Tensor:
         """Tracks a compact tensor, as the whole base of a new storage."""
@@ -50,8 +56,8 @@ class DerivativeTrace(Trace):
         """Tracks any tensor whose elements do not overlap. The caller sets the state."""
         if x._spec.is_compact:
             return self.track(tensor_at(x._spec, x._storage, x._address), None)
-        storage = alias_over(x)
-        storage._trace, storage._base = self, flat_base(x._storage, x, storage)
+        storage = alias_over(x, self, None, None)
+        storage._base = flat_base(x._storage, x, storage)
         return tensor_at(x._spec, storage, x._address)
 
     def offset_of(self, name: str, x: Tensor) -> int | None:

@@ -43,18 +43,18 @@ def as_primals(name: str, tree: Any) -> list[Tensor]:
 
 
 def _overlapping(primals: Sequence[Tensor]) -> set[int]:
-    """The numbers of primals that may share memory with another."""
+    """The numbers of the primals that may share memory with another."""
     ranges = []
     for number, x in enumerate(primals):
         low, high = span(x.shape, x.strides, x.itemsize)
         if not x._spec.flags & META:
             ranges.append((x._address + low, x._address + high, number))
-    found, end = set(), 0
+    found, end, widest = set(), 0, 0
     for low, high, number in sorted(ranges):
-        if low < end:
-            found.add(number)
-        else:
-            end = high
+        if low < min(end, high):
+            found |= {number, widest}
+        if high > end:
+            end, widest = high, number
     return found
 
 
@@ -67,7 +67,7 @@ class _Arguments:
 
     def __init__(self, trace: DerivativeTrace, primals: Sequence[Tensor]):
         self.tracked: list[Tensor] = []
-        self._copies = []
+        self._copies, self._name = [], trace.name
         shared = _overlapping(primals)
         for number, x in enumerate(primals):
             trace.input_storages.append(x._storage)
@@ -75,14 +75,20 @@ class _Arguments:
                 original, x = x, copy(x)
                 if original._spec.flags & READONLY:
                     x._spec = x._spec.with_flags(x._spec.flags | READONLY)
-                self._copies.append((original, x, x.storage._writes))
+                self._copies.append((original, x, x.storage._writes, number in shared))
             self.tracked.append(trace.track_input(x))
 
     def finish(self) -> None:
         """Passes on the writes to copies."""
-        for original, stand_in, writes in self._copies:
-            if stand_in.storage._writes != writes:
-                assign(original, stand_in)
+        for original, stand_in, writes, is_shared in self._copies:
+            if stand_in.storage._writes == writes:
+                continue
+            if is_shared:
+                raise RuntimeError(
+                    f"{self._name}: the function wrote to an argument that may share memory with "
+                    "another; pass a copy()"
+                )
+            assign(original, stand_in)
 
 
 def _as_outputs(name: str, tree: Any) -> list[Tensor]:

@@ -102,11 +102,12 @@ class Input(Node):
 class Leaf(Input):
     """The storage of a tensor that requires a gradient, which is the window `place` on it."""
 
-    __slots__ = ("grad", "place")
+    __slots__ = ("grad", "lock", "place")
     is_leaf = True
 
     place: tuple[Spec, int]
     grad: Tensor | None
+    lock: Any
 
 
 class WriteNode(Node):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from _thread import allocate_lock
+
 from strida._core.spec import PADDED, READONLY
 from strida._core.tensor import Tensor, dense, tensor_at
 from strida._core.thread import thread
-from strida._core.trace import highest_level, trace_of
-from strida._native import alias_storage, foreign_storage
+from strida._core.trace import detached, highest_level, trace_of
+from strida._native import foreign_storage
 from strida._ops.arithmetic import add
 from strida._ops.copying import copy
 from strida._ops.creation import ones_like
@@ -91,7 +93,8 @@ def set_requires_grad(self: Tensor, /, flag: bool = True) -> Tensor:
             raise RuntimeError("requires_grad_: only a leaf can be set to False; use detach()")
         if not flag:
             storage = self._storage
-            storage._trace = storage._base = storage._state = None
+            self._storage = storage._base._storage
+            storage._trace = storage._base = storage._state = None  # for its views
         return self
     if not flag:
         return self
@@ -108,6 +111,7 @@ def set_requires_grad(self: Tensor, /, flag: bool = True) -> Tensor:
     storage = PERMANENT.track_input(x)._storage
     storage._state = leaf = Leaf(storage._base._spec)
     leaf.place, leaf.grad = (x._spec, x._address - storage._base._address), None
+    leaf.lock = allocate_lock()
     if self._spec.flags & PADDED:
         del self._padding
     self._spec, self._storage, self._address = x._spec, storage, x._address
@@ -117,7 +121,8 @@ def set_requires_grad(self: Tensor, /, flag: bool = True) -> Tensor:
 def get_grad(self: Tensor, /) -> Tensor | None:
     """The sum of the gradients that `backward` has found for this leaf; None until there is one."""
     leaf = leaf_of(self)
-    return leaf.grad if leaf else None
+    # An alias: a tracked write to the leaf's own tensor would make a cycle through the graph.
+    return None if leaf is None or leaf.grad is None else detach(leaf.grad)
 
 
 def set_grad(self: Tensor, value: TensorLike | None, /) -> None:
@@ -166,40 +171,51 @@ def backward(
         sweep.run(retain=bool(retain_graph))
         for leaf in list(sweep.arrived):  # only now, so that a failure changes no gradient
             assert isinstance(leaf, Leaf)
-            gradient = sweep.take(leaf, *leaf.place)
-            if leaf.grad is None:
-                leaf.grad = gradient
-            elif gradient is not None:
-                is_writable = not leaf.grad._spec.flags & READONLY
-                leaf.grad = add(leaf.grad, gradient, leaf.grad if is_writable else None)
+            _accumulate(leaf, sweep.take(leaf, *leaf.place))
 
 
-def _rebatched(stack: list[Trace], x: Tensor) -> Tensor:
-    for trace in reversed(stack):
-        if isinstance(trace, BatchTrace):
-            x = trace.track(x)
-    return x
+def _accumulate(leaf: Leaf, gradient: Tensor | None) -> None:
+    with leaf.lock:  # threads may share parameters
+        if leaf.grad is None:
+            leaf.grad = gradient
+        elif gradient is not None:
+            is_writable = not leaf.grad._spec.flags & READONLY
+            leaf.grad = add(leaf.grad, gradient, leaf.grad if is_writable else None)
 
 
 def detach(self: Tensor, /) -> Tensor:
     """The same memory, as a constant for all derivatives."""
-    x, stack = dense(self), []
-    while (trace := trace_of("detach", x)) is not None:
-        stack.append(trace)
-        x = trace.unwrap(x)
-    root = x._storage._root
-    storage = alias_storage(root, root._address, root.nbytes)
-    return _rebatched(stack, tensor_at(x._spec, storage, x._address))
+    x = dense(self)
+    return tensor_at(x._spec, detached(x._storage), x._address)
+
+
+def shallow_copy(self: Tensor, /) -> Tensor:
+    """What `copy.copy` gives: a copy, which for a leaf is a leaf of its own."""
+    if (leaf := leaf_of(self)) is None:
+        return copy(self)
+    result = set_requires_grad(copy(detach(self)))
+    set_grad(result, None if leaf.grad is None else copy(leaf.grad))
+    return result
+
+
+def deep_copy(self: Tensor, memo: object, /) -> Tensor:
+    """What `copy.deepcopy` gives: the same, and it keeps the name."""
+    result = shallow_copy(self)
+    result.name = self.name
+    return result
 
 
 def tangent(self: Tensor, /) -> Tensor | None:
     """The tensor's tangent in the innermost `jvp` that it depends on, or else None."""
-    stack: list[Trace] = []
+    batches: list[BatchTrace] = []
     for trace, x in layers("tangent", dense(self)):
         if isinstance(trace, ForwardTrace):
             found = trace.tangent_of("tangent", x)
-            return None if found is None else _rebatched(stack, found)
-        stack.append(trace)
+            while batches and found is not None:
+                found = batches.pop().track(found)
+            return found
+        if isinstance(trace, BatchTrace):
+            batches.append(trace)
     return None
 
 

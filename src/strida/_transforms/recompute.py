@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
-from strida._core.tensor import tensor_at
+from strida._core.primitive import assign
+from strida._core.spec import META
+from strida._core.tensor import new_tensor, tensor_at
 from strida._core.thread import thread
-from strida._core.trace import filled, lies_like
+from strida._core.trace import filled, lies_like, window
 from strida._native import Saved
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any
 
-    from strida._core.primitive import Params, Primitive
+    from strida._core.primitive import Params
     from strida._core.spec import Spec
     from strida._core.tensor import Tensor
 
 
+def overwritten(operands: Sequence[Any], params: Params) -> Tensor:
+    """A storage after a write: from the values, and what it held before unless that is all gone."""
+    (values, before), (base, spec, offset) = operands, params
+    result = new_tensor("remat", base.with_flags(base.flags & META))
+    if before is not None:
+        assign(result, before)
+    assign(window(result, spec, offset), values)
+    return result
+
+
 class Recipe:
-    """A recorded call, or with no primitive a copy. Its sources are scalars, saved tensors, and
-    recollections of earlier results of the same `region`.
+    """A recorded call of a primitive, or of `overwritten`.
+
+    Its sources are scalars, saved tensors, and recollections of results of the same `region`.
     """
 
     __slots__ = (
@@ -35,7 +48,11 @@ class Recipe:
     )
 
     def __init__(
-        self, primitive: Primitive | None, sources: Sequence[Any], params: Params, result: Tensor
+        self,
+        primitive: Callable[[Sequence[Any], Params], Tensor],
+        sources: Sequence[Any],
+        params: Params,
+        result: Tensor,
     ):
         self.primitive = primitive
         self.sources = sources
@@ -81,8 +98,6 @@ class Recipe:
             else source
             for source in self.sources
         ]
-        if self.primitive is None:
-            return filled(self.spec, operands[0])
         return self.primitive(operands, self.params)
 
 

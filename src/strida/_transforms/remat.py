@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from strida._core.tensor import Tensor
 from strida._core.thread import thread
-from strida._core.trace import window
 from strida._transforms.imperative import layers
 from strida._transforms.reverse import ReverseTrace
 from strida._transforms.trees import leaves
@@ -53,5 +52,5 @@ def checkpoint(self: Tensor, /, keep: bool = True) -> Tensor:
     for trace, x in layers("checkpoint", self) if keep else ():
         node = x._storage._state
         if isinstance(trace, ReverseTrace) and node and node.recipe and node.recipe.describes(x):
-            node.recipe.keep(window(x._storage._base, node.recipe.spec, 0))
+            node.recipe.keep(x._storage._base)
     return self

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from strida._core.rule import Call, Write
-from strida._core.tensor import Tensor
+from strida._core.tensor import Tensor, tensor_at
 from strida._core.thread import thread
 from strida._core.trace import fills_storage
 from strida._native import Saved, run_cached, track
 from strida._transforms.derivative import INEXACT, DerivativeTrace
 from strida._transforms.graph import Node, WriteNode
-from strida._transforms.recompute import Recipe, recalled
+from strida._transforms.recompute import Recipe, overwritten, recalled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 class ReverseTrace(DerivativeTrace):
     """Records each call as a node."""
 
-    def is_paused(self) -> bool:
-        """Whether this thread is inside a `no_grad` that began after the trace did."""
-        return self.level <= thread.paused
+    def records(self) -> bool:
+        """Unless this thread is inside a `no_grad` that began after the trace did."""
+        return self.level > thread.paused
 
     def edge_to(self, name: str, x: Tensor, number: int = 0) -> Edge | None:
         """The way back from `x`, as operand `number` of some node; None if it is a constant."""
@@ -139,18 +139,22 @@ class ReverseTrace(DerivativeTrace):
         values[rule.values + 1 : -1] = [Saved(x) for x in inner[rule.values + 1 :]]
         base, before = storage._base._spec, storage._state
         is_total = not rule.values and fills_storage(out)
-        source = self._source(value, inner[0]) if is_total and thread.region else None
+        sources = []
+        # A recipe makes the whole storage anew, which must not cost much more than the write did.
+        if thread.region is not None and not rule.values and 4 * out.nbytes >= base.nbytes:
+            whole = tensor_at(base, storage, storage._base._address)
+            sources.append(self._source(value, inner[0]))
+            sources.append(None if is_total else self._source(whole, storage._base))
         primitive(inner, params, target)
-        edges = [edge] if edge else []
-        node = WriteNode(base, edges, primitive, params, values)
+        node = WriteNode(base, [edge] if edge else [], primitive, params, values)
         node.before, node.offset = None if is_total else before, offset
-        if source is not None:
-            node.recipe = Recipe(None, [source], (), target)
+        if sources:
+            node.recipe = Recipe(overwritten, sources, (base, out._spec, offset), storage._base)
         storage._state = node
 
     def read(self, name: str, x: Tensor, exported: bool) -> Tensor:
         """Under `no_grad` there is no derivative to lose."""
-        return super().read(name, x, exported and not self.is_paused() and x.dtype in INEXACT)
+        return super().read(name, x, exported and self.records() and x.dtype in INEXACT)
 
 
 PERMANENT = ReverseTrace("requires_grad")
