@@ -66,16 +66,15 @@ static double outer_cost(const sd_product *p, const sd_method *method) {
     const bool turns_b = p->n > 1 && !lies_in_rows(p->b, p->k, p->n);
     const double pack_b = turns_b ? turn_cost(p->k, p->n, item) : (double)(p->k * p->n) * item / 32;
     double cost = (double)p->m * (double)p->k * step + pack_b;
-    if (p->k > 1 && !lies_in_rows(p->a, p->m, p->k) &&
-        sd_abs(p->a.at.col_stride) > NEAR_BYTES / p->k) {
-        const int64_t slab_cols = MAX_SLAB_BYTES / item / method->chain;
-        cost += turn_cost(p->m, p->k, item) * (double)sd_ceil_div(p->n, slab_cols);
-    }
+    const int64_t slab_cols = sd_min(p->n, MAX_SLAB_BYTES / item / method->chain);
+    const bool turns_a = p->k > 1 && !lies_in_rows(p->a, p->m, p->k) &&
+                         sd_abs(p->a.at.col_stride) > NEAR_BYTES / p->k;
+    if (turns_a) cost += turn_cost(p->m, p->k, item) * (double)sd_ceil_div(p->n, slab_cols);
     if (p->n > 1 && p->c.at.col_stride != sd_item_size(p->c.dtype)) {
         cost += turn_cost(p->m, p->n, item);
         /* A buffer that lasts from slab to slab holds few rows, so B is packed again and again. */
-        const int64_t buffer_rows = BUFFER_BYTES / MAX_SLAB_BYTES * method->chain;
-        if (p->k > method->chain) cost += pack_b * (double)sd_ceil_div(p->m, buffer_rows);
+        const int64_t refills = (p->m - 1) / (BUFFER_BYTES / item / slab_cols);
+        if (p->k > method->chain) cost += turn_cost(p->k, p->n, item) * (double)refills;
     }
     return cost;
 }
