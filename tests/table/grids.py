@@ -62,7 +62,7 @@ ROWS = [
     Row("meshgrid", np.meshgrid, meshes),
     Row("ix_", np.ix_, crossed),
     Row("indices", np.indices, listed(DIMENSIONS), listed([((300, 401),)])),
-    Row("mgrid", mgrid_of(np), listed(zip(GRIDS)), function=mgrid_of(sd), on_meta=False),
+    Row("mgrid", mgrid_of(np), listed(list(zip(GRIDS))), function=mgrid_of(sd), on_meta=False),
     Row("tril", np.tril, triangles, on_shape((301, 259), (-3,)), signed_zeros=True),
     Row("triu", np.triu, triangles, signed_zeros=True),
     Row("tril_indices", np.tril_indices, listed(TRIANGLES), listed([(700,)])),

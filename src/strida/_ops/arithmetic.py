@@ -6,7 +6,7 @@ from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import float64, real_dtype, work_dtype
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import PRIMITIVES, deliver
-from strida._core.promotion import common_dtype, promote
+from strida._core.promotion import check_computable, common_dtype, promote
 from strida._core.shapes import as_int
 from strida._core.spec import WEAK, scalar_spec
 from strida._core.tensor import Tensor
@@ -231,6 +231,7 @@ def divmod(
 def round(x: TensorLike, /, decimals: int = 0, out: Tensor | None = None) -> Tensor:
     """Each element, rounded to `decimals` places (negative: left of the point), ties to even."""
     x = as_tensor("round", x)
+    check_computable("round", (x._spec,))
     places = as_int("round", decimals, "decimals")
     if x.dtype.kind in "iu" and places >= 0:
         return positive(x, out)

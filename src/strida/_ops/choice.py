@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_operands, as_tensor, convert
+from strida._core.dtype import float64
 from strida._core.hints import overload
 from strida._core.primitive import deliver
-from strida._core.promotion import common_dtype
+from strida._core.promotion import check_computable, common_dtype
 from strida._core.tensor import Tensor
 from strida._native import run_cached
 from strida._ops.arithmetic import abs, add, maximum, minimum, multiply, subtract
@@ -14,6 +15,7 @@ from strida._ops.elementwise import Elementwise, choose
 from strida._ops.logic import equal, isfinite, isnan, less_equal, logical_and, logical_or
 from strida._ops.masks import nonzero
 from strida._ops.reinterpret import imag, real
+from strida._ops.replacing import replaced
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,15 +79,16 @@ def clip(
         high = None if type(high) is int and high >= limits.max else high
     elif x.dtype.kind == "f":  # so that an element at the limit keeps all its derivative
         low, high = -_INFINITY if low is None else low, _INFINITY if high is None else high
-    if low is None:
-        return (
-            deliver("clip", convert("clip", x, copy=True), out)
-            if high is None
-            else minimum(x, high, out)
-        )
-    return (
-        maximum(x, low, out) if high is None else _clip(as_operands("clip", x, low, high), (), out)
-    )
+    if low is not None and high is not None:
+        return _clip(as_operands("clip", x, low, high), (), out)
+    check_computable("clip", (x._spec,))
+    if (result := replaced(_clip, x, low, high)) is not None:
+        return deliver("clip", result, out)
+    if low is not None:
+        return maximum(x, low, out)
+    if high is not None:
+        return minimum(x, high, out)
+    return deliver("clip", convert("clip", x, copy=True), out)
 
 
 def nan_to_num(
@@ -95,11 +98,14 @@ def nan_to_num(
     nan: float = 0.0,
     posinf: float | None = None,
     neginf: float | None = None,
+    *,
+    out: Tensor | None = None,
 ) -> Tensor:
     """`x` with NaN and the infinities replaced, by default with 0 and the extreme finite values."""
     result = convert("nan_to_num", x, copy=copy or None)
+    check_computable("nan_to_num", (result._spec,))
     if result.dtype.kind not in "fc":
-        return result
+        return deliver("nan_to_num", result, out)
     limits = finfo(result.dtype)
     for part in (real(result), imag(result)) if result.dtype.kind == "c" else (result,):
         replacements = [
@@ -109,7 +115,7 @@ def nan_to_num(
         ]
         for found, value in replacements:
             where(found, value, part, out=part)
-    return result
+    return deliver("nan_to_num", result, out)
 
 
 def isclose(
@@ -118,15 +124,20 @@ def isclose(
     rtol: TensorLike = 1e-5,
     atol: TensorLike = 1e-8,
     equal_nan: bool = False,
+    *,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`, or the two are the same infinity."""
-    x, y = as_operands("isclose", a, b)
+    x, y, rtol, atol = as_operands("isclose", a, b, rtol, atol)
+    check_computable("isclose", [side._spec for side in (x, y) if isinstance(side, Tensor)])
     if isinstance(y, Tensor):
-        y = y if y.dtype.kind in "fc" else multiply(y, 1.0)
+        y = y if y.dtype.kind in "fc" else convert("isclose", y, float64)
         tolerance: TensorLike = add(atol, multiply(rtol, abs(y)))
     else:
         y = y * 1.0
-        tolerance = atol + rtol * y.__abs__()  # type: ignore[operator]  # scalars stay weak
+        tolerance = atol + rtol * y.__abs__()  # scalars stay weak
     near = logical_and(less_equal(abs(subtract(x, y)), tolerance), isfinite(y))
     close = logical_or(near, equal(x, y))
-    return logical_or(close, logical_and(isnan(x), isnan(y))) if equal_nan else close
+    if equal_nan:
+        close = logical_or(close, logical_and(isnan(x), isnan(y)))
+    return deliver("isclose", close, out)

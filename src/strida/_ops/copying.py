@@ -47,8 +47,10 @@ _astype = Primitive(
 )
 
 
-def _as_order(name: str, order: Order) -> Order:
-    return order if isinstance(order, str) else as_ints(name, order, "an axis")
+def _as_order(name: str, order: Order | None, default: Order = "K") -> Order:
+    if isinstance(order, str):
+        return order
+    return default if order is None else as_ints(name, order, "an axis")
 
 
 def _moves(x: Tensor, device: str | None) -> bool:
@@ -76,7 +78,7 @@ def copy_method(self: Tensor, /, order: Order = "C", *, device: str | None = Non
     """A writable copy, in order "C", "F", "A", "K" or that of the axes given."""
     if _moves(self, device):
         return _moved("copy", self, self.dtype, order, device)
-    return _copy.unary(self, (_as_order("copy", order),))
+    return _copy.unary(self, (_as_order("copy", order, "C"),))
 
 
 def to_device(self: Tensor, device: str, /, *, stream: None = None) -> Tensor:

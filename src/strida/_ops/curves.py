@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_operands, as_tensor, as_tensors, convert
-from strida._core.dtype import work_dtype
+from strida._core.dtype import float64, work_dtype
 from strida._core.promotion import check_computable
 from strida._core.shapes import normalize_axes, normalize_axis
 from strida._ops import reduce
@@ -73,7 +73,10 @@ def gradient(
     axes = normalize_axes("gradient", axis, f.ndim)
     if edge_order not in (1, 2):
         raise ValueError(f"gradient: edge_order must be 1 or 2, not {edge_order!r}")
-    spacings = [convert("gradient", spacing, device=f.device) for spacing in varargs or (1.0,)]
+    spacings = [
+        convert("gradient", spacing, float64 if type(spacing) is float else None, f.device)
+        for spacing in varargs or (1.0,)
+    ]
     if len(spacings) == 1 and not spacings[0].ndim:
         spacings *= len(axes)
     if len(spacings) != len(axes):
@@ -92,16 +95,17 @@ def trapezoid(
 ) -> Tensor:
     """The integral along `axis` by the trapezoid rule, over the points `x` or steps of `dx`."""
     y = as_tensor("trapezoid", y)
+    check_computable("trapezoid", (y._spec,))
     number = normalize_axis("trapezoid", axis, y.ndim)
     steps: Any = as_operands("trapezoid", y, dx if x is None else x)[1]
     if x is not None:
         points = as_tensor("trapezoid", steps)
         steps = _along(diff(points), number, y.ndim) if points.ndim == 1 else diff(points, 1, axis)
     size = y.shape[number]
-    if y.dtype.kind in "biu":
-        y = convert("trapezoid", y, averaged(result_type(y, steps)))
+    dtype = averaged(result_type(y, steps))
+    y = convert("trapezoid", y, work_dtype(y.dtype if y.dtype.kind in "fc" else dtype))
     pairs = window(y, number, min(size, 1), size) + window(y, number, 0, max(size - 1, 0))
-    return reduce.sum(steps * pairs, axis) / 2
+    return convert("trapezoid", reduce.sum(steps * pairs, axis) / 2, dtype)
 
 
 def polyval(p: TensorLike, x: TensorLike) -> Tensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from strida._core.conversion import as_tensor, convert
+from strida._core.conversion import as_tensor, as_tensors, convert
 from strida._core.dtype import bool_, int64, uint64
 from strida._core.primitive import deliver
 from strida._core.shapes import MAX_AXES, normalize_axis
@@ -145,7 +145,7 @@ def take(
         is_plain = indices._spec.dtype is int64 and not x._spec.flags and mode == "raise"
         if is_plain and 0 <= axis < x._spec.ndim:
             return gathered(x, (indices,), _TAKE_SITES[axis])
-    x = as_tensor("take", x)
+    x = as_tensors("take", x, indices)[0] if isinstance(indices, Tensor) else as_tensor("take", x)
     index = indices if isinstance(indices, Tensor) else as_index_tensor("take", indices)
     if index._spec.dtype is bool_:
         index = convert("take", index, int64)

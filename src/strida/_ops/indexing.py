@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from strida._core.conversion import as_tensor, convert
-from strida._core.dtype import FOR_STORAGE, bool_
+from strida._core.conversion import convert
+from strida._core.dtype import FOR_STORAGE, bool_, float64
 from strida._core.plan import check_writable
 from strida._core.primitive import assign
 from strida._core.promotion import is_castable
@@ -113,7 +113,7 @@ def apply_at(function: BinaryFunction, x: Tensor, index: Any, values: TensorLike
     name = f"{function.__name__}.at"
     if not isinstance(x, Tensor):
         raise TypeError(f"{name}: can only write to a tensor, not to a {type(x).__name__}")
-    operand = on_device_of(x, as_tensor(name, values))
+    operand = on_device_of(x, convert(name, values, float64 if type(values) is float else None))
     if type(index) is Tensor and _picks_rows(x, index):
         selection: Selection = x, (index,), (name, (0,), 0, (0,))
     else:

@@ -138,7 +138,8 @@ def interp(
     Beyond its ends the values are `left` and `right`, by default the end values. With a `period`
     the curve repeats instead, and `xp` may be in any order.
     """
-    x, xp, fp = tensors = as_tensors("interp", x, xp, fp)
+    given = x, xp, fp
+    x, xp, fp = tensors = as_tensors("interp", *given)
     check_computable("interp", [tensor._spec for tensor in tensors])
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(
@@ -146,8 +147,12 @@ def interp(
         )
     if "c" in (x.dtype.kind, xp.dtype.kind):
         raise TypeError(f"interp: x and xp must be real, not {x.dtype} and {xp.dtype}")
-    x, xp = convert("interp", x, float64, xp.device), convert("interp", xp, float64)
-    fp = convert("interp", fp, promote(fp.dtype, float64))
+    # From the arguments themselves, or Python floats would be rounded to the default dtype.
+    device, dtypes = xp.device, (float64, float64, promote(fp.dtype, float64))
+    x, xp, fp = (
+        convert("interp", value, dtype, "meta" if tensor.device == "meta" else device)
+        for value, tensor, dtype in zip(given, tensors, dtypes, strict=True)
+    )
     if period is not None:
         if period == 0:
             raise ValueError("interp: the period cannot be 0")

@@ -5,15 +5,16 @@ from __future__ import annotations
 from strida._core.conversion import as_tensor, as_tensors, convert
 from strida._core.dtype import bool_, complex128, int64, sized
 from strida._core.plan import Kernel, Launch, Plan, check_writable, copy_launch
-from strida._core.primitive import Primitive
+from strida._core.primitive import Primitive, deliver
 from strida._core.rule import Linear, Rule, Write, broadcasting
-from strida._core.shapes import broadcast
+from strida._core.shapes import broadcast, reduced_axes
 from strida._core.spec import make_spec, scalar_spec, spec_like
 from strida._native import run_cached
 from strida._ops.creation import zeros
 from strida._ops.elementwise import choose
 from strida._ops.partials import Partials
-from strida._ops.reduce import sum
+from strida._ops.reduce import as_axis, sum
+from strida._ops.replacing import replaced
 from strida._ops.reshape import reshape
 from strida._ops.selection import apart_from, as_values, on_device_of, scattered
 from strida._ops.slicing import basic_view
@@ -144,13 +145,23 @@ def _truth(name: str, x: Tensor) -> Tensor:
 
 
 def count_nonzero(
-    x: TensorLike, /, axis: AxisLike | None = None, *, keepdims: bool = False
+    x: TensorLike,
+    /,
+    axis: AxisLike | None = None,
+    *,
+    keepdims: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
     """How many elements over `axis` (all by default) are not zero. NaN is not."""
     x = as_tensor("count_nonzero", x)
-    if axis is not None:
-        return sum(_truth("count_nonzero", x), axis, keepdims=keepdims)
-    return reshape(_count.unary(x), (1,) * x.ndim) if keepdims else _count.unary(x)
+    if axis is None:
+        count = reshape(_count.unary(x), (1,) * x.ndim) if keepdims else _count.unary(x)
+        return deliver("count_nonzero", count, out)
+    axes = reduced_axes("count_nonzero", as_axis("count_nonzero", axis), x.ndim)
+    counts = replaced(_count, x, axis=axes, keepdims=keepdims)
+    if counts is None:
+        counts = sum(_truth("count_nonzero", x), axes, keepdims=keepdims)
+    return deliver("count_nonzero", counts, out)
 
 
 def _listed(name: str, primitive: Primitive, x: Tensor) -> Tensor:

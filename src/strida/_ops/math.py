@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_tensor
+from strida._core.primitive import deliver
 from strida._ops.arithmetic import rad2deg, sqrt
 from strida._ops.elementwise import binary, choose, to_float, unary
 from strida._ops.reinterpret import imag, real
@@ -156,8 +157,8 @@ atanh = unary(
 )
 
 
-def angle(z: TensorLike, deg: bool = False) -> Tensor:
+def angle(z: TensorLike, deg: bool = False, *, out: Tensor | None = None) -> Tensor:
     """The angle of each element in the complex plane, from -pi to pi, or in degrees with `deg`."""
     z = as_tensor("angle", z)
     radians = atan2(imag(z), real(z)) if z.dtype.kind == "c" else atan2(0, z)
-    return rad2deg(radians) if deg else radians
+    return deliver("angle", rad2deg(radians) if deg else radians, out)

@@ -169,7 +169,7 @@ def _quantile(
     if not (count := rows.shape[1]):
         raise IndexError(f"{name}: there are no elements along axis {axis} of shape {x.shape}")
 
-    fractions = reshape(convert(name, asked, float64, rows.device), -1) / whole
+    fractions = reshape(convert(name, q, float64, rows.device), -1) / whole
     rows = sort(rows, stable=False) if weights is None else rows
     positions = (_PICKED.get(method) or _INTERPOLATED[method])(count, fractions)
     # An element may have no NaN to spoil it with, so picking gets an index that raises.

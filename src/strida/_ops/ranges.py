@@ -92,7 +92,9 @@ def arange(
         start, stop = None, start
     if stop is None:
         raise TypeError("arange: stop is missing")
-    first, end, delta = map(_real_number, (start or 0, stop, 1 if step is None else step))
+    first, end, delta = map(
+        _real_number, (0 if start is None else start, stop, 1 if step is None else step)
+    )
     if delta == 0:
         raise ZeroDivisionError("arange: step is zero")
     whole = isinstance(first + end + delta, int)
@@ -164,6 +166,8 @@ def linspace(
     ]
     natural = result_type(*ends, 1.0)
     work = promote(natural, float64)
+    if device is None and any(isinstance(end, Tensor) and end.device == "meta" for end in ends):
+        device = "meta"
     first, last = (convert("linspace", end, work, device) for end in ends)
     gaps, width = count - bool(endpoint), last - first
     positions = _count("linspace", count, float64, width.device, 0.0, 1.0)
@@ -196,5 +200,8 @@ def logspace(
     if not isinstance(base, (int, float)):
         first, last, base = broadcast_arrays(start, stop, base)
         start, stop, base = first, last, expand_dims(base, axis)
-    powers = pow(base, linspace(start, stop, num, endpoint, axis=axis, device=device))
-    return as_leaf(convert("logspace", powers, dtype_or(dtype, powers.dtype)), requires_grad)
+    # The power magnifies any rounding of the exponents to a narrow default dtype.
+    work = float64 if type(start) in (int, float) and type(stop) in (int, float) else None
+    powers = pow(base, linspace(start, stop, num, endpoint, False, work, axis, device=device))
+    item = dtype_or(dtype, None if work else powers.dtype)
+    return as_leaf(convert("logspace", powers, item), requires_grad)

@@ -13,12 +13,14 @@ from strida._core.shapes import (
     reduced_axes,
     reduced_shape,
 )
+from strida._core.spec import scalar_spec
 from strida._core.tensor import Tensor
 from strida._native import lib, run_cached
 from strida._ops import arithmetic
 from strida._ops.creation import full
 from strida._ops.elementwise import as_mask, choose
 from strida._ops.reduce_rules import EXTREME, INDEX, MEAN, PRODUCT, SUM
+from strida._ops.replacing import replaced
 from strida._ops.views import expanded
 
 TYPE_CHECKING = False
@@ -156,11 +158,13 @@ def in_dtype(
     if dtype is None:
         if out is None:
             return x, None
-        wanted = spec_of_out(name, out).dtype
+        check_computable(name, (x._spec, spec_of_out(name, out)))
+        wanted = out.dtype
         return x, wanted if promote(x.dtype, wanted) is wanted and (
             name != "mean" or wanted.kind in "fc"
         ) else None
     target = DType(dtype)
+    check_computable(name, (x._spec, scalar_spec(target)))
     wraps = x.dtype.kind in "biu" and target.kind in "iu" and name != "mean"
     if (
         not wraps
@@ -245,6 +249,10 @@ def mean(
         return _reduce(_mean, x, axis, keepdims, out, target)
     target = target or averaged(x.dtype)
     mask = expanded(as_mask("mean", where, x), x.shape)
+    axis = axes_of("mean", x, axis)
+    result = replaced(_mean, x, axis=axis, dtype=target, keepdims=keepdims, where=mask)
+    if result is not None:
+        return deliver("mean", result, out)
     total = sum(x, axis, work_dtype(averaged(target)), None, keepdims, where=mask)
     return deliver(
         "mean", convert("mean", per_count(total, sum(mask, axis, keepdims=keepdims)), target), out
@@ -270,8 +278,11 @@ def extreme(
         raise ValueError(f"{name}: where= needs initial=, since there is no identity")
     start = as_initial(name, initial, x.dtype)
     if not x.size:
-        shape = reduced_shape(x.shape, axes_of(name, x, axis), keepdims)
-        return deliver(name, full(shape, start, device=x.device), out)
+        axes = axes_of(name, x, axis)
+        result = replaced(primitive, x, axis=axes, keepdims=keepdims, initial=start)
+        if result is None:
+            result = full(reduced_shape(x.shape, axes, keepdims), start, device=x.device)
+        return deliver(name, result, out)
     result = _reduce(primitive, _masked(name, x, where, start), axis, keepdims, None)
     return deliver(name, combine(result, start), out)
 

@@ -12,6 +12,7 @@ from strida._core.spec import make_spec
 from strida._ops.copying import copied
 from strida._ops.creation import empty
 from strida._ops.ranges import arange
+from strida._ops.replacing import replaced
 from strida._ops.reshape import reshape
 from strida._ops.selection import as_index_tensor, gathered, on_device_of, scattered
 from strida._ops.values import readable
@@ -68,6 +69,8 @@ _repeat: Primitive = Primitive(
 def _evenly(x: Tensor, count: int, axis: int) -> Tensor:
     if count < 0:
         raise ValueError(f"repeat: a count cannot be negative: {count}")
+    if _repeat.replacements and (result := replaced(_repeat, x, count, axis=axis)) is not None:
+        return result
     shape = (*x.shape[:axis], x.shape[axis] * count, *x.shape[axis + 1 :])
     if not make_spec("repeat", x.dtype, shape).size:
         return empty(shape, x.dtype, device=x.device)
@@ -106,6 +109,8 @@ def repeat(x: TensorLike, /, repeats: TensorLike, axis: int | None = None) -> Te
         )
     counts = convert("repeat", counts, int64)
     total = _total(counts)
+    if (result := replaced(_repeat, x, counts, axis=axis)) is not None:
+        return result
     if x.ndim == 1:
         return _repeat.binary(x, on_device_of(x, counts), (total,))
     return _unevenly(x, counts, total, axis)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from strida._core.conversion import as_tensor
 from strida._core.shapes import as_ints, normalize_axis
+from strida._core.spec import spec_like
 from strida._core.view import View, view_spec
 from strida._ops.copying import copied
 from strida._ops.views import permuted
@@ -109,7 +110,7 @@ def reshape(
 
 
 def _is_column_major(name: str, x: Tensor, order: str) -> bool:
-    if order not in ("C", "F", "A"):
+    if order not in ("C", "F", "A", None):
         raise ValueError(f"{name}: order must be 'C', 'F' or 'A', not {order!r}")
     return order == "F" or (order == "A" and x._spec.is_f and not x._spec.is_c)
 
@@ -135,10 +136,20 @@ def try_reshape(self: Tensor, /, shape: ShapeLike) -> Tensor | None:
         return None
 
 
+def _in_memory_order(x: Tensor) -> Tensor:
+    strides = spec_like("ravel", x.dtype, x.shape, (x._spec,)).strides
+    return permuted(x, tuple(sorted(range(x.ndim), key=lambda axis: -strides[axis])))
+
+
 def ravel(x: TensorLike, /, order: str = "C") -> Tensor:
-    """The elements along one contiguous axis: a view if they lie so already, or else a copy."""
+    """The elements along one contiguous axis: a view if they lie so already, or else a copy.
+
+    `order` is as in `reshape`, or "K" for the order of the axes in memory.
+    """
     x = as_tensor("ravel", x)
-    if _is_column_major("ravel", x, order):
+    if order == "K":
+        x = _in_memory_order(x)
+    elif _is_column_major("ravel", x, order):
         x = permuted(x)
     return _reshaped(x if x.flags.c_contiguous else copied(x), -1)
 
@@ -154,6 +165,8 @@ def flatten(
     first, last = (normalize_axis("flatten", axis, len(shape)) for axis in (start_axis, end_axis))
     if first > last:
         raise ValueError(f"flatten: start_axis {start_axis} comes after end_axis {end_axis}")
+    if order == "K" and last - first + 1 == len(shape):
+        x, order = _in_memory_order(x), "C"
     joined = 1
     for size in shape[first : last + 1]:
         joined *= size

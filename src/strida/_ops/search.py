@@ -84,15 +84,29 @@ _digitize = _search("digitize", lambda kernel, pair, after: kernel(*pair[::-1], 
 _isin = _search("isin", lambda kernel, pair, invert: kernel(*pair[::-1], invert=invert))
 
 
+def _one_of(name: str, x2: TensorLike | None, keyword: str, other: TensorLike | None) -> Any:
+    if (x2 is None) == (other is None):
+        raise TypeError(f"{name}: pass either a second operand or {keyword}")
+    return other if x2 is None else x2
+
+
 def searchsorted(
-    x1: TensorLike, x2: TensorLike, /, side: str = "left", sorter: TensorLike | None = None
+    x1: TensorLike,
+    x2: TensorLike | None = None,
+    /,
+    side: str = "left",
+    sorter: TensorLike | None = None,
+    *,
+    v: TensorLike | None = None,
 ) -> Tensor:
     """For each of `x2`, where to insert it in the ascending vector `x1` to keep that sorted.
 
     Among equal elements that is the leftmost or the rightmost place, as `side` says. `sorter`
-    holds the indices that sort `x1`, if it is not sorted itself.
+    holds the indices that sort `x1`, if it is not sorted itself. `v` is NumPy's name for `x2`.
     """
     name = "searchsorted"
+    if x2 is None or v is not None:
+        x2 = _one_of(name, x2, "v", v)
     if side not in ("left", "right"):
         raise ValueError(f"{name}: side must be 'left' or 'right', not {side!r}")
     operands: list[Any] = [x1, x2] if sorter is None else [x1, x2, sorter]
@@ -111,7 +125,7 @@ def searchsorted(
         return _searchsorted(operands, (side == "right",))
 
 
-def digitize(x: TensorLike, /, bins: TensorLike, right: bool = False) -> Tensor:
+def digitize(x: TensorLike, bins: TensorLike, right: bool = False) -> Tensor:
     """The number of the bin that each element falls in. `bins` are edges that ascend or descend.
 
     A bin includes its lesser edge, or if `right` its greater one.
@@ -122,18 +136,20 @@ def digitize(x: TensorLike, /, bins: TensorLike, right: bool = False) -> Tensor:
 
 def isin(
     x1: TensorLike,
-    x2: TensorLike,
+    x2: TensorLike | None = None,
     /,
     assume_unique: bool = False,
     invert: bool = False,
     *,
     kind: str | None = None,
+    test_elements: TensorLike | None = None,
 ) -> Tensor:
     """Whether each element of `x1` equals some element of `x2`; NaN equals none.
 
-    `assume_unique` and `kind` are NumPy's hints, and do not change the result.
+    `test_elements` is NumPy's name for `x2`. `assume_unique` and `kind` are its hints, and do not
+    change the result.
     """
-    x1, x2 = as_tensors("isin", x1, x2)
+    x1, x2 = as_tensors("isin", x1, _one_of("isin", x2, "test_elements", test_elements))
     check_computable("isin", (x1._spec, x2._spec))
     integers = x1.dtype.kind in "biu" and x2.dtype.kind in "biu"
     if kind not in (None, "sort", "table"):

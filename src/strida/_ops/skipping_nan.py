@@ -11,6 +11,7 @@ from strida._ops.function_methods import reduce_in_any_order
 from strida._ops.logic import equal, logical_and
 from strida._ops.reduce import axes_of
 from strida._ops.reduce_rules import EXTREME
+from strida._ops.replacing import replaced
 from strida._ops.variance import as_correction, spread
 
 TYPE_CHECKING = False
@@ -78,15 +79,17 @@ def _extreme(
 ) -> Tensor:
     x, largest = as_tensor(name, x), name == "nanmax"
     combine = arithmetic.fmax if largest else arithmetic.fmin
+    primitive = _nanmax if largest else _nanmin
     if x.dtype.kind == "f":
-        primitive = _nanmax if largest else _nanmin
         return reduce.extreme(primitive, combine, x, axis, out, keepdims, initial, where)
-    if x.dtype.kind == "c":
-        result = reduce_in_any_order(name, combine, x, axis, keepdims, initial, where)
+    axes = axes_of(name, x, axis)
+    result = replaced(primitive, x, axis=axes, keepdims=keepdims, initial=initial, where=where)
+    if result is not None:
         return deliver(name, result, out)
-    return (reduce.max if largest else reduce.min)(
-        x, axes_of(name, x, axis), out, keepdims, initial, where
-    )
+    if x.dtype.kind == "c":
+        result = reduce_in_any_order(name, combine, x, axes, keepdims, initial, where)
+        return deliver(name, result, out)
+    return (reduce.max if largest else reduce.min)(x, axes, out, keepdims, initial, where)
 
 
 def nanmax(

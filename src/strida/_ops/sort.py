@@ -264,7 +264,7 @@ def topk(
     return results.TopKResult(take_along_axis(x, indices, axis), indices)
 
 
-def lexsort(keys: Sequence[TensorLike] | TensorLike, /, axis: int = -1) -> Tensor:
+def lexsort(keys: Sequence[TensorLike] | TensorLike, axis: int = -1) -> Tensor:
     """The indices that sort by the last of `keys`, its ties by the one before, and so on."""
     if isinstance(keys, (list, tuple)):
         columns = as_tensors("lexsort", *keys)

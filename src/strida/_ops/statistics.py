@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from strida._core.conversion import UnconvertibleError, as_tensor, as_tensors, convert
+from strida._core.conversion import UnconvertibleError, as_operands, as_tensor, as_tensors, convert
 from strida._core.dtype import work_dtype
 from strida._core.primitive import deliver
 from strida._core.promotion import check_computable, promote
@@ -63,14 +63,16 @@ def average(
     returned: bool = False,
     *,
     keepdims: bool = False,
+    out: Tensor | None = None,
 ) -> Any:
     """The weighted mean over `axis`; with `returned`, a pair of it and the weights' sum."""
     x = as_tensor("average", x)
     if weights is None:
         mean = reduce.mean(x, axes_of("average", x, axis), keepdims=keepdims)
         if not returned:
-            return mean
-        return mean, full(mean.shape, x.size / (mean.size or 1), mean.dtype, device=x.device)
+            return deliver("average", mean, out)
+        count = full(mean.shape, x.size / (mean.size or 1), mean.dtype, device=x.device)
+        return deliver("average", mean, out), count
     x, weights = as_tensors("average", x, weights)
     check_computable("average", (x._spec, weights._spec))
     dtype = promote(averaged(x.dtype), weights.dtype)
@@ -79,6 +81,7 @@ def average(
     verdict = refuse(total == 0, lambda: ZeroDivisionError("average: the weights sum to zero"))
     total = spoiled(total, verdict)
     mean = convert("average", reduce.sum(x * shares, axis, keepdims=keepdims) / total, dtype)
+    mean = deliver("average", mean, out)
     if not returned:
         return mean
     return mean, convert("average", expanded(total, mean.shape), dtype, copy=True)
@@ -109,6 +112,8 @@ def logsumexp(
     b: TensorLike | None = None,
     keepdims: bool = False,
     return_sign: bool = False,
+    *,
+    out: Tensor | None = None,
 ) -> Any:
     """`log(sum(b * exp(x)))` over `axis` (all by default), without overflow on the way.
 
@@ -118,8 +123,8 @@ def logsumexp(
     dtype = averaged(x.dtype)
     if b is not None:
         dtype = averaged(result_type(x, b if type(b) in (int, float) else as_tensor(name, b)))
-        x, factors = broadcast_arrays(*as_tensors(name, x, b))
-        factors = convert(name, factors, work_dtype(dtype))
+        factors: Any = as_operands(name, x, b)[1]
+        x, factors = broadcast_arrays(x, convert(name, factors, work_dtype(dtype)))
     axes = axes_of(name, x, axis)
     x = convert(name, x, work_dtype(dtype))
     counted = real(x) if b is None else where(factors, real(x), -_INFINITY)
@@ -143,6 +148,7 @@ def logsumexp(
         parts += [arithmetic.sign(total)] if return_sign else []
     shape = reduced_shape(x.shape, axes, bool(keepdims))
     parts = [reshape(p if dtype.kind == "c" else convert(name, p, dtype), shape) for p in parts]
+    parts[0] = deliver(name, parts[0], out)
     return tuple(parts) if return_sign else parts[0]
 
 

@@ -11,12 +11,14 @@ from strida._core.primitive import Primitive, deliver, spec_of_out
 from strida._core.promotion import check_computable, promote
 from strida._core.rule import RESULT
 from strida._core.shapes import broadcasts_to, reduced_axes, reduced_shape
+from strida._core.spec import scalar_spec
 from strida._core.tensor import Tensor
 from strida._core.trace import plain
 from strida._ops import arithmetic, reduce, reduce_rules
 from strida._ops.elementwise import as_mask, choose
 from strida._ops.reduce import REDUCE, as_axis, averaged, axes_of
 from strida._ops.reinterpret import imag, real
+from strida._ops.replacing import replaced
 from strida._ops.views import expanded
 
 TYPE_CHECKING = False
@@ -95,7 +97,8 @@ def as_correction(name: str, ddof: Any, correction: Any) -> float:
 
 def _result_dtype(name: str, x: Tensor, dtype: DTypeLike | None, out: Tensor | None) -> DType:
     if dtype is not None:
-        return DType(dtype)
+        check_computable(name, (scalar_spec(target := DType(dtype)),))
+        return target
     natural = real_dtype(averaged(x.dtype))
     return natural if out is None else promote(natural, spec_of_out(name, out).dtype)
 
@@ -150,10 +153,15 @@ def spread(
     x, axis, keepdims = as_tensor(name, x), as_axis(name, axis), bool(keepdims)
     target, is_root = _result_dtype(name, x, dtype, out), name.endswith("std")
     is_simple = where is True and mean is None
+    primitive = _std if is_root else _var
     if is_simple and target.kind == "f" and x._spec.dtype.kind != "c":
-        primitive, params = _std if is_root else _var, (axis, keepdims, target, correction)
+        params = (axis, keepdims, target, correction)
         return primitive.unary(x, params) if out is None else primitive((x,), params, out)
     axis, work = axes_of(name, x, axis), work_dtype(real_dtype(averaged(target)))
+    if name == primitive.name and primitive.replacements:
+        keywords = dict(zip(_KEYWORDS, (axis, keepdims, target, correction), strict=True))
+        if (result := replaced(primitive, x, **keywords, where=where, mean=mean)) is not None:
+            return deliver(name, result, out)
     if is_simple:
         params = (axis, keepdims, work, correction)
         result = _var.unary(real(x), params)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from strida._core.conversion import as_tensor
+from strida._core.conversion import as_tensor, as_tensors
 from strida._core.shapes import as_ints, as_shape, broadcast, normalize_axes, normalize_axis
 from strida._core.spec import READONLY
 from strida._core.view import SelectingView
@@ -192,7 +192,7 @@ def broadcast_shapes(*shapes: ShapeLike) -> Shape:
 
 def broadcast_arrays(*arrays: TensorLike) -> tuple[Tensor, ...]:
     """Views of the tensors, broadcast against each other."""
-    tensors = [as_tensor("broadcast_arrays", x) for x in arrays]
+    tensors = as_tensors("broadcast_arrays", *arrays)
     shape = broadcast("broadcast_arrays", [x.shape for x in tensors])
     return tuple(x if x.shape == shape else expanded(x, shape) for x in tensors)
 
