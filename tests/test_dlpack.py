@@ -7,6 +7,7 @@ import pytest
 
 import strida as sd
 from support.arrays import DTYPES, assert_matches, bfloat16, sample
+from support.machine import run_python
 from support.views import KINDS, Guarded
 
 
@@ -110,6 +111,23 @@ def test_an_import_holds_its_source_as_long_as_any_view():
     assert view.tolist() == [2, 3, 4]
     del view
     assert alive() is None
+
+
+@pytest.mark.parametrize("again", ["sd.from_dlpack(x)", "sd.from_dlpack(np.from_dlpack(x))"])
+def test_a_long_chain_of_imports_is_freed_on_a_small_stack(again):
+    code = f"""
+        import threading, weakref
+        import numpy as np, strida as sd
+        def work():
+            alive = weakref.ref(x := np.ones(3))
+            for _ in range(10_000):
+                x = {again}
+            del x
+            print(alive())
+        threading.stack_size(256 << 10)
+        threading.Thread(target=work).start()
+    """
+    assert run_python(code) == "None\n"
 
 
 @pytest.mark.parametrize("version", [None, (1, 0)])

@@ -23,8 +23,7 @@ static PyObject *make_storage(char *data, Py_ssize_t nbytes, bool readonly, PyOb
     return (PyObject *)self;
 }
 
-static void free_storage(PyObject *object) {
-    storage *self = (storage *)object;
+static void destroy(storage *self) {
     if (self->pooled) sd_release(self->data, (size_t)self->nbytes);
     if (self->is_detached) ((storage *)self->owner)->detached--;
     Py_XDECREF(self->owner);
@@ -34,6 +33,35 @@ static void free_storage(PyObject *object) {
     Py_XDECREF(self->former);
     PyObject_Free(self);
     Py_DECREF(sd_storage_type);
+}
+
+static bool is_alias(const storage *self) {
+    return self->owner && Py_IS_TYPE(self->owner, sd_storage_type);
+}
+
+/* Imports can own one another without end, as `x = from_dlpack(x)` in a loop makes them. Beyond a
+ * few levels they wait in a list, linked through `data`, until the stack has unwound. */
+static void destroy_import(storage *self) {
+    enum { MOST_NESTED = 16 };
+    static _Thread_local int depth; /* an owner may let go of the GIL as it dies */
+    static _Thread_local storage *waiting;
+    if (depth == MOST_NESTED) {
+        self->data = (char *)waiting, waiting = self;
+        return;
+    }
+    depth++;
+    destroy(self);
+    while (depth == 1 && waiting) {
+        self = waiting, waiting = (storage *)self->data;
+        destroy(self);
+    }
+    depth--;
+}
+
+static void free_storage(PyObject *object) {
+    storage *self = (storage *)object;
+    if (self->pooled || is_alias(self)) destroy(self);
+    else destroy_import(self);
 }
 
 PyObject *sd_new_storage(size_t bytes, char **data) {
@@ -75,10 +103,6 @@ PyObject *sd_py_buffer_storage(PyObject *module, PyObject *args) {
     }
     Py_XDECREF(pin);
     return self;
-}
-
-static bool is_alias(const storage *self) {
-    return self->owner && Py_IS_TYPE(self->owner, sd_storage_type);
 }
 
 /* Aliases hold the root itself, so that no chain of them can grow. */
