@@ -35,14 +35,17 @@ int sd_prepare(uintptr_t address, uintptr_t kernel, const char *packed) {
     return ((const sd_kernel *)kernel)->prepare(plan, &request);
 }
 
-/* Overlap goes by address: plans know no offsets, and two storages can wrap one buffer. */
+/* Overlap goes by address: plans know no offsets, and two storages can wrap one buffer. An empty
+ * operand's address may be anything, even one within a result that was just allocated. */
 SD_INLINE int launch(const sd_plan *plan, char *const *data, int count) {
     uintptr_t out = (uintptr_t)data[0];
     for (int i = 1; i < count; i++) {
         uintptr_t in = (uintptr_t)data[i];
         bool meets =
             in + plan->low[i] < out + plan->high[0] && out + plan->low[0] < in + plan->high[i];
-        if (SD_UNLIKELY(meets) && !(in == out && plan->may_be_output >> i & 1)) return SD_OVERLAP;
+        if (SD_UNLIKELY(meets) && plan->high[0] && plan->high[i] &&
+            !(in == out && plan->may_be_output >> i & 1))
+            return SD_OVERLAP;
     }
     return plan->run(plan, data);
 }
