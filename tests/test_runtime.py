@@ -5,6 +5,7 @@ import platform
 import shutil
 import sys
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -74,6 +75,28 @@ def test_callers_on_many_threads_each_get_their_own_result():
         for thread in threads:
             thread.join()
     assert results == {number: {200_000 * number} for number in range(4)}
+
+
+def test_workers_round_as_the_caller_does():
+    code = """
+        import ctypes, platform
+        import strida as sd
+        x = sd.arange(2e6)
+        nearest = x / 3  # which starts the workers
+        upward = 0x800 if platform.machine() == "x86_64" else 0x400000
+        assert ctypes.CDLL(None).fesetround(upward) == 0
+        shared = [x / 3 for _ in range(5)]
+        sd.set_num_threads(1)
+        print([sd.array_equal(y, x / 3) for y in (nearest, *shared)])
+    """
+    assert run_python(code, STRIDA_NUM_THREADS="4") == f"{[False] + [True] * 5}\n"
+
+
+def test_an_empty_operand_overlaps_nothing():
+    address = sd.full(100, 7.0).__array_interface__["data"][0]  # where the next result will be
+    interface = {"version": 3, "shape": (0, 100), "typestr": "<f8", "data": (address + 8, False)}
+    empty = sd.asarray(types.SimpleNamespace(__array_interface__=interface))
+    assert empty.sum(axis=0).tolist() == [0] * 100
 
 
 def test_memory_is_counted_reused_and_given_back():

@@ -6,6 +6,7 @@
  * costs nothing. */
 #include "runtime/threads.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -25,6 +26,7 @@ typedef struct {
     void *context;
     int64_t chunk;
     int participants;
+    uint32_t float_mode; /* the caller's */
 } job;
 
 /* All that a worker needs to start is on the cache line that it spins on: each line that passes
@@ -61,6 +63,30 @@ static void relax(unsigned spins) {
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
+#endif
+}
+
+/* The direction of rounding, and whether subnormals count as zero. Each thread has its own, and
+ * other libraries change the caller's: torch.set_flush_denormal does, for one. */
+static uint32_t get_float_mode(void) {
+#if defined(__x86_64__)
+    return __builtin_ia32_stmxcsr() & ~UINT32_C(0x3f); /* less the record of exceptions */
+#elif defined(__aarch64__)
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return (uint32_t)mode;
+#else
+    return (uint32_t)fegetround();
+#endif
+}
+
+static void set_float_mode(uint32_t mode) {
+#if defined(__x86_64__)
+    __builtin_ia32_ldmxcsr(mode);
+#elif defined(__aarch64__)
+    __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)mode));
+#else
+    fesetround((int)mode);
 #endif
 }
 
@@ -117,6 +143,7 @@ static void *work(void *argument) {
     worker *self = argument;
     for (;;) {
         await_invitation(self);
+        if (get_float_mode() != self->job.float_mode) set_float_mode(self->job.float_mode);
         self->status = (char)take_part((int)(self - workers), self->job);
         atomic_store_explicit(&self->state, IDLE, memory_order_release);
     }
@@ -163,7 +190,7 @@ int sd_parallel_for(int64_t count, int64_t grain, sd_task task, void *context) {
     int participants = start_workers(wanted);
     int64_t each = count / participants, spare = count % participants, begin = 0;
     int64_t chunk = sd_ceil_div(each + (spare > 0), sd_clamp(each / grain, 1, CHUNKS_PER_SHARE));
-    const job work = {task, context, chunk, participants};
+    const job work = {task, context, chunk, participants, get_float_mode()};
     for (int i = 0; i < participants; i++) {
         workers[i].job = work;
         atomic_store_explicit(&workers[i].next, begin, memory_order_relaxed);
