@@ -68,7 +68,8 @@ sd_blocking sd_choose_blocking(const sd_method *method, const sd_product *p) {
     if (!method->by_dots && p->m > FEW_ROWS) {
         blocking.fetches_a = is_far(p->a, p->m, p->k) && depth * p->n * item > FETCH_BYTES;
         blocking.fetches_b = is_far(p->b, p->k, p->n);
-        blocking.fetches_c = is_far(p->c, p->m, p->n) && is_deep && !blocking.buffers_c;
+        blocking.fetches_c = is_far(p->c, p->m, p->n) && !blocking.buffers_c &&
+                             (is_deep || p->n * item > FETCH_BYTES);
     }
 
     const int64_t band = FETCH_BYTES / item;

@@ -3,6 +3,7 @@
  * Built once for each of: float32 float64 uint32 uint64 */
 #include "kernels/gemm/tile.h"
 
+#include "kernels/gemm/tuning.h"
 #include "simd/element.h"
 #include "simd/lanes.h"
 
@@ -107,6 +108,12 @@ SD_INLINE void outer_tile(sd_tiles *t, const char *a, const char *b, char *c, in
     const bool is_tallest = width && rows == (width == VECTOR_REGISTERS / 8 ? 6 : 8);
     int64_t at = 0, left = t->depth;
     int unfetched_rows = t->fetches_c ? rows : 0;
+    if (unfetched_rows &&
+        left < SHALLOW_DEPTH) { /* too late for this tile, so fetch for the next */
+        const char *next = c + t->c_next + SD_CACHE_LINE - 1;
+        for (; unfetched_rows; unfetched_rows--, next += t->c.row_stride)
+            EACH (j, vectors) __builtin_prefetch(next + j * VEC_BYTES, 1);
+    }
     do {
         int64_t steps = look_ahead(&t->ahead, left);
         if (unfetched_rows) { /* the line that a row starts within came with the tile to its left */
