@@ -68,6 +68,11 @@ def test_the_default_dtype():
     try:
         made = [sd.zeros(1), sd.asarray([0.5]), sd.arange(2) * 0.5, sd.linspace(0, 1)]
         assert {x.dtype for x in made} == {sd.get_default_dtype()} == {sd.float32}
+        tenths = sd.asarray([0.1, 0.2], sd.float64)
+        assert sd.isin(tenths, 0.1).tolist() == [True, False]
+        assert sd.append(tenths, 0.1)[-1] == sd.dot(tenths[0], 1.0) == tenths[0]
+        with pytest.raises(TypeError, match="float8_e4m3fn is not"):
+            sd.set_default_dtype("float8")
     finally:
         sd.set_default_dtype(sd.float64)
 
@@ -166,6 +171,7 @@ def test_a_meta_tensor_allocates_nothing():
     x = sd.empty((2**20, 2**20), device="meta")
     y = (sd.exp(x) @ x.T + 1).sum(0, keepdims=True)
     assert (y.shape, y.device, x.storage.nbytes) == ((1, 2**20), sd.Device("meta"), 2**43)
+    assert sd.outer(x[0], 2).shape == (2**20, 1)
     assert sd.may_share_memory(x[:2], x.T) and not sd.may_share_memory(x[:2], x[2:])
     assert sd.memory_stats()["in_use"] == before
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from strida._core.device import device_flags
 from strida._core.dlpack import import_dlpack
-from strida._core.dtype import bool_, float64, int64, uint64
+from strida._core.dtype import bool_, complex128, float64, int64, uint64
 from strida._core.foreign import from_array_interface, from_buffer
 from strida._core.primitive import assign
 from strida._core.promotion import default_for, promote_all
@@ -151,5 +151,18 @@ def _is_meta(value: object) -> bool:
 
 
 def as_tensors(name: str, *values: Any) -> list[Tensor]:
-    """`as_operands`, for an operation that gives Python scalars their default dtypes."""
-    return [as_tensor(name, operand) for operand in as_operands(name, *values)]
+    """`as_operands`, for an operation that gives Python scalars their default dtypes.
+
+    Whatever the default, a float is not rounded before it meets double precision.
+    """
+    operands = as_operands(name, *values)
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    if len(tensors) == len(operands):
+        return tensors
+    device = "meta" if any(map(_is_meta, tensors)) else None
+    is_double = any(x.dtype in (float64, complex128) for x in tensors)
+    exact = {float: float64, complex: complex128} if is_double else {}
+    return [
+        x if isinstance(x, Tensor) else convert(name, x, exact.get(type(x)), device)
+        for x in operands
+    ]

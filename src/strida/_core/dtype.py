@@ -110,7 +110,9 @@ bool_: DType = _define("bool", "b", 1, "bool", "?", "bool_")
 int8: DType = _define("int8", "i", 1, "int8_t", "b", "byte")
 int16: DType = _define("int16", "i", 2, "int16_t", "h", "short")
 int32: DType = _define("int32", "i", 4, "int32_t", "i", "intc")
-int64: DType = _define("int64", "i", 8, "int64_t", "l", "q", "n", "int", "intp", "long", "longlong")
+int64: DType = _define(
+    "int64", "i", 8, "int64_t", "l", "q", "n", "int", "int_", "intp", "long", "longlong"
+)
 uint8: DType = _define("uint8", "u", 1, "uint8_t", "B", "ubyte")
 uint16: DType = _define("uint16", "u", 2, "uint16_t", "H", "ushort")
 uint32: DType = _define("uint32", "u", 4, "uint32_t", "I", "uintc")

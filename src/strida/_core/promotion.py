@@ -37,8 +37,8 @@ def set_default_dtype(dtype: DTypeLike) -> None:
     """Sets the dtype that Python floats and creation functions give, for all threads."""
     global _default_float
     chosen = DType(dtype)
-    if chosen.kind != "f":
-        raise TypeError(f"set_default_dtype: {chosen} is not a real floating dtype")
+    if chosen.kind != "f" or chosen in FOR_STORAGE:
+        raise TypeError(f"set_default_dtype: {chosen} is not a real floating dtype to compute in")
     _default_float = chosen
     clear_caches()
 
