@@ -93,3 +93,36 @@ def test_numpy_stays_unloaded_where_it_is_installed():
         repr(sd.asarray([[1.5, 2]]).T @ sd.ones((1, 2)))
         assert "numpy" not in sys.modules
     """)
+
+
+def test_the_members_that_load_later_are_all_announced():
+    from strida._later._methods import LaterMethods
+    from strida._methods import LATER
+
+    assert set(LATER) == set(vars(LaterMethods)) - set(vars(type("Empty", (), {})))
+
+
+@pytest.mark.parametrize(
+    "first_use",
+    [
+        "sd.var(x) == 0",
+        "x.cumsum()[1] == 2",
+        "sd.Tensor.var(x) == 0",
+        "sd.add.reduce(x) == 2",
+        "setattr(x, 'flat', 3) or x.sum() == 6",
+        "sd.ones(1, requires_grad=True).grad is None",
+        "repr(x) == 'tensor([1., 1.])'",
+        "'sort' in sd.registry.ops()",
+        "exec('from strida import *') or grad is sd.grad",
+        "not hasattr(sd, 'nothing')",
+        "list(ThreadPoolExecutor(4).map(lambda f: f(), [lambda: x.std(), lambda: sd.sort] * 2))",
+    ],
+)
+def test_what_loads_later_works_at_its_first_use(first_use):
+    run_python(f"""
+        from concurrent.futures import ThreadPoolExecutor
+        import sys, strida as sd
+        x = sd.ones(2)
+        assert "strida._later" not in sys.modules
+        assert {first_use}
+    """)

@@ -1,6 +1,6 @@
 """strida: an eager, NumPy-style tensor library on tuned C kernels."""
 
-from strida import _methods as _methods, registry as registry
+from strida import _methods as _methods
 from strida._core.device import Device as Device
 from strida._core.dtype import (
     DType as _DType,
@@ -38,50 +38,26 @@ from strida._core.promotion import (
 )
 from strida._core.shapes import AxisError as AxisError
 from strida._core.tensor import Tensor as Tensor
-from strida._interop.dlpack import *
 from strida._interop.files import *
 from strida._interop.namespace import *
 from strida._native import Storage as Storage
 from strida._ops.arithmetic import *
-from strida._ops.arrange import *
-from strida._ops.callables import *
 from strida._ops.choice import *
 from strida._ops.copying import *
 from strida._ops.creation import *
-from strida._ops.curves import *
 from strida._ops.dtypes import *
-from strida._ops.einsum import *
-from strida._ops.facts import *
-from strida._ops.gather import *
-from strida._ops.grids import *
-from strida._ops.histogram import *
 from strida._ops.join import *
 from strida._ops.logic import *
 from strida._ops.masks import *
 from strida._ops.math import *
 from strida._ops.matmul import *
-from strida._ops.pad import *
 from strida._ops.printing import *
-from strida._ops.products import *
-from strida._ops.quantization import *
 from strida._ops.ranges import *
 from strida._ops.reduce import *
 from strida._ops.reinterpret import *
 from strida._ops.reshape import *
-from strida._ops.sampling import *
-from strida._ops.scan import *
-from strida._ops.search import *
-from strida._ops.sets import *
-from strida._ops.sort import *
-from strida._ops.statistics import *
 from strida._ops.views import *
 from strida._ops.windows import *
-from strida._transforms.custom import *
-from strida._transforms.functional import *
-from strida._transforms.imperative import *
-from strida._transforms.jacobians import *
-from strida._transforms.mapping import *
-from strida._transforms.remat import *
 from strida._version import __version__ as __version__
 
 e = 2.718281828459045
@@ -119,15 +95,23 @@ unsqueeze = expand_dims
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from strida import nn as nn, random as random
+    from strida import nn as nn, random as random, registry as registry
+    from strida._later import *
 else:
     del TYPE_CHECKING
+    _SUBMODULES = ("nn", "random", "registry")
 
     def __getattr__(name):
-        """Loads the larger submodules on first use, which keeps `import strida` quick."""
-        if name not in ("nn", "random"):
-            raise AttributeError(f"module 'strida' has no attribute {name!r}")
-        return __import__(f"strida.{name}", fromlist=["_"])
+        """Loads the submodules and the families of `_later` on first use."""
+        if name in _SUBMODULES:
+            return __import__(f"strida.{name}", fromlist=["_"])
+        if name == "__all__":
+            return [name for name in __dir__() if not name.startswith("_")]
+        if not name.startswith("_") and name in __dir__():
+            return globals()[name]
+        raise AttributeError(f"module 'strida' has no attribute {name!r}")
 
     def __dir__():
-        return sorted({*globals(), "nn", "random"})
+        later = vars(__import__("strida._later", fromlist=["_"]))
+        globals().update({name: later[name] for name in later if not name.startswith("_")})
+        return sorted({*globals(), *_SUBMODULES})

@@ -1,4 +1,4 @@
-"""Every method of `Tensor`, and of the binary functions, that calls up into the operations.
+"""The one place where methods call up into the operations; `_later/_methods.py` continues it.
 
 Type checkers see this class as `Tensor`'s base. At run time its members are copied into `Tensor`,
 so that `_core` imports nothing from above and a method call goes through no wrapper.
@@ -8,15 +8,12 @@ from __future__ import annotations
 
 from strida._core.conversion import UnconvertibleError
 from strida._core.tensor import Tensor
-from strida._interop import dlpack, namespace, numpy_export
+from strida._interop import namespace, numpy_export
 from strida._ops import (
     arithmetic,
     choice,
     copying,
     creation,
-    flat as flattened,
-    function_methods,
-    gather,
     indexing,
     logic,
     masks,
@@ -24,26 +21,22 @@ from strida._ops import (
     matmul,
     padded,
     printing,
-    products,
     reduce,
     reinterpret,
     reshape as reshaping,
-    scan,
-    sort as sorting,
-    statistics,
     values,
     views,
     windows,
 )
 from strida._ops.elementwise import BINARY_FUNCTIONS, in_place, operator, reflected
-from strida._transforms import imperative, remat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, Generic, TypeVar
 
-    from strida._types import TensorLike, UnaryFunction
+    from strida._later._methods import LaterMethods
+    from strida._types import BinaryFunction, TensorLike, UnaryFunction
 
     Value = TypeVar("Value")
 
@@ -52,6 +45,8 @@ if TYPE_CHECKING:
 
         def __get__(self, instance: Any, owner: Any = None) -> Value: ...
         def __set__(self, instance: Any, value: TensorLike | None) -> None: ...
+else:
+    LaterMethods = object
 
 
 def attribute(get: Callable[[Tensor], Value], doc: str | None = None) -> Attribute[Value]:
@@ -87,7 +82,7 @@ def _eval(self: Tensor, /) -> Tensor:
     return self
 
 
-class TensorMethods:
+class TensorMethods(LaterMethods):
     """The members that `Tensor` gets from the operations."""
 
     __init__ = creation.initialize
@@ -165,23 +160,13 @@ class TensorMethods:
     any = reduce.any
     all = reduce.all
     trace = windows.trace
-    dot = products.dot
-    var = statistics.var
-    std = statistics.std
-    sort = sorting.sort_in_place
-    argsort = sorting.argsort
-    cumsum = scan.cumsum
-    cumprod = scan.cumprod
 
     # Indexing
     __getitem__ = indexing.getitem
     __setitem__ = indexing.setitem
     __iter__ = indexing.iterate
     fill = copying.fill
-    take = gather.take
-    repeat = gather.repeat
     nonzero = masks.nonzero
-    flat = writable(flattened.flat)
 
     # Views
     reshape = reshaping.reshape_method
@@ -211,8 +196,6 @@ class TensorMethods:
     cast = copying.cast
     to_device = copying.to_device
     eval = _eval
-    __copy__ = imperative.shallow_copy
-    __deepcopy__ = imperative.deep_copy
 
     # Values in Python
     item = values.item
@@ -228,35 +211,55 @@ class TensorMethods:
     __str__ = printing.to_str
     __format__ = printing.to_format
 
-    # Derivatives and transforms
-    requires_grad = writable(imperative.requires_grad, imperative.set_requires_grad)
-    requires_grad_ = imperative.set_requires_grad
-    grad = writable(imperative.get_grad, imperative.set_grad)
-    zero_grad = imperative.zero_grad
-    backward = imperative.backward
-    detach = imperative.detach
-    tangent = attribute(imperative.tangent)
-    batch_dims = attribute(imperative.batch_dims)
-    checkpoint = remat.checkpoint
-
     # Other libraries
     __array_namespace__ = namespace.array_namespace
-    __dlpack__ = dlpack.to_dlpack
-    __dlpack_device__ = dlpack.dlpack_device
     numpy = numpy_export.numpy
     __array__ = numpy_export.to_array
     __array_interface__ = attribute(numpy_export.array_interface)
     __array_priority__ = 100.0  # so that `ndarray + tensor` is a tensor
 
 
-for _name, _member in vars(TensorMethods).items():
-    if callable(_member) or isinstance(_member, (property, float)):
-        setattr(Tensor, _name, _member)
+def install(methods: type) -> None:
+    """Copies the members of a class into `Tensor`."""
+    for name, member in vars(methods).items():
+        if callable(member) or isinstance(member, (property, float)):
+            setattr(Tensor, name, member)
 
+
+class _Later:
+    """Stands in for a member of `LaterMethods` until that is loaded."""
+
+    def __init__(self, name: str):
+        self.name = name
+
+    def __get__(self, instance: Tensor | None, owner: type | None = None) -> Any:
+        __import__("strida._later")
+        return vars(Tensor)[self.name].__get__(instance, owner)
+
+    def __set__(self, instance: Tensor, value: object) -> None:
+        __import__("strida._later")
+        setattr(instance, self.name, value)
+
+
+def _later_method(function: BinaryFunction, name: str) -> Callable[..., Any]:
+    """The same for a method of a binary function."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        __import__("strida._later")
+        return getattr(function, name)(*args, **kwargs)
+
+    return call
+
+
+LATER = """
+    dot var std sort argsort cumsum cumprod take repeat flat __copy__ __deepcopy__ __dlpack__
+    __dlpack_device__ requires_grad requires_grad_ grad zero_grad backward detach
+    tangent batch_dims checkpoint
+""".split()  # noqa: SIM905
+
+install(TensorMethods)
+for _name in LATER:
+    setattr(Tensor, _name, _Later(_name))
 for _function in BINARY_FUNCTIONS:
-    vars(_function).update(
-        reduce=function_methods.reduce_with.__get__(_function),
-        accumulate=function_methods.accumulate_with.__get__(_function),
-        outer=function_methods.outer_with.__get__(_function),
-        at=indexing.apply_at.__get__(_function),
-    )
+    for _name in ("accumulate", "at", "outer", "reduce"):
+        setattr(_function, _name, _later_method(_function, _name))

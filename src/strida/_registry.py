@@ -22,7 +22,8 @@ def _namespaces() -> tuple[object, ...]:
 
 
 def _primitives() -> dict[str, Primitive]:
-    _namespaces()  # some load on first use, and bring ops with them
+    for space in _namespaces():
+        dir(space)  # which loads whatever waits for its first use, and the ops that come with it
     return PRIMITIVES
 
 

@@ -18,9 +18,7 @@ _KERNELS = []
 
 def _select(name):
     if not _KERNELS:
-        import strida.nn
-        import strida.random  # noqa: F401  (they load on first use, and have kernels of their own)
-
+        sd.registry.ops()  # which loads every family, and so makes every kernel
         _KERNELS.extend(thing for thing in gc.get_objects() if type(thing) is Kernel)
     lib.sd_select_isa(name.encode())
     for kernel in _KERNELS:

@@ -1,0 +1,56 @@
+"""The methods that come from these families. `strida._methods.LATER` lists their names."""
+
+from strida._interop import dlpack
+from strida._methods import attribute, install, writable
+from strida._ops import (
+    flat as flattened,
+    function_methods,
+    gather,
+    indexing,
+    products,
+    scan,
+    sort as sorting,
+    statistics,
+)
+from strida._ops.elementwise import BINARY_FUNCTIONS
+from strida._transforms import imperative, remat
+
+
+class LaterMethods:
+    """More members of `Tensor`."""
+
+    dot = products.dot
+    var = statistics.var
+    std = statistics.std
+    sort = sorting.sort_in_place
+    argsort = sorting.argsort
+    cumsum = scan.cumsum
+    cumprod = scan.cumprod
+    take = gather.take
+    repeat = gather.repeat
+    flat = writable(flattened.flat)
+    __copy__ = imperative.shallow_copy
+    __deepcopy__ = imperative.deep_copy
+    __dlpack__ = dlpack.to_dlpack
+    __dlpack_device__ = dlpack.dlpack_device
+
+    # Derivatives and transforms
+    requires_grad = writable(imperative.requires_grad, imperative.set_requires_grad)
+    requires_grad_ = imperative.set_requires_grad
+    grad = writable(imperative.get_grad, imperative.set_grad)
+    zero_grad = imperative.zero_grad
+    backward = imperative.backward
+    detach = imperative.detach
+    tangent = attribute(imperative.tangent)
+    batch_dims = attribute(imperative.batch_dims)
+    checkpoint = remat.checkpoint
+
+
+install(LaterMethods)
+for _function in BINARY_FUNCTIONS:
+    vars(_function).update(
+        reduce=function_methods.reduce_with.__get__(_function),
+        accumulate=function_methods.accumulate_with.__get__(_function),
+        outer=function_methods.outer_with.__get__(_function),
+        at=indexing.apply_at.__get__(_function),
+    )
