@@ -40,6 +40,7 @@ def test_gradients_accumulate_until_they_are_reset():
     assert x.grad is None
     (x * 3).backward([1, 10])
     assert x.grad.tolist() == [3, 30]
+    assert x.grad is x.grad
 
 
 def test_each_gradient_has_its_own_memory_and_its_tensors_dtype():
@@ -120,6 +121,9 @@ def test_a_view_that_is_made_under_no_grad_is_a_constant():
     f(w).backward()
     assert w.grad.tolist() == sd.grad(f)(xs[0]).tolist() == [1, 1]
     assert sd.grad(lambda xs: sd.vmap(f)(xs).sum())(xs).tolist() == xs.tolist()
+    assert sd.jvp(sd.grad(f), (xs[0],), (xs[0],))[0].tolist() == [1, 1]
+    assert sd.grad(lambda x: sd.jvp(f, (x,), (x,))[1])(xs[0]).tolist() == [1, 1]
+    assert sd.jacfwd(f)(xs[0]).tolist() == [3, 4]
 
 
 @pytest.mark.parametrize("copier", [copy.copy, copy.deepcopy])
@@ -214,6 +218,7 @@ def test_complex_gradients_follow_pytorch():
     z = leaf([1 + 2j], complex)
     (abs(z) ** 2 + 3 * z.imag).sum().backward()
     np.testing.assert_allclose(z.grad, [2 + 7j])
+    assert sd.grad(lambda z: (z**0).real)(1j) == 0
 
 
 def test_trees_argnums_and_aux():
@@ -373,6 +378,8 @@ def test_deep_graphs():
             RuntimeError,
             "share memory",
         ),
+        ("x[:].requires_grad_(False)", RuntimeError, "only a leaf"),
+        ("sd.no_grad()(lambda: x[:1])().__iadd__(x[1])", RuntimeError, "made under no_grad"),
         ("x.numpy()", RuntimeError, "detach"),
         ("np.asarray(x[0])", RuntimeError, "detach"),
         ("np.from_dlpack(x)", RuntimeError, "detach"),

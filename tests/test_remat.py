@@ -40,12 +40,12 @@ def test_64_layers_in_blocks_of_8_take_a_third_of_the_memory(network):
     assert peak < 0.35 * full
 
 
-@pytest.mark.parametrize("columns", [slice(None), slice(1, None)])
-def test_layers_that_write_in_place_are_dropped_too(columns, monkeypatch):
+@pytest.mark.parametrize("write", ["h += 0.1", "h[:, 1:] += 0.1", "h[h < -1] = -1"])
+def test_layers_that_write_in_place_are_dropped_too(write, monkeypatch):
     def in_place(h, weights):
         for w in weights:
             h = h @ w
-            h[:, columns] += 0.1
+            exec(write, {"h": h})
             sd.tanh(h, out=h)
         return h
 

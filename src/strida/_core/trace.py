@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from strida._native import Storage
 
 
+_MADE_UNDER_NO_GRAD = "made under no_grad"  # the state of a storage that is not tracked
 _level_lock = allocate_lock()
 _last_level = 0  # which is that of `requires_grad`
 
@@ -45,7 +46,7 @@ def highest_level() -> int:
 class Trace:
     """One run of a transform, which lasts for a `with` block."""
 
-    is_derivative = False
+    is_reverse = False
 
     def __init__(self, name: str):
         self.name = name
@@ -128,12 +129,12 @@ class Trace:
         return self.unwrap(x)
 
     def records(self) -> bool:
-        """Whether a derivative would pass through what this thread does now."""
+        """Whether reverse mode would follow what this thread does now."""
         return False
 
-    def detached(self, storage: Storage, below: Storage) -> Storage:
-        """One of this trace's storages without derivatives, given its base's without them."""
-        return below
+    def detached(self, storage: Storage, keeps_tangents: bool) -> Storage:
+        """What the function `detached` gives for one of this trace's storages."""
+        return detached(storage._base._storage, keeps_tangents)
 
     def releases(self) -> bool:
         """Whether, now that the trace is over, a promoted storage can go back to what it was."""
@@ -176,22 +177,37 @@ def plain(name: str, x: Tensor, *, exported: bool = False) -> Tensor:
     return x
 
 
-def detached(storage: Storage) -> Storage:
-    """Another storage for the same elements, through which no derivative passes."""
+def detached(storage: Storage, keeps_tangents: bool = False) -> Storage:
+    """Another storage for the same elements, through which no gradient passes."""
     if (trace := _live_trace("detach", storage)) is not None:
-        return trace.detached(storage, detached(storage._base._storage))
+        return trace.detached(storage, keeps_tangents)
     root = storage._root
     return alias_storage(root, root._address, root.nbytes)
+
+
+def detached_tensor(x: Tensor, keeps_tangents: bool = False) -> Tensor:
+    """The same window on such a storage."""
+    return tensor_at(x._spec, detached(x._storage, keeps_tangents), x._address)
+
+
+def _lowest(storage: Storage) -> Storage:
+    while storage._trace is not None:
+        storage = storage._base._storage
+    return storage
 
 
 def for_a_view(storage: Storage) -> Storage:
     """The storage of a view that is made under `no_grad`: a constant, as any result there is."""
     below, is_paused = storage, False
     while (trace := _live_trace("view", below)) is not None:
-        if trace.records():
+        if trace.records():  # it began inside `no_grad`, so the view cannot outlast that
             return storage
-        is_paused, below = is_paused or trace.is_derivative, below._base._storage
-    return detached(storage) if is_paused else storage
+        is_paused, below = is_paused or trace.is_reverse, below._base._storage
+    if not is_paused:
+        return storage
+    constant = detached(storage, keeps_tangents=True)
+    _lowest(constant)._state = _MADE_UNDER_NO_GRAD
+    return constant
 
 
 def alias_over(x: Tensor, trace: Trace, base: Tensor | None, state: object) -> Storage:
@@ -209,9 +225,14 @@ def flat_base(storage: Storage, x: Tensor, within: Storage | None = None) -> Ten
     return tensor_at(spec, storage, bounds._address + skipped)
 
 
-def promote(x: Tensor) -> Tensor:
+def promote(name: str, x: Tensor) -> Tensor:
     """Sinks what the storage of `x` is, and gives that as a base. The caller sets the rest."""
     storage = x._storage
+    if _lowest(storage)._state is _MADE_UNDER_NO_GRAD:
+        raise RuntimeError(
+            f"{name}: a view that was made under no_grad cannot take tracked values, since its "
+            "source would not know of them; make the view outside no_grad"
+        )
     former = sink_storage(storage)
     return tensor_at(x._spec, former, x._address) if fills_storage(x) else flat_base(former, x)
 

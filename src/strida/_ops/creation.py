@@ -119,12 +119,15 @@ def initialize(
     """Makes a tensor of `data`, sharing its memory where it can."""
     if hasattr(self, "_spec"):  # exports count on a tensor keeping its memory
         raise TypeError("Tensor: a tensor cannot be initialised twice")
-    source = as_leaf(_converted("Tensor", data, dtype, None, device, None), requires_grad)
+    source = _converted("Tensor", data, dtype, None, device, None)
+    source = source.detach() if requires_grad else source
     self.name = name
     self._storage, self._address = source._storage, source._address
     if source._spec.flags & PADDED:
         self._padding = source._padding
     self._spec = source._spec
+    if requires_grad:
+        self.requires_grad_()
 
 
 def frombuffer(

@@ -70,7 +70,7 @@ log2 = unary(
     "log2", to_float, "The logarithm of each element to base 2.", lambda g, x: g / (x * _LN2)
 )
 log10 = unary(
-    "log10", to_float, "The logarithm of each element to base 10.", lambda g, x: g / (x * _LN10)
+    "log10", to_float, "The logarithm of each element to base 10.", lambda g, x: g / _LN10 / x
 )
 log1p = unary("log1p", to_float, "`log(1 + x)`, accurate near zero.", lambda g, x: g / (1 + x))
 logaddexp = binary(

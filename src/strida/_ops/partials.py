@@ -59,7 +59,8 @@ class Partials(Rule):
         for place in reads:
             read.append(call.result if place == RESULT else call.operands[place])
         if g._spec.dtype.kind == "c" and self._is_holomorphic[number]:
-            return derivative(g.conj(), *read).conj()
+            found = derivative(g.conj(), *read)
+            return None if found is None else found.conj()
         return derivative(g, *read)
 
     def _pushforward(self, call: Call, tangents: Sequence[Tensor | None]) -> Tensor | None:

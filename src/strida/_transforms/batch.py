@@ -11,7 +11,7 @@ from strida._core.rule import BatchedCall
 from strida._core.spec import ELEMENT_VIEW, WEAK_SPECS, make_spec
 from strida._core.tensor import Tensor, dense, tensor_at
 from strida._core.thread import thread
-from strida._core.trace import Trace, alias_over, fills_storage, flat_base, promote
+from strida._core.trace import Trace, alias_over, detached_tensor, fills_storage, flat_base, promote
 from strida._native import alias_storage
 from strida._ops.copying import copied
 from strida._ops.creation import empty
@@ -93,15 +93,16 @@ class BatchTrace(Trace):
         if storage._trace is not self:
             if storage._has_detached:
                 raise RuntimeError(
-                    f"{primitive.name}: under vmap, a tensor that shares memory with a detach() "
-                    "cannot take values that differ between examples; write to a copy()"
+                    f"{primitive.name}: under vmap, a tensor that shares memory with a detach(), "
+                    "or with a view made under no_grad, cannot take values that differ between "
+                    "examples; write to a copy()"
                 )
             line = flat_base(storage, out)
             if primitive is copyto and fills_storage(out):
                 batch = empty((self.size, *line.shape), line.dtype, device=line.device)
             else:
                 batch = copied(line.expand((self.size, *line.shape)))
-            promote(out)
+            promote(primitive.name, out)
             storage._trace, storage._base = self, batch
             storage._state = batch._address - line._address
         self._call(primitive, operands, params, out)
@@ -113,10 +114,10 @@ class BatchTrace(Trace):
             "in Python nor decide a shape; use where, or return the tensor"
         )
 
-    def detached(self, storage: Storage, below: Storage) -> Storage:
-        """The same batch of constants."""
-        base = tensor_at(storage._base._spec, below, storage._base._address)
-        return alias_storage(below, storage._address, storage.nbytes, self, base, storage._state)
+    def detached(self, storage: Storage, keeps_tangents: bool) -> Storage:
+        """The same batch, of constants."""
+        base = detached_tensor(storage._base, keeps_tangents)
+        return alias_storage(storage, storage._address, storage.nbytes, self, base, storage._state)
 
     def releases(self) -> bool:
         """A tensor that was written has no one value either, unless an error undoes the writes."""

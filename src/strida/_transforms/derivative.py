@@ -38,15 +38,9 @@ def is_sparse(spec: Spec) -> bool:
 class DerivativeTrace(Trace):
     """A trace whose bases are compact, and whose tensors have the addresses of those below."""
 
-    is_derivative = True
-
     def __init__(self, name: str):
         super().__init__(name)
         self.input_storages: list[Storage] = []
-
-    def records(self) -> bool:
-        """Always, unless a subclass can be paused."""
-        return True
 
     def track(self, x: Tensor, state: object) -> Tensor:
         """Tracks a compact tensor, as the whole base of a new storage."""
@@ -88,7 +82,7 @@ class DerivativeTrace(Trace):
                     f"{name}: {self.name} cannot follow a write to the memory of its own argument "
                     "that does not go through that argument; pass a copy()"
                 )
-            storage._base = promote(out)
+            storage._base = promote(name, out)
             storage._trace = self
         offset = self.offset_of(name, out)
         if offset is None:

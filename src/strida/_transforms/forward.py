@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from strida._core.primitive import assign
 from strida._core.rule import Call
-from strida._core.trace import filled, lies_like, window
+from strida._core.trace import detached_tensor, filled, lies_like, window
+from strida._native import alias_storage
 from strida._transforms.derivative import INEXACT, DerivativeTrace
 
 TYPE_CHECKING = False
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from strida._core.primitive import Params, Primitive
     from strida._core.rule import Write
     from strida._core.tensor import Tensor
+    from strida._native import Storage
 
 
 class ForwardTrace(DerivativeTrace):
@@ -34,6 +36,13 @@ class ForwardTrace(DerivativeTrace):
         if not self.owns(x) or (offset := self.offset_of(name, x)) is None:
             return None
         return window(x._storage._state, x._spec, offset)
+
+    def detached(self, storage: Storage, keeps_tangents: bool) -> Storage:
+        """With `keeps_tangents`, the same values and tangent, both constants for reverse mode."""
+        if not keeps_tangents:
+            return super().detached(storage, keeps_tangents)
+        base, tangent = (detached_tensor(x, True) for x in (storage._base, storage._state))
+        return alias_storage(storage, storage._address, storage.nbytes, self, base, tangent)
 
     def compute(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Tensor:
         """The result, with its tangent."""

@@ -102,12 +102,14 @@ class Input(Node):
 class Leaf(Input):
     """The storage of a tensor that requires a gradient, which is the window `place` on it."""
 
-    __slots__ = ("grad", "lock", "place")
+    __slots__ = ("grad", "lock", "place", "shown_grad", "tensor")
     is_leaf = True
 
     place: tuple[Spec, int]
     grad: Tensor | None
     lock: Any
+    tensor: Any  # a weak reference to the leaf itself, as against its views
+    shown_grad: Any  # and one to the alias of `grad` that users have
 
 
 class WriteNode(Node):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from _thread import allocate_lock
+from _weakref import ref
 
 from strida._core.spec import PADDED, READONLY
 from strida._core.tensor import Tensor, dense, tensor_at
 from strida._core.thread import thread
-from strida._core.trace import detached, highest_level, trace_of
+from strida._core.trace import detached_tensor, highest_level, trace_of
 from strida._native import foreign_storage
 from strida._ops.arithmetic import add
 from strida._ops.copying import copy
@@ -89,12 +90,11 @@ def set_requires_grad(self: Tensor, /, flag: bool = True) -> Tensor:
     if trace is not None and trace is not PERMANENT:
         raise RuntimeError(f"requires_grad_: cannot be set inside {trace.name}; use grad or vjp")
     if trace is not None:
-        if not flag and leaf_of(self) is None:
+        if not flag and not ((own := leaf_of(self)) and own.tensor() is self):
             raise RuntimeError("requires_grad_: only a leaf can be set to False; use detach()")
         if not flag:
             storage = self._storage
-            self._storage = storage._base._storage
-            storage._trace = storage._base = storage._state = None  # for its views
+            storage._trace = storage._base = storage._state = None
         return self
     if not flag:
         return self
@@ -111,7 +111,7 @@ def set_requires_grad(self: Tensor, /, flag: bool = True) -> Tensor:
     storage = PERMANENT.track_input(x)._storage
     storage._state = leaf = Leaf(storage._base._spec)
     leaf.place, leaf.grad = (x._spec, x._address - storage._base._address), None
-    leaf.lock = allocate_lock()
+    leaf.lock, leaf.tensor, leaf.shown_grad = allocate_lock(), ref(self), None
     if self._spec.flags & PADDED:
         del self._padding
     self._spec, self._storage, self._address = x._spec, storage, x._address
@@ -121,14 +121,20 @@ def set_requires_grad(self: Tensor, /, flag: bool = True) -> Tensor:
 def get_grad(self: Tensor, /) -> Tensor | None:
     """The sum of the gradients that `backward` has found for this leaf; None until there is one."""
     leaf = leaf_of(self)
+    if leaf is None or leaf.grad is None:
+        return None
     # An alias: a tracked write to the leaf's own tensor would make a cycle through the graph.
-    return None if leaf is None or leaf.grad is None else detach(leaf.grad)
+    shown: Tensor | None = leaf.shown_grad and leaf.shown_grad()
+    if shown is None:
+        leaf.shown_grad = ref(shown := detach(leaf.grad))
+    return shown
 
 
 def set_grad(self: Tensor, value: TensorLike | None, /) -> None:
     """Replaces the gradient."""
     if leaf := leaf_of(self):
         leaf.grad = None if value is None else detach(as_direction("grad", value, self._spec))
+        leaf.shown_grad = None
     elif value is not None:
         raise RuntimeError("grad: only a leaf that requires a gradient has one")
 
@@ -179,14 +185,14 @@ def _accumulate(leaf: Leaf, gradient: Tensor | None) -> None:
         if leaf.grad is None:
             leaf.grad = gradient
         elif gradient is not None:
-            is_writable = not leaf.grad._spec.flags & READONLY
-            leaf.grad = add(leaf.grad, gradient, leaf.grad if is_writable else None)
+            if leaf.grad._spec.flags & READONLY:
+                leaf.grad, leaf.shown_grad = copy(leaf.grad), None
+            add(leaf.grad, gradient, leaf.grad)
 
 
 def detach(self: Tensor, /) -> Tensor:
     """The same memory, as a constant for all derivatives."""
-    x = dense(self)
-    return tensor_at(x._spec, detached(x._storage), x._address)
+    return detached_tensor(dense(self))
 
 
 def shallow_copy(self: Tensor, /) -> Tensor:

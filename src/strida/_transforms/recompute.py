@@ -20,12 +20,13 @@ if TYPE_CHECKING:
 
 
 def overwritten(operands: Sequence[Any], params: Params) -> Tensor:
-    """A storage after a write: from the values, and what it held before unless that is all gone."""
-    (values, before), (base, spec, offset) = operands, params
+    """A storage after a write: from what it held, unless that is all gone, and the operands."""
+    (before, *rest), (primitive, own_params, reads_out, base, spec, offset) = operands, params
     result = new_tensor("remat", base.with_flags(base.flags & META))
     if before is not None:
         assign(result, before)
-    assign(window(result, spec, offset), values)
+    out = window(result, spec, offset)
+    primitive((out, *rest) if reads_out else rest, own_params, out)
     return result
 
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 class ReverseTrace(DerivativeTrace):
     """Records each call as a node."""
 
+    is_reverse = True
+
     def records(self) -> bool:
         """Unless this thread is inside a `no_grad` that began after the trace did."""
         return self.level > thread.paused
@@ -141,15 +143,17 @@ class ReverseTrace(DerivativeTrace):
         is_total = not rule.values and fills_storage(out)
         sources = []
         # A recipe makes the whole storage anew, which must not cost much more than the write did.
-        if thread.region is not None and not rule.values and 4 * out.nbytes >= base.nbytes:
+        work = max([x._spec.size for x in operands[1:] if isinstance(x, Tensor)] or [out.size])
+        if thread.region is not None and 4 * work >= base.size:
             whole = tensor_at(base, storage, storage._base._address)
-            sources.append(self._source(value, inner[0]))
             sources.append(None if is_total else self._source(whole, storage._base))
+            sources += map(self._source, operands[rule.values :], inner[rule.values :])
         primitive(inner, params, target)
         node = WriteNode(base, [edge] if edge else [], primitive, params, values)
         node.before, node.offset = None if is_total else before, offset
         if sources:
-            node.recipe = Recipe(overwritten, sources, (base, out._spec, offset), storage._base)
+            write = (primitive, params, rule.values, base, out._spec, offset)
+            node.recipe = Recipe(overwritten, sources, write, storage._base)
         storage._state = node
 
     def read(self, name: str, x: Tensor, exported: bool) -> Tensor:
