@@ -1,9 +1,8 @@
 /* What scans and reductions need beyond vec.h: widening, NaN tests and spreading one lane. */
 #pragma once
 
+#include "simd/unroll.h"
 #include "simd/vec.h"
-
-#define EACH(k, count) _Pragma("GCC unroll 16") for (int k = 0; k < (count); k++)
 
 /* LANES64 elements of float32. */
 SD_INLINE vfloat64 load_widened(const void *from) {

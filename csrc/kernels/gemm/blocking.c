@@ -61,6 +61,7 @@ sd_blocking sd_choose_blocking(const sd_method *method, const sd_product *p) {
         .packs_a = must_pack_a(method, p, depth),
         .packs_b = must_pack_b(method, p, depth),
         .buffers_c = must_buffer_c(method, p),
+        .streams_a = p->m * p->k * item > STREAMED_BYTES,
         .max_rows = p->m,
         .max_cols = p->n,
     };

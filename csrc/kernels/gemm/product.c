@@ -153,7 +153,7 @@ static void multiply_strip(const workplace *w, meeting *at) {
 
     sd_tiles t;
     t.depth = at->depth * method->parts, t.adds = at->k > 0, t.fetches_c = blocking->fetches_c;
-    t.ahead.rows = 0;
+    t.ahead.rows = 0, t.streams_a = blocking->streams_a;
     for (at->col = 0; at->col < p->n; at->col += at->cols) {
         const int64_t left = p->n - at->col;
         const bool takes_rest = at->row || (left - blocking->band) * method->item <= VEC_BYTES;

@@ -40,6 +40,7 @@ typedef struct {
 typedef struct {
     bool packs_a, packs_b, buffers_c;
     bool fetches_a, fetches_b, fetches_c;      /* ahead of their use, since they are large */
+    bool streams_a;                            /* as in sd_tiles */
     int64_t max_rows, max_cols;                /* of the products that sd_multiply may be given */
     int64_t strip, band;                       /* rows of A and columns of B that meet at a time */
     int64_t a_offset, c_offset, scratch_bytes; /* scratch holds B, then A, then C */

@@ -190,8 +190,11 @@ SD_INLINE void dot_tile(const sd_tiles *t, const char *a, const char *b, char *c
             EACH (v, DOT_VECTORS) sum[i][j][v] = (vec){0};
 
     int64_t at = is_lone ? dot_in_fours(sum, a, b, bytes) : 0;
-    for (; at + DOT_BYTES <= bytes; at = opaque(at + DOT_BYTES))
+    for (; at + DOT_BYTES <= bytes; at = opaque(at + DOT_BYTES)) {
+        if (cols == 1 && t->streams_a)
+            EACH (i, rows) __builtin_prefetch(a + i * a_stride + at + 4 * FETCH_BYTES);
         dot_step(sum, a, a_stride, b, b_stride, at, 0, rows, cols);
+    }
     const int64_t tail = bytes - at;
     if (tail) dot_step(sum, a, a_stride, b, b_stride, at, tail, rows, cols);
 

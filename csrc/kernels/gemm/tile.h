@@ -13,6 +13,7 @@
 #pragma once
 
 #include "kernels/block.h"
+#include "simd/unroll.h"
 
 #if VEC_BYTES == 64 || defined(__aarch64__)
 #define VECTOR_REGISTERS 32
@@ -27,13 +28,6 @@ enum {
     FETCH_BYTES = 256,
     UNROLL = 4, /* outer tiles are fastest with steps along k in such runs */
 };
-
-/* For loops over arrays of vectors, which stay in registers only if every index is constant. */
-#ifdef __clang__ /* which would unroll by 16 even before it knows the count */
-#define EACH(k, count) _Pragma("clang loop unroll(full)") for (int k = 0; k < (count); k++)
-#else
-#define EACH(k, count) _Pragma("GCC unroll 16") for (int k = 0; k < (count); k++)
-#endif
 
 /* Rows of memory that are needed next. Tile kernels fetch them into L2 while they compute,
  * FETCH_BYTES after every `gap` steps along k, and leave here how far they got. */
@@ -53,6 +47,7 @@ typedef struct {
     int64_t count, a_next, b_next, c_next;
     bool adds;      /* to what C holds, instead of replacing it */
     bool fetches_c; /* which is unlikely to be in the cache */
+    bool streams_a; /* which dot tiles read once, from beyond L2 */
     sd_lookahead ahead;
 } sd_tiles;
 

@@ -35,6 +35,7 @@ enum {
     NEAR_BYTES = 32 << 10,
     /* Operands larger than this are fetched ahead. */
     FAR_BYTES = 256 << 10,
+    STREAMED_BYTES = 4 << 20, /* the same for a matrix that meets one vector */
     /* A packed slab of B takes half of L2, within these bounds. */
     MIN_SLAB_BYTES = 128 << 10,
     MAX_SLAB_BYTES = 512 << 10,

@@ -11,6 +11,7 @@ from strida._core.rule import Linear
 from strida._core.shapes import as_int, normalize_axis
 from strida._core.spec import make_spec
 from strida._core.tensor import Tensor
+from strida._native import run_cached
 from strida._ops.reshape import reshape
 from strida._ops.views import expand_dims, window
 
@@ -104,6 +105,11 @@ def concat(
     casting: str = "same_kind",
 ) -> Tensor:
     """The tensors joined along an existing axis; with `axis=None`, flattened first."""
+    is_plain = type(axis) is int and out is None and dtype is None and casting == "same_kind"
+    if is_plain and isinstance(arrays, (list, tuple)):
+        result = run_cached(_concat.plans, tuple(arrays), (axis, None), None)
+        if result is not None:
+            return result
     tensors = tensor_list("concat", arrays)
     if axis is None:
         tensors, axis = [reshape(x, -1) for x in tensors], 0
