@@ -38,7 +38,8 @@ SD_INLINE deviations row_deviations(const char *from, int64_t bytes, vec pivot) 
             add_deviation(&plain[k], &squared[k],
                           load_some(from + at + k * VEC_BYTES, left, pivot) - pivot);
     }
-    return (deviations){fold_lanes(fold_vectors(plain, sum_op), sum_op), fold_lanes(fold_vectors(squared, sum_op), sum_op)};
+    return (deviations){fold_lanes(fold_vectors(plain, sum_op), sum_op),
+                        fold_lanes(fold_vectors(squared, sum_op), sum_op)};
 }
 
 static void moments_across(const sd_partial *to, const char *from, int64_t stride, int64_t rows,
