@@ -37,6 +37,25 @@ def test_empty_axes():
     assert sd.matmul(sd.ones(0), sd.ones(0)).item() == 0
 
 
+def test_narrow_results_that_end_at_an_unmapped_page():
+    code = """
+        import ctypes, itertools, mmap
+        import numpy as np, strida as sd
+
+        pages = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), "u1")
+        first, second = pages.reshape(2, -1)
+        address, size = ctypes.c_void_p(second.ctypes.data), ctypes.c_size_t(second.size)
+        assert ctypes.CDLL(None).mprotect(address, size, 0) == 0
+        for dtype, m, n in itertools.product(("f4", "f8", "i4", "i8"), range(1, 10), range(1, 18)):
+            out = first.view(dtype)[-m * n :].reshape(m, n)
+            a, b = np.arange(m * 3, dtype=dtype).reshape(m, 3), np.ones((3, n), dtype)
+            sd.matmul(a, b, out=sd.asarray(out))
+            assert (out == a @ b).all()
+    """
+    for name in ISAS:
+        run_python(code, STRIDA_ISA=name)
+
+
 def test_fork_after_a_threaded_product():
     code = """
         import os, strida as sd

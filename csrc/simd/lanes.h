@@ -51,11 +51,19 @@ SD_INLINE void exchange_lanes(vbits *a, vbits *b, int bytes) {
 SD_INLINE void store_first_words(char *to, vbits value, int64_t bytes, bool often_few) {
 #if defined(ISA_AVX512)
     const __mmask16 wanted = (__mmask16)((1u << (bytes >> 2)) - 1);
-    if (often_few && bytes <= 16)
-        _mm_mask_storeu_epi32(to, (__mmask8)wanted, _mm512_castsi512_si128((__m512i)value));
-    else if (often_few && bytes <= 32)
-        _mm256_mask_storeu_epi32(to, (__mmask8)wanted, _mm512_castsi512_si256((__m512i)value));
-    else _mm512_mask_storeu_epi32(to, wanted, (__m512i)value);
+    /* The empty statements keep GCC from fusing the narrowing and the store into a masked
+     * vextract, which faults on an unmapped page even where the mask is clear. */
+    if (often_few && bytes <= 16) {
+        __m128i narrow = _mm512_castsi512_si128((__m512i)value);
+        __asm__("" : "+v"(narrow));
+        _mm_mask_storeu_epi32(to, (__mmask8)wanted, narrow);
+    } else if (often_few && bytes <= 32) {
+        __m256i narrow = _mm512_castsi512_si256((__m512i)value);
+        __asm__("" : "+v"(narrow));
+        _mm256_mask_storeu_epi32(to, (__mmask8)wanted, narrow);
+    } else {
+        _mm512_mask_storeu_epi32(to, wanted, (__m512i)value);
+    }
 #else /* AVX2's masked stores are microcoded on AMD's CPUs */
     (void)often_few;
     if (bytes == VEC_BYTES) {
