@@ -108,3 +108,11 @@ ERRORS = [
 def test_errors(error, message, call):
     with pytest.raises(error, match=f"^{message}"):
         call()
+
+
+@pytest.mark.parametrize("step", [0.25, 1, 3.875, 4, 4.125, 40])
+def test_interp_of_ascending_points_in_a_long_table(step, isa, rng):
+    xp, fp = np.sort(rng.integers(0, 3000, 3000)), rng.random(3000)
+    x = np.arange(-5.0, 3005, step)
+    x[::97] = np.nan
+    assert_matches(sd.interp(x, xp, fp), np.interp(x, xp, fp), ulp=1)

@@ -9,7 +9,7 @@
 #include "runtime/plan.h"
 #include "runtime/threads.h"
 
-enum { BLOCK = 2048, BATCH = 8 };
+enum { BLOCK = 2048, BATCH = 8, NEAR = 32 };
 enum { OUT, X, XP, FP, LEFT, RIGHT };
 
 typedef struct {
@@ -23,11 +23,14 @@ typedef struct {
 } interp_job;
 
 /* For each x, the last point that is not above it, or else 0. The searches run side by side and
- * without branches, so that their loads overlap. */
+ * without branches, so that their loads overlap. Ascending x often lie just after `hint`. */
 static void search(int64_t found[BATCH], const sd_float64 *x, int count, const sd_float64 *xp,
-                   int64_t points) {
-    for (int k = 0; k < count; k++) found[k] = 0;
-    for (int64_t span = points; span > 1; span -= span / 2)
+                   int64_t points, int64_t hint) {
+    bool is_near = hint + NEAR < points;
+    if (is_near)
+        for (int k = 0; k < count; k++) is_near &= (xp[hint] <= x[k]) & (x[k] < xp[hint + NEAR]);
+    for (int k = 0; k < count; k++) found[k] = is_near ? hint : 0;
+    for (int64_t span = is_near ? NEAR : points; span > 1; span -= span / 2)
         for (int k = 0; k < count; k++)
             found[k] += span / 2 & -(int64_t)(xp[found[k] + span / 2] <= x[k]);
 }
@@ -61,7 +64,7 @@ static void interp_block(const interp_job *job, int64_t table, int64_t block) {
             for (int k = 0; k < count; k++) out[i + k] = on_line(x[i + k], xp + j, fp + j);
             continue;
         }
-        search(found, x + i, count, xp, last + 1);
+        search(found, x + i, count, xp, last + 1, j);
         for (int k = 0; k < count; k++) {
             const double at = x[i + k];
             j = found[k];
