@@ -130,7 +130,8 @@ static void size_work(reduce_plan *plan) {
     plan->scratch_bytes = plan->buffer_bytes + depth * plan->partial_bytes;
 
     /* A part must outweigh the cost of passing its result between cores. */
-    int passes = 1 + !plan->direct + plan->has_moments;
+    bool searches_rows = plan->finds_index && plan->across && plan->leaves == 1;
+    int passes = 1 + !plan->direct + plan->has_moments + searches_rows;
     double strip_work = (double)width * (double)plan->reduced_size * plan->item * passes;
     double worthwhile = strip_work / (double)(TASK_BYTES + 16 * plan->partial_bytes);
     int64_t most = plan->in_order ? 1 : sd_min(plan->leaves, TARGET_TASKS / plan->strips);
