@@ -11,7 +11,6 @@ from strida._core.rule import Linear
 from strida._core.shapes import as_int, normalize_axis
 from strida._core.spec import make_spec
 from strida._core.tensor import Tensor
-from strida._native import run_cached
 from strida._ops.reshape import reshape
 from strida._ops.views import expand_dims, window
 
@@ -28,6 +27,9 @@ if TYPE_CHECKING:
 __all__ = ["concat", "stack"]
 
 
+_ONLY_TENSORS = {Tensor}
+
+
 def _plan_concat(
     name: str, specs: Sequence[Spec], out: None, axis: int, dtype: DType | None
 ) -> Plan:
@@ -37,7 +39,7 @@ def _plan_concat(
     axis = normalize_axis(name, axis, len(first))
     before, after, length = first[:axis], first[axis + 1 :], 0
     for number, spec in enumerate(specs):
-        if (
+        if spec.shape != first and (
             spec.ndim != len(first)
             or spec.shape[:axis] != before
             or spec.shape[axis + 1 :] != after
@@ -106,10 +108,8 @@ def concat(
 ) -> Tensor:
     """The tensors joined along an existing axis; with `axis=None`, flattened first."""
     is_plain = type(axis) is int and out is None and dtype is None and casting == "same_kind"
-    if is_plain and isinstance(arrays, (list, tuple)):
-        result = run_cached(_concat.plans, tuple(arrays), (axis, None), None)
-        if result is not None:
-            return result
+    if is_plain and isinstance(arrays, (list, tuple)) and set(map(type, arrays)) == _ONLY_TENSORS:
+        return _concat(tuple(arrays), (axis, None))
     tensors = tensor_list("concat", arrays)
     if axis is None:
         tensors, axis = [reshape(x, -1) for x in tensors], 0
