@@ -31,8 +31,8 @@ NAMES = {
     logical_not logical_or logical_xor logspace logsumexp masked_fill masked_select matmul
     matrix_transpose max maximum may_share_memory mean median memory_stats meshgrid mgrid min
     minimum mod moveaxis multiply nan nan_to_num nanmax nanmean nanmin nanstd nansum nanvar ndarray
-    ndim negative newaxis nextafter nn no_grad nonzero not_equal number ones ones_like outer pad
-    partition percentile permute permute_dims pi polyval positive pow power printoptions prod
+    ndim negative newaxis nextafter nn no_grad nonzero not_equal number ones ones_like optim outer
+    pad partition percentile permute permute_dims pi polyval positive pow power printoptions prod
     promote_types ptp put_along_axis quantile quantize rad2deg rand randn random ravel real
     reciprocal registry remainder remat repeat reset_peak_memory reshape result_type right_shift
     rint roll round scatter searchsorted set_default_dtype set_num_threads set_printoptions

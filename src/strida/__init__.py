@@ -95,11 +95,11 @@ unsqueeze = expand_dims
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from strida import nn as nn, random as random, registry as registry
+    from strida import nn as nn, optim as optim, random as random, registry as registry
     from strida._later import *
 else:
     del TYPE_CHECKING
-    _SUBMODULES = ("nn", "random", "registry")
+    _SUBMODULES = ("nn", "optim", "random", "registry")
 
     def __getattr__(name):
         """Loads the submodules and the families of `_later` on first use."""

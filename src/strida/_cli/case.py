@@ -8,7 +8,7 @@ OURS = "strida"
 PEERS = ("numpy", "torch")
 
 FLOATS = {"f32": "float32", "f64": "float64"}  # as case names spell them
-ITEM_BYTES = {"bool": 1, "int64": 8, "float32": 4, "float64": 8}
+ITEM_BYTES = {"bool": 1, "int64": 8, "bfloat16": 2, "float16": 2, "float32": 4, "float64": 8}
 
 # Python source: one text for all libraries, or one for each. `xp` names the library.
 Source = str | Mapping[str, str]

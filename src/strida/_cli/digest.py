@@ -5,7 +5,8 @@ from math import fsum, gcd, isfinite, prod
 from typing import Any
 
 _SAMPLES = 2000
-_TOLERANCES = {"float32": 1e-4, "float64": 1e-11}  # other dtypes must agree exactly
+# Other dtypes must agree exactly.
+_TOLERANCES = {"bfloat16": 2e-2, "float16": 2e-3, "float32": 1e-4, "float64": 1e-11}
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ def _values(xp: Any, seed: str, count: int, dtype: str, low: float, high: float)
         return words < 0
     if dtype == "int64":
         return _converted(xp, words & 0x7FFFFFFF, dtype) % int(high - low) + int(low)
+    if dtype.endswith("16"):
+        return _converted(xp, _values(xp, seed, count, "float32", low, high), dtype)
     values = _converted(xp, words, dtype)
     values *= (high - low) / 2**32
     values += (high + low) / 2

@@ -32,7 +32,9 @@ class Call:
     has `shape`, `ndim` and `dtype`.
     """
 
-    __slots__ = ("memo", "operands", "params", "primitive", "result")
+    __slots__ = ("edges", "memo", "operands", "params", "primitive", "result")
+
+    edges: Sequence[tuple[Any, ...]]  # of the node, in a pullback
 
     def __init__(self, primitive: Primitive, operands: Sequence[Any], params: Params, result: Any):
         self.primitive = primitive
@@ -40,6 +42,11 @@ class Call:
         self.params = params
         self.result = result
         self.memo: Any = None  # for what the pullbacks of several operands share
+
+    @property
+    def wanted(self) -> tuple[int, ...]:
+        """In a pullback, the numbers of all the operands whose cotangents will be asked for."""
+        return tuple([edge[0] for edge in self.edges])
 
 
 class BatchedCall:

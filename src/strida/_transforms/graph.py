@@ -62,7 +62,8 @@ class Node:
 
     def pull_back(self, sweep: Sweep, g: Any, is_owned: bool) -> None:
         """Hands the cotangent `g` to the operands. If it `is_owned`, nobody else has its memory."""
-        call, pullback, edges = self.call(), self.primitive.rule.pullback, self.edges
+        call, pullback = self.call(), self.primitive.rule.pullback
+        edges = call.edges = self.edges
         for edge in edges:
             cotangent = pullback(call, edge[0], g)
             if cotangent is None:

@@ -1,5 +1,17 @@
-"""Neural-network operations."""
+"""Neural-network operations and layers."""
 
-from strida.nn._patches import fold, unfold
+from strida.nn._activations import *
+from strida.nn._attention import *
+from strida.nn._channel_norms import *
+from strida.nn._convolution import *
+from strida.nn._dropout import *
+from strida.nn._embedding import *
+from strida.nn._linear import *
+from strida.nn._losses import *
+from strida.nn._norms import *
+from strida.nn._patches import *
+from strida.nn._pooling import *
+from strida.nn._resizing import *
+from strida.nn._softmax import *
 
-__all__ = ["fold", "unfold"]
+__all__ = [name for name in dir() if not name.startswith("_")]

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from strida._types import Shape, ShapeLike, TensorLike
     from strida.nn._window import PaddingLike, Window
 
+__all__ = ["fold", "unfold"]
+
 _UNFOLD, _FOLD = Kernel("unfold"), Kernel("fold")
 
 

@@ -5,9 +5,9 @@ from fnmatch import fnmatchcase
 
 from strida._cli import CommandError
 from strida._cli.case import Suite
-from strida._cli.suites import costs, derivatives, index, matmul, small, stream
+from strida._cli.suites import costs, derivatives, index, matmul, nn, small, stream
 
-SUITES = (small.SUITE, stream.SUITE, matmul.SUITE, index.SUITE, derivatives.SUITE, costs.SUITE)
+SUITES = tuple(module.SUITE for module in (small, stream, matmul, index, nn, derivatives, costs))
 
 
 def _matching(term: str) -> set[str]:

@@ -1,0 +1,5 @@
+"""Cases of attention."""
+
+from strida._cli.case import Case
+
+CASES: list[Case] = []

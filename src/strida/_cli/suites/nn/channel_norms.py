@@ -1,0 +1,5 @@
+"""Cases of channel norms."""
+
+from strida._cli.case import Case
+
+CASES: list[Case] = []

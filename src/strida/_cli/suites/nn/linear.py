@@ -1,0 +1,5 @@
+"""Cases of linear."""
+
+from strida._cli.case import Case
+
+CASES: list[Case] = []

@@ -1,0 +1,3 @@
+"""Norms over channels."""
+
+__all__: list[str] = []

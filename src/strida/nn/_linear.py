@@ -1,0 +1,3 @@
+"""The dense layer."""
+
+__all__: list[str] = []

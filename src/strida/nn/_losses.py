@@ -1,0 +1,3 @@
+"""Elementwise losses."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Norms over trailing axes."""
+
+__all__: list[str] = []
