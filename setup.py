@@ -64,12 +64,13 @@ def dtype_variants(source: Path) -> Iterator[tuple[str, list[str]]]:
         yield kind + bits, [f"-D{define}" for define in defines]
 
 
-def units() -> Iterator[Unit]:
-    """Every object of the extension but cffi's own."""
+def units(preludes: dict[str, list[str]]) -> Iterator[Unit]:
+    """Every object of the extension but cffi's own. `preludes` has flags by instruction set."""
     for source in sorted(SOURCES.glob("kernels/**/*.c")):
         for dtype, defines in dtype_variants(source):
             for isa, flags in INSTRUCTION_SETS.items():
-                yield Unit(source, f"{dtype}.{isa}", [f"-DISA_NAME={isa}", *flags, *defines])
+                flags = [f"-DISA_NAME={isa}", *flags, *defines, *preludes.get(isa, ())]
+                yield Unit(source, f"{dtype}.{isa}", flags)
     for source in sorted(SOURCES.glob("runtime/*.c")):
         yield Unit(source, "baseline", [])
     python = [f"-I{sysconfig.get_path('include')}", f"-DPy_LIMITED_API={LIMITED_API}"]
@@ -93,6 +94,12 @@ def exports_header() -> str:
     )
 
 
+def write_if_changed(path: Path, text: str) -> None:
+    """Leaves the file's time alone otherwise, so that what includes it stays fresh."""
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+
+
 def is_fresh(target: Path, command: list[str]) -> bool:
     """Whether `command` made `target`, after the last change to anything that it read."""
     try:
@@ -108,28 +115,37 @@ def is_fresh(target: Path, command: list[str]) -> bool:
 class BuildNative(build_ext):
     """Compiles the stale objects in parallel, and lets setuptools link them to cffi's module."""
 
-    def compile_unit(self, unit: Unit) -> str:
-        """Brings one object up to date and returns its path."""
-        name = ".".join(unit.source.relative_to(SOURCES).with_suffix("").parts)
-        target = self.objects / f"{name}.{unit.variant}.o"
+    def compile(self, source: Path, flags: list[str], target: Path) -> None:
+        """Brings one target up to date."""
         compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
-        command = [*compiler, *FLAGS, *unit.flags, *EXTRA_FLAGS, "-MMD", "-c", str(unit.source)]
+        command = [*compiler, *FLAGS, *flags, *EXTRA_FLAGS, "-MMD", "-c", str(source)]
         command += [f"-I{self.objects}", "-o", str(target)]
         if not is_fresh(target, command):
             target.with_suffix(".command").unlink(missing_ok=True)
             if subprocess.run(command).returncode:
-                raise CompileError(f"could not compile {unit.source} ({unit.variant})")
+                raise CompileError(f"could not compile {source} to {target.name}")
             target.with_suffix(".command").write_text(shlex.join(command))
+
+    def compile_unit(self, unit: Unit) -> str:
+        """Brings one object up to date and returns its path."""
+        name = ".".join(unit.source.relative_to(SOURCES).with_suffix("").parts)
+        target = self.objects / f"{name}.{unit.variant}.o"
+        self.compile(unit.source, unit.flags, target)
         return str(target)
+
+    def precompile_intrinsics(self, isa: str) -> list[str]:
+        """Flags to read <immintrin.h> precompiled, which takes longer to parse than most files."""
+        header = self.objects / f"intrinsics_{isa}.h"
+        write_if_changed(header, "#include <immintrin.h>\n")
+        self.compile(header, [*INSTRUCTION_SETS[isa], "-xc-header"], header.with_suffix(".h.gch"))
+        return ["-include", str(header)]
 
     def build_extension(self, ext: Extension) -> None:
         """Builds the one extension."""
         # Not under build_temp: pip makes a new one for each editable install.
         self.objects = Path(os.environ.get("STRIDA_BUILD_DIR", "build"), "objects")
         self.objects.mkdir(parents=True, exist_ok=True)
-        header, exports = self.objects / "exports.h", exports_header()
-        if not header.exists() or header.read_text() != exports:
-            header.write_text(exports)
+        write_if_changed(self.objects / "exports.h", exports_header())
         ffi = cffi.FFI()
         ffi.cdef((SOURCES / "strida.h").read_text())
         ffi.set_source(ext.name, '#include "runtime/base.h"')
@@ -137,7 +153,9 @@ class BuildNative(build_ext):
         ffi.emit_c_code(str(glue))
         pool = ThreadPoolExecutor(os.cpu_count())
         try:
-            ext.extra_objects = ext.depends = list(pool.map(self.compile_unit, units()))
+            wide = [isa for isa in INSTRUCTION_SETS if isa != "generic"]
+            preludes = dict(zip(wide, pool.map(self.precompile_intrinsics, wide), strict=True))
+            ext.extra_objects = ext.depends = list(pool.map(self.compile_unit, units(preludes)))
         finally:
             pool.shutdown(cancel_futures=True)
         ext.sources = [str(glue)]
