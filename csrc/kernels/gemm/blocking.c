@@ -96,6 +96,8 @@ sd_blocking sd_choose_blocking(const sd_method *method, const sd_product *p) {
     if (blocking.packs_b)
         blocking.a_offset = parts * (method->by_dots ? p->n * depth_bytes : depth * row_bytes);
     blocking.c_offset = blocking.a_offset + (blocking.packs_a ? tallest_strip * depth_bytes : 0);
-    blocking.scratch_bytes = blocking.c_offset + (blocking.buffers_c ? buffer_rows * row_bytes : 0);
+    blocking.bias_offset = blocking.c_offset + (blocking.buffers_c ? buffer_rows * row_bytes : 0);
+    blocking.scratch_bytes =
+        blocking.bias_offset + (blocking.max_cols <= MAX_BIAS_BYTES / item ? row_bytes : 0);
     return blocking;
 }

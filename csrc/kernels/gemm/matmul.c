@@ -1,4 +1,5 @@
-/* The matmul kernel: batches of products, cut into pieces for the threads. */
+/* The matmul kernel: batches of products, cut into pieces for the threads. A fourth operand is a
+ * bias, which is broadcast to the result and added before that is rounded. */
 #include "kernels/gemm/product.h"
 #include "kernels/gemm/tuning.h"
 #include "runtime/axes.h"
@@ -6,11 +7,13 @@
 #include "runtime/threads.h"
 #include "simd/vec.h"
 
-enum { C, A, B };
+enum { C, A, B, BIAS };
 
 typedef struct {
     sd_product product; /* its addresses are unset */
-    bool swapped;       /* the product was transposed, so its A is the second operand */
+    sd_matrix bias;
+    bool has_bias;
+    bool swapped; /* the product was transposed, so its A is the second operand */
     sd_method method;
     sd_blocking blocking;
     bool is_small, is_interleaved;
@@ -24,6 +27,7 @@ typedef struct {
 typedef struct {
     const matmul_plan *plan;
     sd_product product;
+    sd_matrix bias;
     int64_t piece_rows, piece_cols, row_pieces, col_pieces;
 } matmul_job;
 
@@ -40,21 +44,32 @@ static sd_product part_at(const matmul_job *job, const sd_cursor *cursor, int64_
     return p;
 }
 
+/* The bias at the cursor, in `room`. Only the first part of k has one. */
+static sd_matrix *bias_at(const matmul_job *job, const sd_cursor *cursor, int64_t part,
+                          sd_matrix *room) {
+    if (!job->plan->has_bias || part) return NULL;
+    *room = job->bias;
+    room->at.data += cursor->offset[BIAS];
+    return room;
+}
+
 /* Items are numbered by part, then product. Those along the batch's fastest axis go together. */
 static int multiply_small(void *context, int64_t begin, int64_t end) {
     const matmul_job *job = context;
     const matmul_plan *plan = job->plan;
     const sd_axis *run = &plan->batch.axis[0];
     const int64_t c_next = plan->parts > 1 ? plan->parts * plan->partial_bytes : run->stride[C];
+    const sd_spacing next = {run->stride[A], run->stride[B], c_next, run->stride[BIAS]};
     int status = SD_OK;
     for (int64_t count; begin < end && status == SD_OK; begin += count) {
-        const int64_t product = begin % plan->batch_size;
+        const int64_t product = begin % plan->batch_size, part = begin / plan->batch_size;
         sd_cursor cursor;
         sd_cursor_seek(&cursor, &plan->batch, product);
         count = sd_min(end - begin, run->size - cursor.index[0]);
-        const sd_product first = part_at(job, &cursor, product, begin / plan->batch_size);
-        status =
-            sd_multiply_small(&plan->method, &first, count, run->stride[A], run->stride[B], c_next);
+        const sd_product first = part_at(job, &cursor, product, part);
+        sd_matrix room;
+        status = sd_multiply_small(&plan->method, &first, bias_at(job, &cursor, part, &room), count,
+                                   next);
     }
     return status;
 }
@@ -75,7 +90,9 @@ static int multiply_pieces(void *context, int64_t begin, int64_t end) {
         piece.n = sd_min(job->piece_cols, piece.n - col);
         piece.a = sd_matrix_at(piece.a, row, 0), piece.b = sd_matrix_at(piece.b, 0, col);
         piece.c = sd_matrix_at(piece.c, row, col);
-        sd_multiply(&plan->method, &plan->blocking, &piece, scratch);
+        sd_matrix room, *bias = bias_at(job, &cursor, number % plan->parts, &room);
+        if (bias) *bias = sd_matrix_at(*bias, row, col);
+        sd_multiply_biased(&plan->method, &plan->blocking, &piece, bias, scratch);
     }
     return SD_OK;
 }
@@ -185,7 +202,8 @@ static int multiply_in_parts(matmul_job *job) {
 
 static int run_matmul(const sd_plan *launch, char *const *data) {
     const matmul_plan *plan = (const matmul_plan *)launch->state;
-    matmul_job job = {.plan = plan, .product = plan->product};
+    matmul_job job = {.plan = plan, .product = plan->product, .bias = plan->bias};
+    if (plan->has_bias) job.bias.at.data = data[BIAS];
     job.product.c.at.data = data[C];
     job.product.a.at.data = data[plan->swapped ? B : A];
     job.product.b.at.data = data[plan->swapped ? A : B];
@@ -193,16 +211,17 @@ static int run_matmul(const sd_plan *launch, char *const *data) {
 }
 
 /* An empty sum is zero, which has no set bits in any dtype. */
-static int run_zeros(const sd_plan *launch, char *const *data) {
+static int run_empty_sums(const sd_plan *launch, char *const *data) {
     const matmul_plan *plan = (const matmul_plan *)launch->state;
     const sd_product *p = &plan->product;
     char zero[SD_MAX_ITEM] = {0};
     sd_cursor cursor;
     sd_cursor_seek(&cursor, &plan->batch, 0);
     for (int64_t i = 0; i < plan->batch_size; i++, sd_cursor_next(&cursor, &plan->batch)) {
-        sd_block to = p->c.at;
-        to.data = data[C] + cursor.offset[C];
-        sd_copy_block(to, (sd_block){zero, 0, 0}, p->m, p->n, sd_item_size(p->c.dtype));
+        sd_matrix to = p->c, from = {{zero, 0, 0}, to.dtype};
+        to.at.data = data[C] + cursor.offset[C];
+        if (plan->has_bias) from = plan->bias, from.at.data = data[BIAS] + cursor.offset[BIAS];
+        sd_move_matrix(to, from, p->m, p->n);
     }
     return SD_OK;
 }
@@ -213,33 +232,49 @@ static void take_axis(sd_layout *layout, int64_t *size, int64_t *stride) {
     *size = layout->shape[layout->ndim], *stride = layout->strides[layout->ndim];
 }
 
+/* The same for a layout that is broadcast, of which only the stride matters. */
+static int64_t take_stride(sd_layout *layout) {
+    int64_t size = 1, stride;
+    if (layout->ndim) take_axis(layout, &size, &stride);
+    return size == 1 ? 0 : stride;
+}
+
 /* Splits the operands into one product and the batch. A vector is a row of A or a column of B. */
 static void read_operands(matmul_plan *plan, const sd_request *request) {
-    sd_layout of[3] = {request->operand[C], request->operand[A], request->operand[B]};
+    sd_layout of[4] = {request->operand[C], request->operand[A], request->operand[B]};
+    plan->has_bias = request->count > BIAS;
+    if (plan->has_bias) of[BIAS] = request->operand[BIAS];
+    plan->bias = (sd_matrix){.dtype = of[BIAS].dtype};
     sd_product *p = &plan->product;
     *p = (sd_product){
         1, 1, 1, {.dtype = of[A].dtype}, {.dtype = of[B].dtype}, {.dtype = of[C].dtype}};
     if (of[B].ndim > 1) {
         take_axis(&of[B], &p->n, &p->b.at.col_stride);
         take_axis(&of[C], &p->n, &p->c.at.col_stride);
+        plan->bias.at.col_stride = take_stride(&of[BIAS]);
     }
     take_axis(&of[B], &p->k, &p->b.at.row_stride);
     take_axis(&of[A], &p->k, &p->a.at.col_stride);
     if (of[A].ndim > 0) {
         take_axis(&of[A], &p->m, &p->a.at.row_stride);
         take_axis(&of[C], &p->m, &p->c.at.row_stride);
+        plan->bias.at.row_stride = take_stride(&of[BIAS]);
     }
-    sd_axes_broadcast(&plan->batch, of, 3);
+    sd_axes_broadcast(&plan->batch, of, request->count);
     sd_axes_merge(&plan->batch, 0);
 }
 
 /* Makes more rows of a batch axis along which B stays the same, if the strides allow it. */
-static bool join_rows(sd_product *p, const sd_axis *axis, int a, int b) {
+static bool join_rows(sd_product *p, int64_t *bias_stride, const sd_axis *axis, int a, int b) {
     if (axis->stride[b] != 0) return false;
-    if (p->m == 1) p->a.at.row_stride = axis->stride[a], p->c.at.row_stride = axis->stride[C];
-    else if (axis->stride[a] != p->m * p->a.at.row_stride ||
-             axis->stride[C] != p->m * p->c.at.row_stride)
+    if (p->m == 1) {
+        p->a.at.row_stride = axis->stride[a], p->c.at.row_stride = axis->stride[C];
+        *bias_stride = axis->stride[BIAS];
+    } else if (axis->stride[a] != p->m * p->a.at.row_stride ||
+               axis->stride[C] != p->m * p->c.at.row_stride ||
+               axis->stride[BIAS] != p->m * *bias_stride) {
         return false;
+    }
     p->m *= axis->size;
     return true;
 }
@@ -248,8 +283,8 @@ static void fold_batch(matmul_plan *plan) {
     sd_axes *batch = &plan->batch;
     for (int d = 0; d < batch->count; d++) {
         sd_product turned = sd_product_transposed(&plan->product);
-        if (!join_rows(&plan->product, &batch->axis[d], A, B)) {
-            if (!join_rows(&turned, &batch->axis[d], B, A)) continue;
+        if (!join_rows(&plan->product, &plan->bias.at.row_stride, &batch->axis[d], A, B)) {
+            if (!join_rows(&turned, &plan->bias.at.col_stride, &batch->axis[d], B, A)) continue;
             plan->product = sd_product_transposed(&turned);
         }
         batch->axis[d].size = 1;
@@ -304,10 +339,11 @@ static int prepare_matmul(sd_plan *launch, const sd_request *request) {
     if (sd_layout_size(&request->operand[C]) == 0) return SD_OK;
     read_operands(plan, request);
     fold_batch(plan);
-    launch->run = run_zeros;
+    launch->run = run_empty_sums;
     if (plan->product.k == 0) return SD_OK;
 
     plan->method = sd_choose_method(&plan->product, &plan->swapped);
+    if (plan->swapped) plan->bias = sd_matrix_transposed(plan->bias);
     for (int d = 0; plan->swapped && d < plan->batch.count; d++) {
         int64_t *stride = plan->batch.axis[d].stride, of_a = stride[A];
         stride[A] = stride[B], stride[B] = of_a;

@@ -7,7 +7,7 @@ static int64_t panel_width(const sd_tile_family *family) { return family->unit *
 /* Covers `rows` rows of one panel with tiles, from the top down. */
 static void cover_down(const sd_tile_family *family, sd_tiles *t, int width, int64_t rows) {
     char *const a = t->a.data, *const c = t->c.data;
-    t->b_next = 0;
+    t->b_next = t->bias_next = 0;
     while (rows) {
         const uint32_t height = (uint32_t)sd_tile_height(family, width, rows);
         const int64_t whole = (uint32_t)rows / height;
@@ -25,7 +25,7 @@ static void cover_across(const sd_tile_family *family, sd_tiles *t, int64_t rows
                          int64_t panel_stride) {
     char *const a = t->a.data, *const c = t->c.data;
     t->count = panels, t->a_next = 0, t->b_next = panel_stride;
-    t->c_next = t->cols * t->c.col_stride;
+    t->c_next = t->bias_next = t->cols * t->c.col_stride;
     for (int height; rows; rows -= height) {
         height = sd_tile_height(family, family->widest, rows);
         family->kernel[family->widest][height](t);
@@ -38,6 +38,7 @@ static void cover_across(const sd_tile_family *family, sd_tiles *t, int64_t rows
 static void skip_panels(sd_tiles *t, int64_t count, bool in_panels) {
     t->b.data += count * t->cols * t->b.col_stride * (in_panels ? t->depth : 1);
     t->c.data += count * t->cols * t->c.col_stride;
+    if (t->adds == SD_ADDS_BIAS) t->bias += count * t->cols * t->c.col_stride;
 }
 
 void sd_cover_block(const sd_tile_family *family, sd_tiles *t, int64_t rows, int64_t cols,
@@ -73,6 +74,8 @@ typedef struct {
     const sd_blocking *blocking;
     const sd_product *product;
     char *scratch;
+    const sd_matrix *bias;
+    const char *bias_row; /* if one row in the work's dtype stands for it */
 } workplace;
 
 /* Where a strip of A meets a band of B. */
@@ -152,13 +155,18 @@ static void multiply_strip(const workplace *w, meeting *at) {
     }
 
     sd_tiles t;
-    t.depth = at->depth * method->parts, t.adds = at->k > 0, t.fetches_c = blocking->fetches_c;
+    t.depth = at->depth * method->parts, t.fetches_c = blocking->fetches_c;
+    t.adds = at->k > 0 || w->bias;
+    if (at->k == 0 && w->bias_row) t.adds = SD_ADDS_BIAS;
+    else if (at->k == 0 && w->bias)
+        sd_move_matrix(sums, sd_matrix_at(*w->bias, at->row, 0), at->rows, p->n);
     t.ahead.rows = 0, t.streams_a = blocking->streams_a;
     for (at->col = 0; at->col < p->n; at->col += at->cols) {
         const int64_t left = p->n - at->col;
         const bool takes_rest = at->row || (left - blocking->band) * method->item <= VEC_BYTES;
         at->cols = takes_rest ? left : blocking->band;
         t.a = a.at, t.b = band_of_b(w, at), t.c = sd_block_at(sums.at, 0, at->col);
+        if (w->bias_row) t.bias = w->bias_row + at->col * method->item;
         if (method->parts == 2) t.a.col_stride = t.c.col_stride = method->item / 2;
         if (blocking->fetches_a || blocking->fetches_b) t.ahead = next_needed(w, at);
         sd_cover_block(method->family, &t, at->rows, at->cols * method->parts,
@@ -167,9 +175,21 @@ static void multiply_strip(const workplace *w, meeting *at) {
     if (blocking->buffers_c && at->k + at->depth == p->k) sd_move_matrix(c, sums, at->rows, p->n);
 }
 
-void sd_multiply(const sd_method *method, const sd_blocking *blocking, const sd_product *p,
-                 char *scratch) {
-    const workplace w = {method, blocking, p, scratch};
+/* Outer tiles add a bias themselves if its rows are all the same. Any other is put in C first. */
+static const char *row_of_bias(const workplace *w) {
+    const sd_method *method = w->method;
+    const sd_product *p = w->product;
+    if (!w->bias || method->by_dots || (p->m > 1 && w->bias->at.row_stride)) return NULL;
+    if (sd_has_dense_rows(method, *w->bias, p->n)) return w->bias->at.data;
+    if (w->blocking->bias_offset == w->blocking->scratch_bytes) return NULL;
+    return sd_pack_rows(w->scratch + w->blocking->bias_offset, method->dtype, *w->bias, 1, p->n)
+        .data;
+}
+
+void sd_multiply_biased(const sd_method *method, const sd_blocking *blocking, const sd_product *p,
+                        const sd_matrix *bias, char *scratch) {
+    workplace w = {method, blocking, p, scratch, bias, NULL};
+    w.bias_row = row_of_bias(&w);
     meeting at;
     for (at.k = 0; at.k < p->k; at.k += at.depth) {
         at.depth = sd_min(method->chain, p->k - at.k);

@@ -14,7 +14,7 @@
 #define sd_cover_block SD_ISA(sd_cover_block)
 #define sd_is_small SD_ISA(sd_is_small)
 #define sd_multiply_small SD_ISA(sd_multiply_small)
-#define sd_multiply SD_ISA(sd_multiply)
+#define sd_multiply_biased SD_ISA(sd_multiply_biased)
 
 typedef struct {
     int64_t m, n, k; /* all positive */
@@ -39,11 +39,12 @@ typedef struct {
 /* The way through memory. */
 typedef struct {
     bool packs_a, packs_b, buffers_c;
-    bool fetches_a, fetches_b, fetches_c;      /* ahead of their use, since they are large */
-    bool streams_a;                            /* as in sd_tiles */
-    int64_t max_rows, max_cols;                /* of the products that sd_multiply may be given */
-    int64_t strip, band;                       /* rows of A and columns of B that meet at a time */
-    int64_t a_offset, c_offset, scratch_bytes; /* scratch holds B, then A, then C */
+    bool fetches_a, fetches_b, fetches_c; /* ahead of their use, since they are large */
+    bool streams_a;                       /* as in sd_tiles */
+    int64_t max_rows, max_cols;           /* of the products that sd_multiply may be given */
+    int64_t strip, band;                  /* rows of A and columns of B that meet at a time */
+    /* Scratch holds B, then A, then C, then a row of the bias. */
+    int64_t a_offset, c_offset, bias_offset, scratch_bytes;
 } sd_blocking;
 
 /* Picks the method for a product of this shape and layout, whose addresses are not read. It may
@@ -53,9 +54,15 @@ sd_method sd_choose_method(sd_product *product, bool *transposed);
 /* For pieces of a product that have at most its sizes. */
 sd_blocking sd_choose_blocking(const sd_method *method, const sd_product *product);
 
-/* `scratch` is aligned to a cache line. */
-void sd_multiply(const sd_method *method, const sd_blocking *blocking, const sd_product *product,
-                 char *scratch);
+/* C = A B + bias, where the bias has C's shape, or is NULL. It joins the sums of the first slab.
+ * `scratch` is aligned to a cache line. */
+void sd_multiply_biased(const sd_method *method, const sd_blocking *blocking,
+                        const sd_product *product, const sd_matrix *bias, char *scratch);
+
+SD_INLINE void sd_multiply(const sd_method *method, const sd_blocking *blocking,
+                           const sd_product *product, char *scratch) {
+    sd_multiply_biased(method, blocking, product, NULL, scratch);
+}
 
 /* Covers `rows` by `cols` reals of C with tiles, given the blocks and the depth in `tiles`, which
  * it uses up. `in_panels` says that B is as sd_pack_panels leaves it. */
@@ -65,9 +72,14 @@ void sd_cover_block(const sd_tile_family *family, sd_tiles *tiles, int64_t rows,
 /* Whether sd_multiply_small takes products like this one. */
 bool sd_is_small(const sd_method *method, const sd_product *product);
 
+/* The bytes from the matrices of one product to those of the next. */
+typedef struct {
+    int64_t a, b, c, bias;
+} sd_spacing;
+
 /* `count` products whose matrices are evenly spaced. It returns an sd_status. */
-int sd_multiply_small(const sd_method *method, const sd_product *first, int64_t count,
-                      int64_t a_next, int64_t b_next, int64_t c_next);
+int sd_multiply_small(const sd_method *method, const sd_product *first, const sd_matrix *bias,
+                      int64_t count, sd_spacing next);
 
 SD_INLINE bool sd_has_dense_rows(const sd_method *method, sd_matrix matrix, int64_t cols) {
     return matrix.dtype == method->dtype && (cols == 1 || matrix.at.col_stride == method->item);

@@ -10,6 +10,11 @@ typedef struct {
     int64_t next;
 } stack;
 
+static stack stack_from(sd_matrix first, int64_t next, int64_t skipped) {
+    first.at.data += skipped * next;
+    return (stack){first, next};
+}
+
 static stack stack_transposed(stack s) { return (stack){sd_matrix_transposed(s.first), s.next}; }
 
 static stack dense_stack(const sd_method *method, char *at, int64_t rows, int64_t cols) {
@@ -25,8 +30,10 @@ static sd_matrix rows_across(stack s, int64_t row) {
 }
 
 static void move_stack(stack to, stack from, int64_t count, int64_t rows, int64_t cols) {
-    for (int64_t row = 0; row < rows; row++)
-        sd_move_matrix(rows_across(to, row), rows_across(from, row), count, cols);
+    if (count == 1) sd_move_matrix(to.first, from.first, rows, cols);
+    else
+        for (int64_t row = 0; row < rows; row++)
+            sd_move_matrix(rows_across(to, row), rows_across(from, row), count, cols);
 }
 
 /* `from` if its rows are dense, or else a copy at `spare`. */
@@ -56,10 +63,11 @@ static void multiply_slabs(const sd_tile_family *family, sd_tiles t, const sd_pr
 }
 
 static void multiply_group(const sd_method *method, const sd_product *p, stack all_a, stack all_b,
-                           stack c, int64_t count, char *spare) {
+                           stack c, const stack *bias, int64_t count, char *spare) {
     const bool buffers_c = !sd_has_dense_rows(method, c.first, p->n);
     const stack sums = buffers_c ? dense_stack(method, spare, p->m, p->n) : c;
     char *const spare_a = spare + count * p->m * p->n * method->item;
+    if (bias) move_stack(sums, *bias, count, p->m, p->n);
     for (int64_t k = 0, depth; k < p->k; k += depth) {
         depth = sd_min(method->chain, p->k - k);
         char *const spare_b = spare_a + count * p->m * depth * method->item;
@@ -73,7 +81,7 @@ static void multiply_group(const sd_method *method, const sd_product *p, stack a
         } else {
             b = with_dense_rows(method, b, spare_b, count, depth, p->n);
         }
-        const sd_tiles t = {.depth = depth, .count = count, .adds = k > 0};
+        const sd_tiles t = {.depth = depth, .count = count, .adds = k > 0 || bias};
         multiply_slabs(method->family, t, p, a, b, sums);
     }
     if (buffers_c) move_stack(c, sums, count, p->m, p->n);
@@ -89,17 +97,17 @@ bool sd_is_small(const sd_method *method, const sd_product *p) {
            bytes_of(method, p) <= SMALL_BYTES;
 }
 
-int sd_multiply_small(const sd_method *method, const sd_product *p, int64_t count, int64_t a_next,
-                      int64_t b_next, int64_t c_next) {
+int sd_multiply_small(const sd_method *method, const sd_product *p, const sd_matrix *bias,
+                      int64_t count, sd_spacing next) {
     const int64_t each = bytes_of(method, p);
     const int64_t group = sd_min(count, sd_max(GROUP_BYTES / each / MIN_GROUP, 1) * MIN_GROUP);
     char *spare = sd_scratch((size_t)(group * each));
     if (!spare) return SD_NO_MEMORY;
     for (int64_t done = 0; done < count; done += group) {
-        stack a = {p->a, a_next}, b = {p->b, b_next}, c = {p->c, c_next};
-        a.first.at.data += done * a_next, b.first.at.data += done * b_next;
-        c.first.at.data += done * c_next;
-        multiply_group(method, p, a, b, c, sd_min(group, count - done), spare);
+        const stack biases = bias ? stack_from(*bias, next.bias, done) : (stack){0};
+        multiply_group(method, p, stack_from(p->a, next.a, done), stack_from(p->b, next.b, done),
+                       stack_from(p->c, next.c, done), bias ? &biases : NULL,
+                       sd_min(group, count - done), spare);
     }
     return SD_OK;
 }

@@ -68,15 +68,17 @@ SD_INLINE void store_spilling(char *c, outer_sums sum, int64_t bytes, int rows, 
     }
 }
 
-SD_INLINE void finish_outer(const sd_tiles *t, outer_sums sum, char *c, int64_t last_bytes,
-                            int rows, int width) {
+SD_INLINE void finish_outer(const sd_tiles *t, outer_sums sum, char *c, int64_t number,
+                            int64_t last_bytes, int rows, int width) {
     const int last = width ? width - 1 : 0;
     if (t->adds) {
-        const char *from = c;
+        const bool is_bias = t->adds == SD_ADDS_BIAS;
+        const char *from = is_bias ? t->bias + number * t->bias_next : c;
+        const int64_t stride = is_bias ? 0 : t->c.row_stride;
         EACH (i, rows) {
             EACH (j, last) sum[i][j] += load(from + j * VEC_BYTES);
             sum[i][last] += load_part(from + last * VEC_BYTES, last_bytes);
-            from += opaque(t->c.row_stride);
+            from += opaque(stride);
         }
     }
     if (!width && t->c.row_stride == last_bytes && last_bytes <= 32) {
@@ -94,7 +96,8 @@ SD_INLINE void finish_outer(const sd_tiles *t, outer_sums sum, char *c, int64_t 
     }
 }
 
-SD_INLINE void outer_tile(sd_tiles *t, const char *a, const char *b, char *c, int rows, int width) {
+SD_INLINE void outer_tile(sd_tiles *t, const char *a, const char *b, char *c, int64_t number,
+                          int rows, int width) {
     const int vectors = width ? width : 1, b_bytes = vectors * VEC_BYTES;
     const int64_t last_bytes = (t->cols - (vectors - 1) * LANES) * ITEM;
     outer_sums sum;
@@ -132,7 +135,7 @@ SD_INLINE void outer_tile(sd_tiles *t, const char *a, const char *b, char *c, in
             at = opaque(at + t->a.col_stride), b = opaque_address(b + t->b.row_stride);
         }
     } while (left);
-    finish_outer(t, sum, c, last_bytes, rows, width);
+    finish_outer(t, sum, c, number, last_bytes, rows, width);
 }
 
 enum { DOT_VECTORS = DOT_BYTES / VEC_BYTES, MAX_DOT_ROWS = 4 };
@@ -222,8 +225,8 @@ SD_INLINE void dot_tile(const sd_tiles *t, const char *a, const char *b, char *c
 SD_INLINE void run_tiles(sd_tiles *restrict t, int family, int rows, int width) {
     const char *a = t->a.data, *b = t->b.data;
     char *c = t->c.data;
-    for (int64_t left = t->count; left; left--, a += t->a_next, b += t->b_next, c += t->c_next)
-        if (family == SD_OUTER_TILES) outer_tile(t, a, b, c, rows, width);
+    for (int64_t i = 0; i < t->count; i++, a += t->a_next, b += t->b_next, c += t->c_next)
+        if (family == SD_OUTER_TILES) outer_tile(t, a, b, c, i, rows, width);
         else dot_tile(t, a, b, c, rows, width, family == SD_LONE_DOT);
 }
 

@@ -36,6 +36,9 @@ typedef struct {
     int64_t rows, row_bytes, row_stride, at, gap;
 } sd_lookahead;
 
+/* What tiles add their sums to. The first two are false and true. */
+enum { SD_ADDS_NOTHING, SD_ADDS_C, SD_ADDS_BIAS };
+
 /* `count` tiles of one shape. Sizes count real numbers of the kernel's type, and strides bytes.
  *
  * Outer tiles need B's and C's rows to be contiguous. They read B in whole vectors, except that
@@ -45,10 +48,13 @@ typedef struct {
     sd_block a, b, c;
     int64_t cols, depth;
     int64_t count, a_next, b_next, c_next;
-    bool adds;      /* to what C holds, instead of replacing it */
+    uint8_t adds;
     bool fetches_c; /* which is unlikely to be in the cache */
     bool streams_a; /* which dot tiles read once, from beyond L2 */
     sd_lookahead ahead;
+    /* Read only for SD_ADDS_BIAS, which is for outer tiles: one row that stands for all of C's. */
+    const char *bias;
+    int64_t bias_next;
 } sd_tiles;
 
 typedef void (*sd_tile_kernel)(sd_tiles *tiles);

@@ -46,6 +46,7 @@ enum {
     MAX_DOT_STRIP_BYTES = 128 << 10,
     /* The most of C that is held in the work's dtype at a time. */
     BUFFER_BYTES = 512 << 10,
+    MAX_BIAS_BYTES = 32 << 10, /* the same for a row of the bias */
     /* Tiles with fewer steps are bound by writing C, and have no time to fetch in. */
     SHALLOW_DEPTH = 64,
     /* The three matrices of a small product, and those of a group of them. */

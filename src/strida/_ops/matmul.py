@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = ["matmul"]
 
-_MATMUL = Kernel("matmul")
+MATMUL = Kernel("matmul")
 
 
 def _product_shape(name: str, a: Shape, b: Shape) -> Shape:
@@ -43,7 +43,7 @@ def _plan_matmul(name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
     a, b = specs
     shape = _product_shape(name, a.shape, b.shape)
     result = result_spec(name, out, promote(a.dtype, b.dtype), shape)
-    return Plan(result, Launch(name, _MATMUL, (result, a, b)))
+    return Plan(result, Launch(name, MATMUL, (result, a, b)))
 
 
 def _batch_matmul(call: BatchedCall) -> Tensor:
@@ -61,12 +61,13 @@ def _batch_matmul(call: BatchedCall) -> Tensor:
     return _matmul((a, b)).reshape((call.size, *call.result.shape))
 
 
-def _adjoint(x: Tensor) -> Tensor:
+def adjoint(x: Tensor) -> Tensor:
+    """The conjugate transpose of the last two axes."""
     x = x.conj() if x._spec.dtype.kind == "c" else x
     return permuted(x) if x._spec.ndim == 2 else swapped(x, (-2, -1))
 
 
-def _product_like(model: Spec, a: Tensor, b: Tensor) -> Tensor:
+def product_like(model: Spec, a: Tensor, b: Tensor) -> Tensor:
     """`a @ b`, in column-major order if the model is, as the `w.T` of a layer's weights is."""
     if model.is_c or model.ndim < 2 or abs(model.strides[-2]) >= abs(model.strides[-1]):
         return a @ b
@@ -78,17 +79,17 @@ def _transpose_matmul(call: Call, number: int, g: Tensor) -> Tensor:
     own = call.operands[number]
     own = own._spec if isinstance(own, Tensor) else own  # saved too if both operands are tracked
     if own.is_c and a.ndim == b.ndim == 2:
-        return _adjoint(a) @ g if number else g @ _adjoint(b)
+        return adjoint(a) @ g if number else g @ adjoint(b)
     if b.ndim == 1:
         g = g[..., None]
     if a.ndim == 1:
         g = g[..., None, :]
     if number == 0:
-        result = _product_like(own, g, _adjoint(b if b.ndim > 1 else b[:, None]))
+        result = product_like(own, g, adjoint(b if b.ndim > 1 else b[:, None]))
         return result if a.ndim > 1 else result[..., 0, :]
     if a.ndim > 2 >= b.ndim and a.size and g.size:  # the sum over the batch is part of one product
         a, g = a.reshape(-1, a.shape[-1]), g.reshape(-1, g.shape[-1])
-    result = _product_like(own, _adjoint(a if a.ndim > 1 else a[None]), g)
+    result = product_like(own, adjoint(a if a.ndim > 1 else a[None]), g)
     return result if b.ndim > 1 else result[..., 0]
 
 
