@@ -4,6 +4,7 @@ from strida.nn._activations import *
 from strida.nn._attention import *
 from strida.nn._channel_norms import *
 from strida.nn._convolution import *
+from strida.nn._cross_entropy import *
 from strida.nn._dropout import *
 from strida.nn._embedding import *
 from strida.nn._linear import *

@@ -1,0 +1,130 @@
+/* The layer norm and the RMS norm. Built once for each of: float32 float64 */
+#include "kernels/rows/visit.h"
+
+/* An element's deviation is (x * SHRINK - PIVOT) - OFFSET. The pivot is the mean as a first sweep
+ * finds it, and the offset what that has missed, so that nothing cancels. SHRINK is 1 unless
+ * squares would overflow. */
+enum { SHRINK, PIVOT, OFFSET, INVERSE_SPREAD, GAIN, MEAN_COTANGENT, PROJECTION };
+enum { NORM_GRAIN = 8 << 10 };
+
+#define SHRUNK ((elem)(ITEM == 4 ? 0x1p-80 : 0x1p-540))
+
+SD_INLINE vec from_pivot(const place *at) {
+    return vfma(fetch(at, X), stat(at, SHRINK), -stat(at, PIVOT));
+}
+
+SD_INLINE vec normalized(const place *at) {
+    return (from_pivot(at) - stat(at, OFFSET)) * stat(at, INVERSE_SPREAD);
+}
+
+SD_INLINE void sum_step(const place *at, vec *sums) {
+    sums[0] = vfma(fetch(at, X), stat(at, SHRINK), sums[0]);
+}
+static void sum_values(const panel *p) { visit(p, sum_step, 1, SUMS_BY_ROW, 2); }
+
+SD_INLINE void moments_step(const place *at, vec *sums) {
+    vec d = from_pivot(at);
+    sums[0] += d;
+    sums[1] = vfma(d, d, sums[1]);
+}
+static void sum_moments(const panel *p) { visit(p, moments_step, 2, SUMS_BY_ROW, 2); }
+
+/* Marks the rows whose squares are not finite to be shrunk, and tells whether there are any. */
+static bool shrink_overflowing(tile *t) {
+    bool any = false;
+    for (int64_t r = 0; r < t->rows; r++)
+        if (SD_UNLIKELY(!isfinite(t->sum[1][r]))) t->stat[SHRINK][r] = SHRUNK, any = true;
+    return any;
+}
+
+/* Sets the stats up to GAIN, with a sweep whose first two sums are those of `moments_step`. */
+static void measure(tile *t, const sweep *moments) {
+    const norm_plan *plan = (const norm_plan *)t->plan;
+    const elem length = (elem)t->plan->length, eps = (elem)plan->eps;
+    EACH_VECTOR(r, t) store(&t->stat[SHRINK][r], splat(1)), store(&t->stat[PIVOT][r], splat(0));
+    int round = 0;
+    do {
+        if (plan->centres) {
+            sd_sweep(t, &(sweep){sum_values, SLOT(X), .sums = 1});
+            EACH_VECTOR(r, t) store(&t->stat[PIVOT][r], load(&t->sum[0][r]) / length);
+        }
+        sd_sweep(t, moments);
+    } while (round++ == 0 && shrink_overflowing(t));
+    const elem share = 1 / length;
+    EACH_VECTOR(r, t) {
+        vec offset = plan->centres ? load(&t->sum[0][r]) / length : splat(0);
+        vec variance = vgreater_of(splat(0), vfma(-offset, offset, load(&t->sum[1][r]) * share));
+        /* In a constant row eps is all there is, and must not vanish. */
+        vec shrink = vselect(variance == 0, splat(1), load(&t->stat[SHRINK][r]));
+        vec inverse = 1 / vsqrt(variance + eps * shrink * shrink);
+        store(&t->stat[OFFSET][r], offset);
+        store(&t->stat[INVERSE_SPREAD][r], inverse);
+        store(&t->stat[GAIN][r], inverse * shrink);
+    }
+}
+
+SD_INLINE void norm_step(const place *at, vec *sums) {
+    (void)sums;
+    emit(at, vfma(normalized(at), fetch(at, WEIGHT), fetch(at, BIAS)));
+}
+static void write_norm(const panel *p) { visit(p, norm_step, 0, SUMS_BY_ROW, 1); }
+
+static void forward(tile *t) {
+    measure(t, &(sweep){sum_moments, SLOT(X), .sums = 2});
+    sd_sweep(t, &(sweep){write_norm, SLOT(X) | SLOT(WEIGHT) | SLOT(BIAS), .writes = true});
+}
+
+int SD_TYPED(sd_norm)(const sd_plan *base, char *const *data) {
+    rows_job job = {(const rows_plan *)base->state, data, .operation = forward};
+    return sd_each_tile(&job, NORM_GRAIN);
+}
+
+SD_INLINE void projections_step(const place *at, vec *sums) {
+    vec g = fetch(at, PAIRED) * fetch(at, WEIGHT);
+    moments_step(at, sums);
+    sums[2] += g;
+    sums[3] = vfma(g, from_pivot(at), sums[3]);
+}
+static void sum_projections(const panel *p) { visit(p, projections_step, 4, SUMS_BY_ROW, 1); }
+
+SD_INLINE void gradient_step(const place *at, vec *sums) {
+    (void)sums;
+    vec g = fetch(at, PAIRED) * fetch(at, WEIGHT) - stat(at, MEAN_COTANGENT);
+    emit(at, vfma(normalized(at), -stat(at, PROJECTION), g) * stat(at, GAIN));
+}
+static void write_gradient(const panel *p) { visit(p, gradient_step, 0, SUMS_BY_ROW, 1); }
+
+SD_INLINE void parameters_step(const place *at, vec *sums) {
+    vec g = fetch(at, PAIRED);
+    sums[0] = vfma(g, normalized(at), sums[0]);
+    sums[1] += g;
+}
+static void sum_parameters(const panel *p) { visit(p, parameters_step, 2, SUMS_BY_POSITION, 1); }
+
+static void backward(tile *t) {
+    const norm_plan *plan = (const norm_plan *)t->plan;
+    const unsigned both = SLOT(X) | SLOT(PAIRED);
+    const elem length = (elem)t->plan->length;
+    measure(t, &(sweep){sum_projections, both | SLOT(WEIGHT), .sums = 4});
+    EACH_VECTOR(r, t) {
+        vec mean = plan->centres ? load(&t->sum[2][r]) / length : splat(0);
+        vec product = vfma(-load(&t->stat[OFFSET][r]), mean, load(&t->sum[3][r]) / length);
+        store(&t->stat[MEAN_COTANGENT][r], mean);
+        store(&t->stat[PROJECTION][r], product * load(&t->stat[INVERSE_SPREAD][r]));
+    }
+    if (t->recent) sd_sweep(t, &(sweep){sum_parameters, both, false, 2, SUMS_BY_POSITION});
+    if (t->plan->slot[OUT].operand >= 0)
+        sd_sweep(t, &(sweep){write_gradient, both | SLOT(WEIGHT), .writes = true});
+}
+
+int SD_TYPED(sd_norm_backward)(const sd_plan *base, char *const *data) {
+    const norm_plan *plan = (const norm_plan *)base->state;
+    rows_job job = {&plan->rows, data, .operation = backward};
+    job.total_count = plan->rows.slot[TOTALS].operand < 0 ? 0 : 2;
+    int status = sd_each_tile(&job, NORM_GRAIN / 2);
+    if (status != SD_OK || !job.total_count) return status;
+    for (int k = 0; k < 2; k++)
+        if (plan->total_offset[k] >= 0) sd_store_totals(&job, k, plan->total_offset[k]);
+    sd_release_totals(&job);
+    return SD_OK;
+}
