@@ -1,3 +1,140 @@
-"""Embeddings."""
+"""Looking up rows of a table: a `gather` that refuses negative indices."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from strida._core.conversion import as_tensor
+from strida._core.dtype import int64
+from strida._core.plan import Kernel, Launch, Plan
+from strida._core.primitive import Primitive
+from strida._core.rule import Rule
+from strida._core.shapes import as_int
+from strida._core.tensor import Tensor
+from strida._ops.creation import zeros
+from strida._ops.elementwise import choose
+from strida._ops.ranges import arange
+from strida._ops.selection import (
+    _plan_gather,
+    as_index_tensor,
+    as_indices,
+    extreme_outside,
+    gathered,
+    scattered,
+)
+from strida._ops.windows import sliding_window_view
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import SupportsIndex
+
+    from strida._core.rule import BatchedCall, Call, Update
+    from strida._core.spec import Spec
+    from strida._ops.selection import Site
+    from strida._types import TensorLike
+
+__all__ = ["embedding", "one_hot"]
+
+_NONNEGATIVE = Kernel("nonnegative")
+_ROWS: Site = ("embedding", (0,), 0, (0,))
+_ROWS_OF_EACH: Site = ("embedding", (0, 1), 0, (0, 0))
+
+
+def _out_of_range(name: str, indices: Tensor, count: int) -> IndexError:
+    bad = extreme_outside(indices, 0, count)
+    which = "an index that has been changed since" if bad is None else f"index {bad}"
+    what = "classes" if name == "one_hot" else "rows"
+    return IndexError(f"{name}: {which} is out of range for {count} {what}")
+
+
+def _plan(_: str, specs: Sequence[Spec], out: None, name: str, padding_idx: int | None) -> Plan:
+    table, indices = specs
+    if table.ndim != 2:
+        raise ValueError(f"{name}: weight must have 2 axes, not shape {table.shape}")
+    count = table.shape[0]
+    if padding_idx is not None and not -count <= padding_idx < count:
+        raise IndexError(f"{name}: padding_idx {padding_idx} is out of range for {count} rows")
+    lookup = _plan_gather(name, specs, None, (name, *_ROWS[1:]))
+    steps = list(lookup.steps)
+    if indices.dtype.kind == "i" and indices.size:
+        steps.insert(0, (Launch(name, _NONNEGATIVE, (indices,)), ((2, 0),)))
+    return Plan(lookup.result, steps, (), lambda xs: _out_of_range(name, xs[1], count))
+
+
+def _is_padding(indices: Tensor, padding_idx: int, count: int) -> Tensor:
+    return (indices == padding_idx % count)[..., None]
+
+
+def _batch(call: BatchedCall) -> Tensor:
+    if not call.batched[0]:
+        return _lookup(call.operands, call.params)
+    (name, padding_idx), tables = call.params, call.operands[0]
+    indices, count = call.operand(1, repeat=True), tables.shape[1]
+    column = zeros((), device=indices.device).expand(count, 1)
+    _lookup((column, indices), (name, None))  # only to check the indices
+    examples = arange(call.size, device=indices.device).reshape(-1, *[1] * (indices.ndim - 1))
+    rows = gathered(tables, (examples, indices), _ROWS_OF_EACH)
+    if padding_idx is None:
+        return rows
+    return choose((_is_padding(indices, padding_idx, count), rows.detach(), rows))
+
+
+def _add_back(call: Call, number: int, g: Tensor) -> Update:
+    indices, padding_idx = call.operands[1], call.params[1]
+
+    def update(total: Tensor) -> None:
+        kept = None if padding_idx is None else total[padding_idx].copy()
+        scattered(total, g, (indices,), _ROWS, "add", in_place=True)
+        if kept is not None:  # a row is cheaper to put back than all of `g` is to mask
+            total[padding_idx] = kept
+
+    return update
+
+
+def _look_up_tangents(call: Call, tangents: Sequence[Tensor | None]) -> Tensor:
+    (table, indices), padding_idx = call.operands, call.params[1]
+    assert tangents[0] is not None
+    rows = gathered(tangents[0], (indices,), _ROWS)
+    if padding_idx is None:
+        return rows
+    return choose((_is_padding(indices, padding_idx, table.shape[0]), 0, rows))
+
+
+_lookup = Primitive(
+    "embedding",
+    _plan,
+    spell=lambda kernel, xs, _, padding_idx: kernel(xs[1], xs[0], padding_idx),
+    rule=Rule(_batch, _add_back, _look_up_tangents, (1,)),
+)
+
+
+def embedding(
+    indices: TensorLike, weight: TensorLike, padding_idx: SupportsIndex | None = None
+) -> Tensor:
+    """The rows of `weight` at `indices`, in shape `(*indices.shape, weight.shape[1])`.
+
+    An index outside `[0, len(weight))` raises, a negative one too. The row `padding_idx` is read
+    like any other, but is a constant for derivatives.
+    """
+    table = as_tensor("embedding", weight)
+    padding = None if padding_idx is None else as_int("embedding", padding_idx, "padding_idx")
+    return _lookup.binary(table, as_indices("embedding", indices, table), ("embedding", padding))
+
+
+def one_hot(tensor: TensorLike, num_classes: SupportsIndex = -1) -> Tensor:
+    """For each label, a last axis of `num_classes` int64 zeros with a 1 at that label.
+
+    With -1, there are as many classes as the largest label needs. One out of range raises.
+    """
+    labels = tensor if isinstance(tensor, Tensor) else as_index_tensor("one_hot", tensor)
+    labels = as_indices("one_hot", labels, labels)
+    count = as_int("one_hot", num_classes, "num_classes")
+    if count == -1:
+        if not labels.size:
+            raise ValueError("one_hot: there are no labels to tell the classes; give num_classes")
+        count = max(int(labels.max()), 0) + 1
+    if count < 1:
+        raise ValueError(f"one_hot: num_classes must be positive or -1, not {count}")
+    line = zeros(2 * count - 1, int64, device=labels.device)
+    line[count - 1] = 1
+    identity = sliding_window_view(line, count)[::-1]  # in the memory of two rows
+    return _lookup.binary(identity, labels, ("one_hot", None))
