@@ -1,6 +1,6 @@
 /* The matmul kernel: batches of products, cut into pieces for the threads. A fourth operand is a
  * bias, which is broadcast to the result and added before that is rounded. */
-#include "kernels/gemm/product.h"
+#include "kernels/gemm/thin.h"
 #include "kernels/gemm/tuning.h"
 #include "runtime/axes.h"
 #include "runtime/buffers.h"
@@ -16,7 +16,7 @@ typedef struct {
     bool swapped; /* the product was transposed, so its A is the second operand */
     sd_method method;
     sd_blocking blocking;
-    bool is_small, is_interleaved;
+    bool is_small, is_thin, is_interleaved;
     sd_axes batch;
     int64_t batch_size;
     /* A long k is cut into parts. Their products are dense matrices, which are then added. */
@@ -92,7 +92,8 @@ static int multiply_pieces(void *context, int64_t begin, int64_t end) {
         piece.c = sd_matrix_at(piece.c, row, col);
         sd_matrix room, *bias = bias_at(job, &cursor, number % plan->parts, &room);
         if (bias) *bias = sd_matrix_at(*bias, row, col);
-        sd_multiply_biased(&plan->method, &plan->blocking, &piece, bias, scratch);
+        (plan->is_thin ? sd_multiply_thin : sd_multiply_biased)(&plan->method, &plan->blocking,
+                                                                &piece, bias, scratch);
     }
     return SD_OK;
 }
@@ -122,7 +123,8 @@ static void cut_into_pieces(matmul_job *job, int64_t products, int64_t threads) 
     int64_t down = sd_ceil_div(m, plan->blocking.max_rows);
     int64_t across = sd_ceil_div(n, plan->blocking.max_cols);
     for (int64_t count; (count = products * down * across) % threads && count < 8 * threads;) {
-        const bool can_cut_rows = down * MAX_TILE_ROWS < m, can_cut_cols = across * band < n;
+        const bool can_cut_rows = !plan->is_thin && down * MAX_TILE_ROWS < m,
+                   can_cut_cols = across * band < n;
         if (!can_cut_rows && !can_cut_cols) break;
         const double by_rows = cycles_if_cut(job, products, down + 1, across, threads);
         const double by_cols = cycles_if_cut(job, products, down, across + 1, threads);
@@ -317,6 +319,7 @@ static void choose_parts(matmul_plan *plan) {
     plan->partial_bytes = sd_round_up(p->m * p->n * method->item, SD_CACHE_LINE);
     int64_t depth =
         method->streams ? STREAMED_PART_DEPTH * p->m : sd_max(PART_DEPTH, 4 * sd_max(p->m, p->n));
+    if (plan->is_thin) depth = sd_max(depth, THIN_PART_DEPTH);
     depth = sd_max(depth, PART_WORK / (p->m * p->n));
     const int64_t room = PARTIAL_BYTES / plan->partial_bytes / plan->batch_size;
     const int64_t most = sd_min(p->k / depth, sd_min(room, MAX_PARTS));
@@ -342,7 +345,8 @@ static int prepare_matmul(sd_plan *launch, const sd_request *request) {
     launch->run = run_empty_sums;
     if (plan->product.k == 0) return SD_OK;
 
-    plan->method = sd_choose_method(&plan->product, &plan->swapped);
+    plan->is_thin = sd_choose_thin(&plan->method, &plan->product, &plan->swapped);
+    if (!plan->is_thin) plan->method = sd_choose_method(&plan->product, &plan->swapped);
     if (plan->swapped) plan->bias = sd_matrix_transposed(plan->bias);
     for (int d = 0; plan->swapped && d < plan->batch.count; d++) {
         int64_t *stride = plan->batch.axis[d].stride, of_a = stride[A];
@@ -353,8 +357,9 @@ static int prepare_matmul(sd_plan *launch, const sd_request *request) {
     sd_product part = plan->product;
     part.k = plan->part_depth;
     if (plan->parts > 1) part.c = partial_at(plan, NULL);
-    plan->is_small = sd_is_small(&plan->method, &part);
-    plan->blocking = sd_choose_blocking(&plan->method, &part);
+    plan->is_small = !plan->is_thin && sd_is_small(&plan->method, &part);
+    plan->blocking =
+        (plan->is_thin ? sd_choose_thin_blocking : sd_choose_blocking)(&plan->method, &part);
     plan->cycles = cycles_of(&plan->method, &part);
     launch->run = run_matmul;
     return SD_OK;

@@ -3,6 +3,7 @@
 #include "kernels/gemm/tile.h"
 #include "runtime/convert.h"
 #include "simd/lanes.h"
+#include "simd/widen.h"
 
 /* Writes (-y, x) for each pair (x, y) in whole vectors, which multiplies by i. */
 static void times_i(char *to, const char *from, int64_t bytes, int dtype) {
@@ -21,10 +22,7 @@ static void conjugate(char *data, int64_t count, int item) {
 
 /* One vector of the dtype that `dtype` is computed in. */
 SD_INLINE vbits load_widened(const char *from, int dtype) {
-    if (dtype == SD_float16) return (vbits)load_float16(from);
-    if (dtype != SD_bfloat16) return load_bits(from);
-    typedef uint16_t halves __attribute__((vector_size(VEC_BYTES / 2), aligned(1), may_alias));
-    return (vbits)(__builtin_convertvector(*(const halves *)from, vuint32) << 16);
+    return sd_item_size(dtype) == 2 ? (vbits)load_as_float32(from, dtype) : load_bits(from);
 }
 
 /* Here and in turn_squares, the last vectors move back to fit, and do some elements again. */

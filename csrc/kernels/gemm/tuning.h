@@ -20,9 +20,22 @@ enum {
     LONG_ROW_BYTES = 1024,
     STREAMS = 32,
     PAGE_BYTES = 4096,
+    /* A thin product has at most so many rows, by B's layout, and B has at least these sizes. */
+    THIN_OUTER_ROWS = 48,
+    THIN_DOT_ROWS = 16,
+    THIN_SIDE = 256,
+    THIN_ELEMENTS = 256 << 10,
+    /* With yet fewer rows, fewer streams keep up, and a small B of 16 bits is not worth widening.
+     */
+    FEWEST_ROWS = 8,
+    FEWER_STREAMS = 24,
+    NARROW_SIDE = 64,
+    NARROW_ELEMENTS = 16 << 10,
+    THIN_A_BYTES = 256 << 10, /* of a slab */
     /* A part of k has at least this many steps and multiply-adds. */
     PART_DEPTH = 1024,
     STREAMED_PART_DEPTH = 96, /* for each row */
+    THIN_PART_DEPTH = 384,
     PART_WORK = 32 << 10,
     /* The products of all parts are held at once. */
     MAX_PARTS = 256,
@@ -47,6 +60,12 @@ enum {
     /* The most of C that is held in the work's dtype at a time. */
     BUFFER_BYTES = 512 << 10,
     MAX_BIAS_BYTES = 32 << 10, /* the same for a row of the bias */
+    /* A piece of a thin product has at most so much of C, and of a B with contiguous columns. */
+    THIN_C_BYTES = 256 << 10,
+    THIN_B_BYTES = 2 << 20,
+    /* How far ahead in each stream it fetches B. */
+    ROWS_AHEAD_BYTES = 512,
+    COLUMNS_AHEAD_BYTES = 768,
     /* Tiles with fewer steps are bound by writing C, and have no time to fetch in. */
     SHALLOW_DEPTH = 64,
     /* The three matrices of a small product, and those of a group of them. */
