@@ -1,0 +1,70 @@
+/* Moving tiles between images and scratch, where each lane of a pixel is of another tile. */
+#pragma once
+
+#include "kernels/conv/depthwise.h"
+#include "simd/element.h"
+
+#define read_tiles SD_TYPED(sd_depthwise_read)
+#define write_tiles SD_TYPED(sd_depthwise_write)
+
+/* What each lane works on. Spare lanes repeat another. */
+typedef struct {
+    int64_t example[LANES], channel[LANES];
+    int64_t position[2][LANES]; /* the first of its tile */
+    bool same_tile;
+} lane_work;
+
+/* A rectangle of pixels in each lane's plane, which may reach outside it. */
+typedef struct {
+    const depthwise_image *image;
+    char *plane[LANES];
+    int64_t corner[2][LANES], size[2];
+    bool same_corner;
+} lane_tiles;
+
+/* The vectors of `spare` that moving tiles of so many pixels may use. */
+SD_INLINE int64_t spare_pixels(int64_t pixels) { return pixels + 3 * WIDEST; }
+
+/* Pixels outside the image are read as zeros, and are not written. */
+void read_tiles(vec *to, int64_t pitch, const lane_tiles *tiles, vec *spare);
+void write_tiles(vec *from, int64_t pitch, const lane_tiles *tiles, vec *spare);
+
+SD_INLINE void set_tile(lane_work *work, int lane, const depthwise_plan *plan, int64_t tile) {
+    const int64_t across = plan->axis[X].tiles, row = across == 1 ? tile : tile / across;
+    work->position[Y][lane] = row * plan->axis[Y].positions;
+    work->position[X][lane] = (tile - row * across) * plan->axis[X].positions;
+}
+
+/* Whole planes of a weight or a bias. */
+SD_INLINE void find_planes(lane_tiles *tiles, const depthwise_image *image, char *data,
+                           const int64_t *channel) {
+    tiles->image = image, tiles->same_corner = true;
+    for (int a = 0; a < 2; a++) tiles->corner[a][0] = 0, tiles->size[a] = image->size[a];
+    for (int l = 0; l < LANES; l++) tiles->plane[l] = data + channel[l] * image->channel_stride;
+}
+
+/* The lanes' tiles of the plan's source or target, in these channels. */
+SD_INLINE void find_tiles(lane_tiles *tiles, const depthwise_plan *plan, bool of_source, char *data,
+                          const lane_work *work, const int64_t *channel) {
+    find_planes(tiles, of_source ? &plan->source : &plan->target, data, channel);
+    for (int l = 0; l < LANES; l++)
+        tiles->plane[l] += work->example[l] * tiles->image->batch_stride;
+    tiles->same_corner = work->same_tile;
+    for (int a = 0; a < 2; a++) {
+        const depthwise_axis *axis = &plan->axis[a];
+        for (int l = 0; l < (work->same_tile ? 1 : LANES); l++)
+            tiles->corner[a][l] = of_source ? work->position[a][l] * axis->step + axis->first
+                                            : work->position[a][l] * axis->phases;
+        tiles->size[a] =
+            of_source ? source_extent(axis, axis->positions) : axis->positions * axis->phases;
+    }
+    if (of_source) tiles->size[X] = plan->source_pitch;
+}
+
+/* The channels of x that the lanes' channels of y are made from. */
+SD_INLINE const int64_t *input_channels(int64_t *buffer, const depthwise_plan *plan,
+                                        const lane_work *work) {
+    if (plan->multiplier == 1) return work->channel;
+    for (int l = 0; l < LANES; l++) buffer[l] = work->channel[l] / plan->multiplier;
+    return buffer;
+}
