@@ -1,0 +1,142 @@
+/* The kernels of tile.h.
+ *
+ * Built once for each of: float32 float64 */
+#include "kernels/conv/tile.h"
+
+#include "kernels/conv/turn.h"
+
+typedef vec tile_sums[MAX_HEIGHT][MAX_WIDTH];
+
+SD_INLINE void take_step(tile_sums sum, const char *const *row, const char *b, const sd_step *step,
+                         int width, int height) {
+    const int64_t at = step->a;
+    const char *from = opaque(b + step->b);
+    vec across[MAX_WIDTH];
+    EACH (j, width) across[j] = load(from + j * VEC_BYTES);
+    EACH (i, height) {
+        const vec down = splat(*(const elem *)(row[i] + at));
+        EACH (j, width) sum[i][j] = vfma(down, across[j], sum[i][j]);
+    }
+}
+
+SD_INLINE void finish_tile(const sd_stepped_product *p, tile_sums sum, int64_t first, int width,
+                           int height) {
+    const int64_t last_bytes = (p->cols - (width - 1) * LANES) * ITEM, stride = p->c_stride;
+    const int64_t rows = p->height - first;
+    const elem *bias = p->bias ? (const elem *)p->bias + first : NULL;
+    const bool adds = p->adds;
+    char *c = p->c + first * stride;
+    EACH (i, height) {
+        if (i && SD_UNLIKELY(i >= rows)) break;
+        char *last = c + (width - 1) * VEC_BYTES;
+        if (adds) {
+            EACH (j, width - 1) sum[i][j] += load(c + j * VEC_BYTES);
+            sum[i][width - 1] += load_part(last, last_bytes);
+        } else if (bias) {
+            EACH (j, width) sum[i][j] += splat(bias[i]);
+        }
+        EACH (j, width - 1) store(c + j * VEC_BYTES, sum[i][j]);
+        store_first_words(last, (vbits)sum[i][width - 1], last_bytes, false);
+        c = (char *)opaque(c + stride);
+    }
+}
+
+SD_INLINE void multiply_panel(const sd_stepped_product *p, int width, int height) {
+    for (int64_t first = 0; first < p->height; first += height) {
+        tile_sums sum;
+        const char *row[MAX_HEIGHT], *b = p->b;
+        EACH (i, height) {
+            row[i] = opaque(p->a + p->rows[sd_min(first + i, p->height - 1)]);
+            EACH (j, width) sum[i][j] = (vec){0};
+        }
+        const sd_step *step = p->steps;
+        sd_fetch_queue *queue = p->queue;
+        const int64_t fetches = sd_min(sd_min(queue->pace, queue->end - queue->next), p->depth / 2);
+        const char *const *line = queue->lines + queue->next;
+        queue->next += fetches;
+        for (const sd_step *end = step + 2 * fetches; step < end; step += 2) {
+            __builtin_prefetch(*line++, 0, 2);
+            EACH (i, 2) take_step(sum, row, b, step + i, width, height);
+        }
+        for (const sd_step *end = p->steps + p->depth; step < end; step++)
+            take_step(sum, row, b, step, width, height);
+        finish_tile(p, sum, first, width, height);
+    }
+}
+
+/* The shapes, as X(width, height). */
+#if VEC_BYTES == 64 || defined(__aarch64__)
+#define SHAPES(X) X(1, 4) X(1, 8) X(2, 4) X(2, 8) X(3, 1) X(3, 4) X(3, 8) X(4, 1) X(4, 3) X(4, 4) X(4, 6)
+#define TALLEST {0, 8, 8, 8, 6}
+#else
+#define SHAPES(X) X(1, 4) X(1, 8) X(2, 1) X(2, 4) X(2, 6) X(3, 4)
+#define TALLEST {0, 8, 6, 4}
+#endif
+
+#define X(width, height) \
+    static void panel_##width##_##height(const sd_stepped_product *p) { multiply_panel(p, width, height); }
+SHAPES(X)
+#undef X
+
+static void turn(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t rows,
+                 int64_t cols, bool pads) {
+    for (int64_t r = 0; r < rows; r += LANES)
+        for (int64_t c = 0; c < cols; c += LANES) {
+            const int64_t tall = sd_min(rows - r, LANES), wide = sd_min(cols - c, LANES);
+            const char *source = from + r * from_stride + c * ITEM;
+            char *target = to + c * to_stride + r * ITEM;
+            vec v[LANES];
+            if (tall == LANES && wide == LANES) {
+                load_turned(v, source, from_stride);
+                EACH (i, LANES) store(target, v[i]), target = (char *)opaque(target + to_stride);
+                continue;
+            }
+            load_part_turned(v, source, from_stride, tall, wide);
+            EACH (i, LANES) {
+                if (i >= wide) break;
+                store_first_words(target, (vbits)v[i], pads ? VEC_BYTES : tall * ITEM, false);
+                target = (char *)opaque(target + to_stride);
+            }
+        }
+}
+
+SD_INLINE vec even_lanes(vec a, vec b) {
+    vmask numbers;
+    EACH (i, LANES) numbers[i] = 2 * i;
+#ifdef __clang__
+    vec picked;
+    EACH (i, LANES) picked[i] = numbers[i] < LANES ? a[numbers[i]] : b[numbers[i] - LANES];
+    return picked;
+#else
+    return __builtin_shuffle(a, b, numbers);
+#endif
+}
+
+static void gather(char *to, int64_t to_stride, sd_block from, int64_t rows, int64_t cols) {
+    const int64_t whole = (cols - 1) / LANES * VEC_BYTES, rest = cols * ITEM - whole;
+    const char *row = from.data;
+    if (from.col_stride == ITEM) {
+        for (; rows; rows--, to += to_stride, row += from.row_stride) {
+            for (int64_t at = 0; at < whole; at += VEC_BYTES)
+                store(to + at, load(opaque(row + at)));
+            store(to + whole, load_part(row + whole, rest));
+        }
+        return;
+    }
+    const int64_t low = sd_min(2 * rest - ITEM, VEC_BYTES), high = 2 * rest - ITEM - low;
+    for (; rows; rows--, to += to_stride, row += from.row_stride) {
+        const char *pair = row;
+        for (int64_t at = 0; at < whole; at += VEC_BYTES, pair += 2 * VEC_BYTES)
+            store(to + at, even_lanes(load(pair), load(pair + VEC_BYTES)));
+        store(to + whole, even_lanes(load_part(pair, low), load_part(pair + VEC_BYTES, high)));
+    }
+}
+
+static void add(char *to, const char *from, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += VEC_BYTES)
+        store(to + at, load(to + at) + load(from + at));
+}
+
+#define ENTRY(width, height) [width][height] = panel_##width##_##height,
+const sd_conv_kernels SD_TYPED(sd_conv_kernels) = {ITEM, TALLEST, {SHAPES(ENTRY)},
+                                                   turn, gather,  add};

@@ -1,0 +1,260 @@
+/* The weight from the image and the features, as plain sums.
+ *
+ * Tiles broadcast staged pixels, a row for each tap of each channel, against vectors of transposed
+ * features, and step through the windows. A small weight has too few tiles to go round, so its
+ * windows are cut into parts, which are added up at the end. */
+#include "kernels/conv/staging.h"
+#include "runtime/buffers.h"
+#include "runtime/threads.h"
+
+/* These fix the order of arithmetic. */
+enum {
+    CHAIN = 128,       /* the steps of a tile */
+    BOX_WINDOWS = 512, /* that are staged at a time */
+    RUN_BOXES = 16,    /* that are summed on their own, to keep long sums accurate */
+    MAX_PARTS = 32,
+    PART_WORK = 400 << 10,
+    PARTIAL_BYTES = 2 << 20,
+};
+
+enum {
+    MAX_ROWS = 576,
+    MAX_FILTER_BYTES = 512,
+    GRAIN_WORK = 200 << 10,
+    FAR_BYTES = 256 << 10,
+};
+
+typedef struct {
+    const sd_convolution *conv;
+    sd_grid grid, tap_grid;
+    int64_t parts;
+    int64_t channels, filters; /* of a block */
+    int64_t channel_blocks, filter_blocks;
+    int64_t stride, block_bytes; /* of a block's sums, which have a row of filters for each tap */
+    char *partial;               /* the sums of each part of each block */
+    bool fetches;
+} job;
+
+typedef struct {
+    sd_conv_tensor image, features, weight; /* from the block's first channels on */
+    sd_box taps;
+    int64_t channels, filters;
+} block;
+
+typedef struct {
+    sd_fetch_queue queue;
+    sd_step steps[BOX_WINDOWS];
+    int32_t rows[MAX_ROWS];
+} tables;
+
+static block find_block(const job *j, int64_t number) {
+    const sd_convolution *conv = j->conv;
+    const int64_t filter = number % j->filter_blocks * j->filters;
+    number /= j->filter_blocks;
+    const int64_t channel = number % j->channel_blocks * j->channels;
+    number /= j->channel_blocks;
+    const int64_t group = number % conv->groups;
+    block b = {sd_from_channel(conv->image, group * conv->channels + channel),
+               sd_from_channel(conv->features, group * conv->filters + filter),
+               sd_from_channel(conv->weight, channel),
+               sd_box_number(&j->tap_grid, number / conv->groups),
+               sd_min(j->channels, conv->channels - channel),
+               sd_min(j->filters, conv->filters - filter)};
+    b.weight.data += (group * conv->filters + filter) * b.weight.filter +
+                     sd_offset_of(b.taps.first, b.weight.along);
+    return b;
+}
+
+/* Gives each window a row of filters, and a step that leads to it and to its staged pixels. */
+static void turn_features(const job *j, const block *b, const sd_staging *staging, char *to,
+                          sd_step *steps) {
+    const sd_convolution *conv = j->conv;
+    const sd_conv_tensor *from = &b->features;
+    const sd_box *box = &staging->windows;
+    const int64_t *count = box->count;
+    const int64_t lines =
+        from->along[HEIGHT] == count[WIDTH] * from->along[WIDTH] ? count[HEIGHT] : 1;
+    const bool is_plain = from->dtype == conv->dtype && from->along[WIDTH] == conv->item;
+    if (!is_plain) memset(to, 0, (size_t)(sd_volume(count) * j->stride));
+    char *corner = from->data + sd_offset_of(box->first, from->along);
+    int64_t at[AXES] = {0}, done = 0;
+    for (at[BATCH] = 0; at[BATCH] < count[BATCH]; at[BATCH]++)
+        for (at[DEPTH] = 0; at[DEPTH] < count[DEPTH]; at[DEPTH]++)
+            for (at[HEIGHT] = 0; at[HEIGHT] < count[HEIGHT]; at[HEIGHT]++) {
+                const sd_block source = {corner + sd_offset_of(at, from->along), from->along[WIDTH],
+                                         from->channel};
+                const sd_block target = {to + done * j->stride, j->stride, conv->item};
+                const int64_t windows = lines == 1 || !at[HEIGHT] ? lines * count[WIDTH] : 0;
+                if (windows && is_plain)
+                    conv->kernels->turn(target.data, j->stride, source.data, from->channel,
+                                        b->filters, windows, true);
+                else if (windows)
+                    sd_convert_block(target, conv->dtype, source, from->dtype, windows, b->filters);
+                const int64_t pixel = sd_offset_of(at, staging->pitch);
+                for (int64_t i = 0; i < count[WIDTH]; i++, done++)
+                    steps[done] =
+                        (sd_step){(int32_t)(pixel + i * conv->item), (int32_t)(done * j->stride)};
+            }
+}
+
+static void write_block(const job *j, const block *b, char *sums) {
+    const sd_convolution *conv = j->conv;
+    const sd_conv_tensor *to = &b->weight;
+    const int64_t taps = sd_volume(b->taps.count), rows = b->channels * taps;
+    if (sd_volume(j->tap_grid.boxes) == 1 && to->dtype == conv->dtype) {
+        conv->kernels->turn(to->data, to->filter, sums, j->stride, rows, b->filters, false);
+        return;
+    }
+    /* The weight is dense, and a box of taps is a run of them. */
+    for (int64_t c = 0; c < b->channels; c++)
+        sd_convert_block(
+            (sd_block){to->data + c * to->channel, sd_item_size(to->dtype), to->filter}, to->dtype,
+            (sd_block){sums + c * taps * j->stride, j->stride, conv->item}, conv->dtype, taps,
+            b->filters);
+}
+
+/* Sums the windows of one box. `scratch` has room for any box. */
+static void sum_box(const job *j, const block *b, int64_t number, char *scratch, char *sums,
+                    bool adds) {
+    const sd_convolution *conv = j->conv;
+    const sd_box windows = sd_box_number(&j->grid, number);
+    const sd_staging staging = sd_plan_staging(conv, conv->axis, &windows, b->taps.count, 0);
+    const int64_t count = sd_volume(windows.count), taps = sd_volume(b->taps.count);
+    tables *t = (tables *)scratch;
+    char *turned = scratch + sd_round_up(sizeof(tables), SD_CACHE_LINE);
+    char *staged = turned + count * j->stride;
+    turn_features(j, b, &staging, turned, t->steps);
+    sd_stage(&staging, staged, &b->image, b->channels, &b->taps, false);
+    sd_tap_offsets(&staging, b->taps.count, t->rows);
+    for (int64_t r = taps; r < b->channels * taps; r++)
+        t->rows[r] = t->rows[r - taps] + (int32_t)staging.channel_pitch;
+
+    sd_clear_queue(&t->queue);
+    if (j->fetches && number + 1 < sd_volume(j->grid.boxes)) {
+        const sd_box next = sd_box_number(&j->grid, number + 1);
+        sd_queue_pixels(&t->queue, &b->features, b->filters, NULL, &next);
+        sd_queue_pixels(&t->queue, &b->image, b->channels, conv->axis, &next);
+    }
+    sd_stepped_product product = {
+        .a = staged,
+        .b = turned,
+        .c = sums,
+        .c_stride = j->stride,
+        .rows = t->rows,
+        .height = b->channels * taps,
+        .cols = sd_round_up(b->filters, VEC_BYTES / conv->item),
+        .adds = adds,
+        .queue = &t->queue,
+    };
+    const int64_t chain = sd_even_piece(count, CHAIN, 1);
+    for (int64_t done = 0; done < count; done += chain, product.adds = true) {
+        product.steps = t->steps + done;
+        product.depth = sd_min(chain, count - done);
+        sd_multiply_by_steps(conv->kernels, &product, WIDE_PANEL, sd_ceil_div(count - done, chain));
+    }
+}
+
+static int sum_parts(void *context, int64_t begin, int64_t end) {
+    const job *j = context;
+    const int64_t boxes = sd_volume(j->grid.boxes), windows = sd_volume(j->grid.size);
+    const int64_t blocks =
+        sd_volume(j->tap_grid.boxes) * j->conv->groups * j->channel_blocks * j->filter_blocks;
+    /* At worst each tap has a plane of its own. */
+    const int64_t plane_bytes = sd_round_up(windows * j->conv->item, SD_CACHE_LINE);
+    const int64_t channel_bytes =
+        sd_volume(j->tap_grid.size) * (plane_bytes + SD_CACHE_LINE) + 2 * SD_CACHE_LINE;
+    int64_t bytes = 0;
+    const int64_t own = sd_reserve(&bytes, j->block_bytes),
+                  run = sd_reserve(&bytes, j->block_bytes),
+                  rest = sd_reserve(&bytes, sizeof(tables));
+    sd_reserve(&bytes, windows * j->stride + j->channels * channel_bytes);
+    char *scratch = sd_scratch((size_t)bytes);
+    if (!scratch) return SD_NO_MEMORY;
+    for (int64_t number = begin; number < end; number++) {
+        const int64_t part = number / blocks;
+        const block b = find_block(j, number % blocks);
+        const int64_t first = boxes / j->parts * part + sd_min(part, boxes % j->parts);
+        const int64_t count = boxes / j->parts + (part < boxes % j->parts);
+        char *sums = j->partial ? j->partial + number * j->block_bytes : scratch + own;
+        if (!count) memset(sums, 0, (size_t)j->block_bytes);
+        if (count > RUN_BOXES) memset(scratch + run, 0, (size_t)j->block_bytes);
+        for (int64_t i = 0; i < count; i++) {
+            sum_box(j, &b, first + i, scratch + rest, i < RUN_BOXES ? sums : scratch + run,
+                    i % RUN_BOXES);
+            if (i >= RUN_BOXES && (i + 1 == count || (i + 1) % RUN_BOXES == 0))
+                j->conv->kernels->add(sums, scratch + run, j->block_bytes);
+        }
+        if (!j->partial) write_block(j, &b, sums);
+    }
+    return SD_OK;
+}
+
+static int join_parts(void *context, int64_t begin, int64_t end) {
+    const job *j = context;
+    const int64_t blocks =
+        sd_volume(j->tap_grid.boxes) * j->conv->groups * j->channel_blocks * j->filter_blocks;
+    for (int64_t number = begin; number < end; number++) {
+        char *sums = j->partial + number * j->block_bytes;
+        for (int64_t part = 1; part < j->parts; part++)
+            j->conv->kernels->add(sums, sums + part * blocks * j->block_bytes, j->block_bytes);
+        const block b = find_block(j, number);
+        write_block(j, &b, sums);
+    }
+    return SD_OK;
+}
+
+/* Cuts the weight to fit the cache, and then further until the threads have equal shares. */
+static int64_t cut_into_blocks(job *j, int64_t threads) {
+    const sd_convolution *conv = j->conv;
+    const int64_t taps = sd_volume(j->tap_grid.size), panel = 4 * SD_CACHE_LINE / conv->item;
+    j->channels = sd_even_piece(conv->channels, sd_min(MAX_ROWS / taps, 96), 2);
+    j->channels = sd_min(j->channels, MAX_ROWS / taps);
+    j->filters = sd_even_piece(conv->filters, MAX_FILTER_BYTES / conv->item, panel);
+    for (;;) {
+        j->channel_blocks = sd_ceil_div(conv->channels, j->channels);
+        j->filter_blocks = sd_ceil_div(conv->filters, j->filters);
+        const int64_t blocks =
+            sd_volume(j->tap_grid.boxes) * conv->groups * j->channel_blocks * j->filter_blocks;
+        const int64_t count = blocks * j->parts;
+        if (count % threads == 0 || count >= 6 * threads) return blocks;
+        if (j->filters > panel) j->filters = panel;
+        else if (j->channels > 1 && j->channels * taps > 4 * MAX_HEIGHT)
+            j->channels =
+                sd_min(j->channels - 1, sd_ceil_div(conv->channels, j->channel_blocks + 1));
+        else return blocks;
+    }
+}
+
+int sd_correlate_directly(const sd_convolution *conv) {
+    int64_t windows[AXES], taps[AXES];
+    for (int a = 0; a < AXES; a++)
+        windows[a] = conv->axis[a].features, taps[a] = conv->axis[a].taps;
+    job j = {.conv = conv,
+             .grid = sd_cut_into_boxes(windows, BOX_WINDOWS, 1),
+             .tap_grid = sd_cut_into_boxes(taps, MAX_TAPS, 1)};
+    const int64_t rows = conv->groups * conv->channels * sd_volume(taps);
+    const double weights = (double)rows * (double)sd_round_up(conv->filters, 16);
+    const double work = weights * (double)sd_volume(windows);
+    j.parts = 1;
+    while (2 * j.parts <= sd_min(MAX_PARTS, sd_volume(j.grid.boxes) / 2) &&
+           2 * (double)j.parts * weights * conv->item <= PARTIAL_BYTES &&
+           2 * (double)j.parts * PART_WORK <= work)
+        j.parts *= 2;
+    j.fetches = (double)sd_volume(windows) * (double)(conv->channels + conv->filters) >
+                FAR_BYTES / conv->item;
+
+    const int most = sd_get_threads();
+    const int64_t threads = work < most * GRAIN_WORK ? sd_max(1, (int64_t)work / GRAIN_WORK) : most;
+    const int64_t blocks = cut_into_blocks(&j, threads), count = blocks * j.parts;
+    j.stride = sd_round_up(j.filters * conv->item, SD_CACHE_LINE);
+    if (j.stride > 4 * SD_CACHE_LINE) j.stride |= SD_CACHE_LINE;
+    j.block_bytes = j.channels * sd_volume(j.tap_grid.size) * j.stride;
+    const size_t partial_bytes = (size_t)(count * j.block_bytes);
+    if (j.parts > 1 && !(j.partial = sd_allocate(partial_bytes))) return SD_NO_MEMORY;
+    const int status = sd_parallel_for(count, threads < most ? count / threads : 1, sum_parts, &j);
+    if (j.partial) {
+        if (!status) sd_parallel_for(blocks, 1, join_parts, &j);
+        sd_release(j.partial, partial_bytes);
+    }
+    return status;
+}
