@@ -6,59 +6,67 @@
 #include "simd/element.h"
 #include "simd/folding.h"
 #include "simd/lanes.h"
+#include "simd/widen.h"
 
 /* The lanes of each sum: as many as keep the adders busy, and still fit AVX2's registers. */
 enum { FORWARD_LANES = 16, BACKWARD_LANES = 8, MOST_VECTORS = FORWARD_LANES / LANES64 };
+
+/* The constants that a loop is compiled for. */
+typedef struct {
+    int dtype;
+    bool backward;
+} variant;
 
 typedef struct {
     vfloat64 of[SUM_COUNT][MOST_VECTORS];
 } running_sums;
 
-SD_INLINE int lanes_of(bool backward) { return backward ? BACKWARD_LANES : FORWARD_LANES; }
-SD_INLINE int sums_of(bool backward) { return backward ? SUM_COUNT : FORWARD_SUMS; }
-SD_INLINE int factors_of(bool backward) { return backward ? FACTOR_COUNT : FORWARD_FACTORS; }
+SD_INLINE bool is_half(variant v) { return v.dtype != DTYPE; }
+SD_INLINE int item_of(variant v) { return is_half(v) ? 2 : ITEM; }
+SD_INLINE int lanes_of(variant v) { return v.backward ? BACKWARD_LANES : FORWARD_LANES; }
+SD_INLINE int sums_of(variant v) { return v.backward ? SUM_COUNT : FORWARD_SUMS; }
+SD_INLINE int factors_of(variant v) { return v.backward ? FACTOR_COUNT : FORWARD_FACTORS; }
 
 SD_INLINE char *row_of(tile_view view, int64_t layer, int64_t row) {
     return view.data + layer * view.layer_stride + row * view.row_stride;
 }
 
-SD_INLINE vfloat64 load_wide(const void *from) {
-    return ITEM == 4 ? load_widened(from) : (vfloat64)load_bits(from);
-}
-
 /* The first `count` of LANES64 elements, and then zeros. */
-SD_INLINE vfloat64 load_wide_first(const char *from, int64_t count) {
-    vbits some = load_first(from, count * ITEM, ITEM, (vbits){0});
-    return load_wide(&some);
+SD_INLINE vfloat64 load_wide(const char *from, int64_t count, bool is_short, variant v) {
+    vbits some;
+    if (is_short) {
+        some = load_first(from, count * item_of(v), item_of(v), (vbits){0});
+        from = (const char *)&some;
+    }
+    if (!is_half(v)) return ITEM == 4 ? load_widened(from) : (vfloat64)load_bits(from);
+    const vfloat32 singles = load_repeated(from, v.dtype, LANES64);
+    return load_widened(&singles);
 }
 
-SD_INLINE void add_terms(running_sums *sums, int v, vfloat64 d, vfloat64 g, bool backward) {
-    sums->of[SUM_D][v] += d;
-    sums->of[SUM_DD][v] = vfma(d, d, sums->of[SUM_DD][v]);
-    if (!backward) return;
-    sums->of[SUM_G][v] += g;
-    sums->of[SUM_GD][v] = vfma(g, d, sums->of[SUM_GD][v]);
+/* Adds to vector `k` of each sum. Lanes beyond a short `count` must have a pivot of zero. */
+SD_INLINE void add_terms(running_sums *sums, int k, const char *x, const char *g, vfloat64 pivot,
+                         int64_t count, bool is_short, variant v) {
+    const vfloat64 d = load_wide(x, count, is_short, v) - pivot;
+    sums->of[SUM_D][k] += d;
+    sums->of[SUM_DD][k] = vfma(d, d, sums->of[SUM_DD][k]);
+    if (!v.backward) return;
+    const vfloat64 cotangent = load_wide(g, count, is_short, v);
+    sums->of[SUM_G][k] += cotangent;
+    sums->of[SUM_GD][k] = vfma(cotangent, d, sums->of[SUM_GD][k]);
 }
 
-/* One element for each lane. */
+/* An element for each lane, or if it `is_short`, for the first `count`. */
 SD_INLINE void add_step(running_sums *sums, const char *x, const char *g, const vfloat64 *pivots,
-                        bool backward) {
-    EACH (v, lanes_of(backward) / LANES64) {
-        vfloat64 d = load_wide(x + v * LANES64 * ITEM) - pivots[v];
-        add_terms(sums, v, d, backward ? load_wide(g + v * LANES64 * ITEM) : d, backward);
+                        int64_t count, bool is_short, variant v) {
+    EACH (k, lanes_of(v) / LANES64) {
+        const int64_t some = sd_min(count - k * LANES64, LANES64), at = k * LANES64 * item_of(v);
+        if (!is_short || some > 0) add_terms(sums, k, x + at, g + at, pivots[k], some, is_short, v);
     }
 }
 
-/* The same for the first `count` lanes. The others take zeros, so their pivots must be zero. */
-SD_INLINE void add_short_step(running_sums *sums, const char *x, const char *g,
-                              const vfloat64 *pivots, int64_t count, bool backward) {
-    EACH (v, lanes_of(backward) / LANES64) {
-        const int64_t some = sd_min(count - v * LANES64, LANES64);
-        if (some <= 0) continue;
-        vfloat64 d = load_wide_first(x + v * LANES64 * ITEM, some) - pivots[v];
-        add_terms(sums, v, d, backward ? load_wide_first(g + v * LANES64 * ITEM, some) : d,
-                  backward);
-    }
+SD_INLINE void fetch_ahead(const char *x, const char *g, int64_t bytes, variant v) {
+    __builtin_prefetch(x + bytes, 0, 2);
+    if (v.backward) __builtin_prefetch(g + bytes, 0, 2);
 }
 
 SD_INLINE vfloat64 first_lanes(vfloat64 value, int64_t count) {
@@ -70,7 +78,7 @@ SD_INLINE vfloat64 first_lanes(vfloat64 value, int64_t count) {
 /* Halves are added, so that the tree is the same for any width of vector. */
 SD_INLINE vfloat64 folded(vfloat64 *parts, int count) {
     EACH (round, 3)
-        EACH (v, count >> (round + 1)) parts[v] += parts[v + (count >> (round + 1))];
+        EACH (k, count >> (round + 1)) parts[k] += parts[k + (count >> (round + 1))];
     return parts[0];
 }
 
@@ -87,23 +95,25 @@ SD_INLINE void add_lanes(double *first, double *second, vfloat64 a, vfloat64 b) 
 }
 
 SD_INLINE void sum_rows(tile_shape shape, tile_view x, tile_view g, const double *pivots,
-                        channel_table table, bool backward) {
-    const int lanes = lanes_of(backward), vectors = lanes / LANES64;
-    const int64_t rest = shape.cols % lanes, body = (shape.cols - rest) * ITEM;
+                        channel_table table, variant v) {
+    const int lanes = lanes_of(v), vectors = lanes / LANES64;
+    const int64_t rest = shape.cols % lanes, body = (shape.cols - rest) * item_of(v);
     for (int64_t r = 0; r < shape.rows; r++) {
         running_sums sums = {0};
         vfloat64 pivot[MOST_VECTORS], last_pivot[MOST_VECTORS];
-        EACH (v, vectors) {
-            pivot[v] = splat64(pivots[r]);
-            last_pivot[v] = first_lanes(pivot[v], rest - v * LANES64);
+        EACH (k, vectors) {
+            pivot[k] = splat64(pivots[r]);
+            last_pivot[k] = first_lanes(pivot[k], rest - k * LANES64);
         }
         for (int64_t layer = 0; layer < shape.depth; layer++) {
             const char *xs = row_of(x, layer, r), *gs = row_of(g, layer, r);
-            for (int64_t at = 0; at < body; at += lanes * ITEM)
-                add_step(&sums, xs + at, gs + at, pivot, backward);
-            if (rest) add_short_step(&sums, xs + body, gs + body, last_pivot, rest, backward);
+            for (int64_t at = 0; at < body; at += lanes * item_of(v)) {
+                fetch_ahead(xs + at, gs + at, shape.ahead, v);
+                add_step(&sums, xs + at, gs + at, pivot, lanes, false, v);
+            }
+            if (rest) add_step(&sums, xs + body, gs + body, last_pivot, rest, true, v);
         }
-        EACH (pair, sums_of(backward) / 2) {
+        EACH (pair, sums_of(v) / 2) {
             double *total = (double *)table.data + 2 * pair * table.pitch + r;
             add_lanes(total, total + table.pitch, folded(sums.of[2 * pair], vectors),
                       folded(sums.of[2 * pair + 1], vectors));
@@ -112,128 +122,148 @@ SD_INLINE void sum_rows(tile_shape shape, tile_view x, tile_view g, const double
 }
 
 SD_INLINE void sum_columns(tile_shape shape, tile_view x, tile_view g, const double *pivots,
-                           channel_table table, bool backward) {
-    const int lanes = lanes_of(backward), vectors = lanes / LANES64;
+                           channel_table table, variant v) {
+    const int lanes = lanes_of(v), vectors = lanes / LANES64, item = item_of(v);
     int64_t c = 0;
     for (; c + lanes <= shape.cols; c += lanes) {
         running_sums sums = {0};
         vfloat64 pivot[MOST_VECTORS];
-        EACH (v, vectors) pivot[v] = (vfloat64)load_bits(pivots + c + v * LANES64);
-        for (int64_t r = 0; r < shape.rows; r++)
-            add_step(&sums, row_of(x, 0, r) + c * ITEM, row_of(g, 0, r) + c * ITEM, pivot,
-                     backward);
-        EACH (k, sums_of(backward))
-            EACH (v, vectors) {
-                double *total = (double *)table.data + k * table.pitch + c + v * LANES64;
-                store_bits(total, (vbits)((vfloat64)load_bits(total) + sums.of[k][v]));
+        EACH (k, vectors) pivot[k] = (vfloat64)load_bits(pivots + c + k * LANES64);
+        for (int64_t r = 0; r < shape.rows; r++) {
+            const char *xs = row_of(x, 0, r) + c * item, *gs = row_of(g, 0, r) + c * item;
+            fetch_ahead(xs, gs, shape.ahead, v);
+            add_step(&sums, xs, gs, pivot, lanes, false, v);
+        }
+        EACH (which, sums_of(v))
+            EACH (k, vectors) {
+                double *total = (double *)table.data + which * table.pitch + c + k * LANES64;
+                store_bits(total, (vbits)((vfloat64)load_bits(total) + sums.of[which][k]));
             }
     }
     for (; c < shape.cols; c += LANES64) {
         const int64_t some = sd_min(shape.cols - c, LANES64);
         const vfloat64 pivot = (vfloat64)load_first(pivots + c, some * 8, 8, (vbits){0});
         running_sums sums = {0};
-        for (int64_t r = 0; r < shape.rows; r++) {
-            vfloat64 d = load_wide_first(row_of(x, 0, r) + c * ITEM, some) - pivot;
-            add_terms(&sums, 0, d, backward ? load_wide_first(row_of(g, 0, r) + c * ITEM, some) : d,
-                      backward);
-        }
-        EACH (k, sums_of(backward)) {
-            double *total = (double *)table.data + k * table.pitch + c;
-            vfloat64 sum = (vfloat64)load_first(total, some * 8, 8, (vbits){0}) + sums.of[k][0];
+        for (int64_t r = 0; r < shape.rows; r++)
+            add_terms(&sums, 0, row_of(x, 0, r) + c * item, row_of(g, 0, r) + c * item, pivot, some,
+                      true, v);
+        EACH (which, sums_of(v)) {
+            double *total = (double *)table.data + which * table.pitch + c;
+            vfloat64 sum = (vfloat64)load_first(total, some * 8, 8, (vbits){0}) + sums.of[which][0];
             store_first_words((char *)total, (vbits)sum, some * 8, false);
         }
     }
 }
 
-SD_INLINE vec applied(vec x, vec g, const vec *factor, bool backward) {
-    const vec d = x - factor[CENTER];
-    if (!backward) return vfma(d, factor[SCALE], factor[SHIFT]);
-    return vfma(g, factor[SCALE], vfma(d * factor[INVERSE_SPREAD], factor[SLOPE], factor[SHIFT]));
+/* LANES elements, or if the row `is_short`, its `count`. */
+SD_INLINE vec load_row(const char *from, int64_t count, bool is_short, variant v) {
+    vbits some;
+    if (is_short) {
+        some = load_first(from, count * item_of(v), item_of(v), (vbits){0});
+        from = (const char *)&some;
+    }
+    return is_half(v) ? (vec)load_as_float32(from, v.dtype) : load(from);
 }
 
-/* `bytes` is VEC_BYTES, as a constant, unless the row `is_short`. */
-SD_INLINE vec load_row(const void *from, int64_t bytes, bool is_short) {
-    return is_short ? (vec)load_first(from, bytes, ITEM, (vbits){0}) : load(from);
+SD_INLINE void store_halves(char *to, vfloat32 value, int dtype) {
+    typedef uint16_t halves __attribute__((vector_size(VEC_BYTES / 2), aligned(1), may_alias));
+    const vuint32 bits = (vuint32)value, rounded = bits + 0x7fff + (bits >> 16 & 1);
+    const vuint32 upper = vselect(value != value, bits | 0x400000, rounded) >> 16;
+    if (dtype == SD_float16) store_float16(to, value);
+    else *(halves *)to = __builtin_convertvector(upper, halves); /* as narrow_to_bfloat16 does */
 }
 
-SD_INLINE void apply_at(char *out, const char *x, const char *g, const vec *factor, int64_t bytes,
-                        bool is_short, bool backward) {
-    const vec xs = load_row(x, bytes, is_short);
-    const vec y = applied(xs, backward ? load_row(g, bytes, is_short) : xs, factor, backward);
-    if (is_short) store_first_words(out, (vbits)y, bytes, true);
-    else store(out, y);
+SD_INLINE void store_row(char *to, vec value, int64_t count, bool is_short, variant v) {
+    char some[VEC_BYTES / 2];
+    if (is_half(v)) store_halves(is_short ? some : to, (vfloat32)value, v.dtype);
+    else if (is_short) store_first_words(to, (vbits)value, count * ITEM, true);
+    else store(to, value);
+    if (is_half(v) && is_short) memcpy(to, some, 2 * (size_t)count);
+}
+
+typedef struct {
+    char *out;
+    const char *x, *g;
+} row_set;
+
+SD_INLINE void apply_at(row_set row, int64_t col, const vec *factor, tile_shape shape,
+                        bool is_short, variant v) {
+    const int64_t at = col * item_of(v);
+    fetch_ahead(row.x + at, row.g + at, shape.ahead, v);
+    __builtin_prefetch(row.out + at + 1024, 1);
+    const vec d = load_row(row.x + at, shape.cols, is_short, v) - factor[CENTER];
+    vec y = d, offset = factor[SHIFT];
+    if (v.backward) {
+        y = load_row(row.g + at, shape.cols, is_short, v);
+        offset = vfma(d * factor[INVERSE_SPREAD], factor[SLOPE], offset);
+    }
+    store_row(row.out + at, vfma(y, factor[SCALE], offset), shape.cols, is_short, v);
 }
 
 /* A row's last vector moves back to fit, and writes some elements again. */
 SD_INLINE void apply_to_rows(tile_shape shape, tile_view out, tile_view x, tile_view g,
-                             channel_table table, bool backward) {
-    const int64_t bytes = shape.cols * ITEM, last = bytes - VEC_BYTES;
+                             channel_table table, variant v) {
+    const int64_t last = shape.cols - LANES;
     for (int64_t layer = 0; layer < shape.depth; layer++)
         for (int64_t r = 0; r < shape.rows; r++) {
             vec factor[FACTOR_COUNT];
-            EACH (k, factors_of(backward))
+            EACH (k, factors_of(v))
                 factor[k] = splat(((const elem *)table.data)[k * table.pitch + r]);
-            char *ys = row_of(out, layer, r), *xs = row_of(x, layer, r), *gs = row_of(g, layer, r);
-            if (last < 0) {
-                apply_at(ys, xs, gs, factor, bytes, true, backward);
-                continue;
-            }
-            for (int64_t at = 0; at < last; at += VEC_BYTES)
-                apply_at(ys + at, xs + at, gs + at, factor, VEC_BYTES, false, backward);
-            apply_at(ys + last, xs + last, gs + last, factor, VEC_BYTES, false, backward);
+            const row_set row = {row_of(out, layer, r), row_of(x, layer, r), row_of(g, layer, r)};
+            for (int64_t c = 0; c < last; c += LANES) apply_at(row, c, factor, shape, false, v);
+            if (last < 0) apply_at(row, 0, factor, shape, true, v);
+            else apply_at(row, last, factor, shape, false, v);
         }
 }
 
-SD_INLINE void load_factors(vec *factor, channel_table table, int64_t at, int64_t bytes,
-                            bool is_short, bool backward) {
-    EACH (k, factors_of(backward))
-        factor[k] = load_row((char *)table.data + k * table.pitch * ITEM + at, bytes, is_short);
+SD_INLINE void load_factors(vec *factor, channel_table table, int64_t col, int64_t count,
+                            bool is_short, variant v) {
+    EACH (k, factors_of(v))
+        factor[k] = load_row((char *)table.data + (k * table.pitch + col) * ITEM, count, is_short,
+                             (variant){DTYPE, false});
 }
 
 SD_INLINE void apply_to_columns(tile_shape shape, tile_view out, tile_view x, tile_view g,
-                                channel_table table, bool backward) {
-    const int64_t bytes = shape.cols * ITEM, last = bytes - VEC_BYTES;
+                                channel_table table, variant v) {
+    const int64_t last = shape.cols - LANES;
     vec final[FACTOR_COUNT], factor[FACTOR_COUNT];
-    load_factors(final, table, sd_max(last, 0), sd_min(bytes, VEC_BYTES), true, backward);
+    load_factors(final, table, sd_max(last, 0), sd_min(shape.cols, LANES), true, v);
     for (int64_t r = 0; r < shape.rows; r++) {
-        char *ys = row_of(out, 0, r), *xs = row_of(x, 0, r), *gs = row_of(g, 0, r);
-        if (last < 0) {
-            apply_at(ys, xs, gs, final, bytes, true, backward);
-            continue;
+        const row_set row = {row_of(out, 0, r), row_of(x, 0, r), row_of(g, 0, r)};
+        for (int64_t c = 0; c < last; c += LANES) {
+            load_factors(factor, table, c, LANES, false, v);
+            apply_at(row, c, factor, shape, false, v);
         }
-        for (int64_t at = 0; at < last; at += VEC_BYTES) {
-            load_factors(factor, table, at, VEC_BYTES, false, backward);
-            apply_at(ys + at, xs + at, gs + at, factor, VEC_BYTES, false, backward);
-        }
-        apply_at(ys + last, xs + last, gs + last, final, VEC_BYTES, false, backward);
+        if (last < 0) apply_at(row, 0, final, shape, true, v);
+        else apply_at(row, last, final, shape, false, v);
     }
 }
 
-static void sum_planar(tile_shape shape, const tile_view *x, const tile_view *g,
-                       const double *pivots, channel_table sums) {
-    if (g) sum_rows(shape, *x, *g, pivots, sums, true);
-    else sum_rows(shape, *x, *x, pivots, sums, false);
+SD_INLINE void sum_as(const tile_task *t, variant v) {
+    const tile_view g = v.backward ? t->g : t->x;
+    if (t->is_interleaved) sum_columns(t->shape, t->x, g, t->pivots, t->table, v);
+    else sum_rows(t->shape, t->x, g, t->pivots, t->table, v);
 }
 
-static void sum_interleaved(tile_shape shape, const tile_view *x, const tile_view *g,
-                            const double *pivots, channel_table sums) {
-    if (g) sum_columns(shape, *x, *g, pivots, sums, true);
-    else sum_columns(shape, *x, *x, pivots, sums, false);
+SD_INLINE void apply_as(const tile_task *t, variant v) {
+    const tile_view g = v.backward ? t->g : t->x;
+    if (t->is_interleaved) apply_to_columns(t->shape, t->out, t->x, g, t->table, v);
+    else apply_to_rows(t->shape, t->out, t->x, g, t->table, v);
 }
 
-static void apply_planar(tile_shape shape, const tile_view *out, const tile_view *x,
-                         const tile_view *g, channel_table factors) {
-    if (g) apply_to_rows(shape, *out, *x, *g, factors, true);
-    else apply_to_rows(shape, *out, *x, *x, factors, false);
+SD_INLINE void by_direction(const tile_task *t, void loop(const tile_task *, variant), int dtype) {
+    if (t->g.data) loop(t, (variant){dtype, true});
+    else loop(t, (variant){dtype, false});
 }
 
-static void apply_interleaved(tile_shape shape, const tile_view *out, const tile_view *x,
-                              const tile_view *g, channel_table factors) {
-    if (g) apply_to_columns(shape, *out, *x, *g, factors, true);
-    else apply_to_columns(shape, *out, *x, *x, factors, false);
+SD_INLINE void by_variant(const tile_task *t, void loop(const tile_task *, variant)) {
+    const bool may_be_half = TAKES_HALVES && DTYPE == SD_float32;
+    if (may_be_half && t->dtype == SD_float16) by_direction(t, loop, SD_float16);
+    else if (may_be_half && t->dtype == SD_bfloat16) by_direction(t, loop, SD_bfloat16);
+    else by_direction(t, loop, DTYPE);
 }
 
-const channel_loops SD_TYPED(sd_channel_loops)[2] = {
-    {sum_planar, apply_planar},
-    {sum_interleaved, apply_interleaved},
-};
+static void sum(const tile_task *t) { by_variant(t, sum_as); }
+static void apply(const tile_task *t) { by_variant(t, apply_as); }
+
+const channel_loops SD_TYPED(sd_channel_loops) = {sum, apply};

@@ -7,6 +7,7 @@
  * an interleaved one it has an element of each channel, and the depth is 1. */
 typedef struct {
     int64_t depth, rows, cols;
+    int64_t ahead; /* bytes from an element of an input to one that is worth fetching now */
 } tile_shape;
 
 typedef struct {
@@ -35,15 +36,23 @@ enum {
     FORWARD_FACTORS = INVERSE_SPREAD
 };
 
-/* Without `g`, both loops do the forward form. */
+/* Whether the float32 loops also take tiles of 16-bit floats. The baseline build saves the code. */
+enum { TAKES_HALVES = VEC_BYTES > 16 };
+
 typedef struct {
-    /* Adds to `sums`, which are float64. The pivots are finite values of the tile's dtype. */
-    void (*sum)(tile_shape shape, const tile_view *x, const tile_view *g, const double *pivots,
-                channel_table sums);
-    /* The factors have the tiles' dtype. */
-    void (*apply)(tile_shape shape, const tile_view *out, const tile_view *x, const tile_view *g,
-                  channel_table factors);
+    tile_shape shape;
+    bool is_interleaved;
+    int dtype;
+    tile_view x, g, out; /* the forward form has no `g` */
+    const double *pivots;
+    channel_table table;
+} tile_task;
+
+typedef struct {
+    /* Adds to a table of float64 sums. The pivots must be finite. */
+    void (*sum)(const tile_task *task);
+    /* Writes `out`, from a table of factors in the loops' own dtype. */
+    void (*apply)(const tile_task *task);
 } channel_loops;
 
-/* Planar, and then interleaved. */
-extern const channel_loops SD_ISA(sd_channel_loops_float32)[2], SD_ISA(sd_channel_loops_float64)[2];
+extern const channel_loops SD_ISA(sd_channel_loops_float32), SD_ISA(sd_channel_loops_float64);

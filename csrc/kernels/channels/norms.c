@@ -26,6 +26,8 @@ enum parameter {
 };
 
 enum {
+    FOLDED_SIZE = 1 << 12,
+    FOLDED_CHANNELS = 256,      /* the most in a set of several examples */
     MOST_RUNS = 32,             /* of sets, each with gradients of its own for the weights */
     SHARED_SLAB_SIZE = 1 << 15, /* the elements of a slab that threads can work on together */
 };
@@ -33,16 +35,18 @@ enum {
 typedef struct job job;
 
 typedef struct {
-    tiling tiles;
+    tiling tiles, group_tiles; /* the second, with groups for channels, if it `sums_groups` */
     int (*do_slab)(const job *, const slab_statistics *, int64_t run, int64_t channel);
     int input, result_dtype;
     struct {
         int operand, dtype; /* operand 0 if there is none */
         int64_t stride;
     } vectors[VECTOR_COUNT];
-    int64_t channels, group_size, slabs, runs, gradients_offset;
+    /* Small examples are taken `fold` at a time, as one set with that many times the channels. */
+    int64_t channels, fold, all_channels;
+    int64_t group_size, slabs, runs, gradients_offset;
     double eps;
-    bool wants_input, wants[2]; /* of the weight and the bias */
+    bool sums_groups, wants_input, wants[2]; /* of the weight and the bias */
 } norm_plan;
 
 struct job {
@@ -55,11 +59,13 @@ struct job {
 static bool measures(const norm_plan *plan) { return !plan->vectors[MEAN].operand; }
 static bool wants_vectors(const norm_plan *plan) { return plan->wants[0] || plan->wants[1]; }
 
+static int64_t width_of(const norm_plan *plan) { return plan->fold * plan->channels; }
+
 static int find_statistics(const job *work, const slab_statistics *s, int64_t channel) {
     if (measures(work->plan)) return sd_measure_slab(s);
     sd_assume_statistics(s, work->vectors[MEAN] + channel, work->vectors[VARIANCE] + channel);
     if (!wants_vectors(work->plan)) return SD_OK;
-    return sd_sum_slab(&s->slab, s->pivot, (channel_table){s->sums, s->pitch});
+    return sd_sum_slab(&s->slab, s->pivot, s->sums);
 }
 
 static int write_moments(const job *work, const slab_statistics *s, int64_t run, int64_t channel) {
@@ -74,19 +80,22 @@ static int write_moments(const job *work, const slab_statistics *s, int64_t run,
 
 static int normalize(const job *work, const slab_statistics *s, int64_t run, int64_t channel) {
     (void)work, (void)run, (void)channel;
+    sd_find_scales(s);
     return sd_normalize_slab(s);
 }
 
 static int pull_back(const job *work, const slab_statistics *s, int64_t run, int64_t channel) {
     const norm_plan *plan = work->plan;
+    sd_find_scales(s);
     if (measures(plan) || wants_vectors(plan)) sd_find_weight_gradients(s);
     for (int k = 0; k < 2; k++) {
-        double *restrict total = work->gradients + (2 * run + k) * plan->channels + channel;
-        const double *more = s->sums + (k ? SUM_G : SUM_GD) * s->pitch;
+        double *restrict total = work->gradients + (2 * run + k) * width_of(plan) + channel;
+        const double *more = (double *)s->sums.data + (k ? SUM_G : SUM_GD) * s->sums.pitch;
         if (plan->wants[k])
             for (int64_t c = 0; c < s->slab.channels; c++) total[c] += more[c];
     }
-    return plan->wants_input ? sd_pull_back_slab(s, measures(plan)) : SD_OK;
+    if (!plan->wants_input) return SD_OK;
+    return measures(plan) ? sd_pull_back_slab(s) : sd_scale_cotangent(s);
 }
 
 static int do_slab(const job *work, slab_statistics *s, int64_t run, int64_t set, int64_t channel) {
@@ -99,7 +108,12 @@ static int do_slab(const job *work, slab_statistics *s, int64_t run, int64_t set
         if (starts[i])
             s->slab.data[i] =
                 starts[i] + set * tiles->sets.stride[i] + channel * tiles->channels.stride[i];
-    s->slab.channels = sd_min(tiles->slab, plan->channels - channel);
+    const int64_t width = sd_min(width_of(plan), plan->all_channels - set * width_of(plan));
+    if (channel >= width) return SD_OK;
+    s->slab.channels = sd_min(tiles->slab, width - channel);
+    s->groups = s->slab.channels / plan->group_size;
+    s->summed.channels = plan->sums_groups ? s->groups : s->slab.channels;
+    memcpy(s->summed.data, s->slab.data, sizeof s->slab.data);
     s->weight = work->vectors[WEIGHT] + channel, s->bias = work->vectors[BIAS] + channel;
     const int status = find_statistics(work, s, channel);
     return status ? status : plan->do_slab(work, s, run, channel);
@@ -110,10 +124,13 @@ static int do_items(void *context, int64_t begin, int64_t end) {
     const job *work = context;
     const norm_plan *plan = work->plan;
     const tiling *tiles = &plan->tiles;
-    const size_t bytes = 8 * (size_t)sd_statistics_size(tiles);
+    slab_statistics s = {.slab.tiles = tiles,
+                         .summed.tiles = plan->sums_groups ? &plan->group_tiles : tiles,
+                         .group_size = plan->group_size,
+                         .eps = plan->eps};
+    const size_t bytes = 8 * (size_t)sd_statistics_size(&s);
     double *memory = sd_allocate(bytes);
     if (!memory) return SD_NO_MEMORY;
-    slab_statistics s = {.slab.tiles = tiles, .group_size = plan->group_size, .eps = plan->eps};
     sd_place_statistics(&s, memory);
     const int64_t each = tiles->sets.size / plan->runs, spare = tiles->sets.size % plan->runs;
     int status = SD_OK;
@@ -146,18 +163,22 @@ static void read_vector(const job *work, int k) {
     } else if (k >= WEIGHT) {
         for (int64_t c = 0; c < plan->channels; c++) values[c] = k == WEIGHT;
     }
+    if (k >= WEIGHT)
+        for (int64_t c = plan->channels; c < width_of(plan); c++)
+            values[c] = values[c - plan->channels];
 }
 
 static void write_gradients(const job *work) {
     const norm_plan *plan = work->plan;
-    const int64_t channels = plan->channels;
+    const int64_t channels = plan->channels, width = width_of(plan);
     const int item = sd_item_size(plan->result_dtype);
     char *to = work->data[0] + plan->gradients_offset;
     for (int k = 0; k < 2; k++) {
         if (!plan->wants[k]) continue;
-        double *restrict total = work->gradients + k * channels;
+        double *total = work->gradients + k * width;
         for (int64_t run = 1; run < plan->runs; run++)
-            for (int64_t c = 0; c < channels; c++) total[c] += total[2 * run * channels + c];
+            for (int64_t c = 0; c < width; c++) total[c] += total[2 * run * width + c];
+        for (int64_t c = width - 1; c >= channels; c--) total[c - channels] += total[c];
         sd_convert_block(sd_dense_block(to, channels, item), plan->result_dtype,
                          sd_dense_block(total, channels, 8), SD_float64, 1, channels);
         to += channels * item;
@@ -166,20 +187,58 @@ static void write_gradients(const job *work) {
 
 static int run_norm(const sd_plan *base, char *const *data) {
     const norm_plan *plan = (const norm_plan *)base->state;
-    const size_t row = 8 * (size_t)plan->channels;
-    const size_t gradient_bytes = wants_vectors(plan) ? 2 * (size_t)plan->runs * row : 0;
-    double *memory = sd_allocate(VECTOR_COUNT * row + gradient_bytes);
+    const int64_t pitch = width_of(plan) + SPILL;
+    const size_t gradient_bytes =
+        wants_vectors(plan) ? 16 * (size_t)(plan->runs * width_of(plan)) : 0;
+    const size_t bytes = 8 * VECTOR_COUNT * (size_t)pitch + gradient_bytes;
+    double *memory = sd_allocate(bytes);
     if (!memory) return SD_NO_MEMORY;
-    job work = {plan, data, {0}, memory + VECTOR_COUNT * plan->channels};
+    job work = {plan, data, {0}, memory + VECTOR_COUNT * pitch};
     for (int k = 0; k < VECTOR_COUNT; k++) {
-        work.vectors[k] = memory + k * plan->channels;
+        work.vectors[k] = memory + k * pitch;
         read_vector(&work, k);
     }
     memset(work.gradients, 0, gradient_bytes);
     const int status = plan->slabs ? do_all_slabs(&work) : SD_OK;
     if (!status) write_gradients(&work);
-    sd_release(memory, VECTOR_COUNT * row + gradient_bytes);
+    sd_release(memory, bytes);
     return status;
+}
+
+/* Examples can be folded if their channels continue each other's in every tensor. */
+static int64_t fold_of(const sd_layout *tensors) {
+    const int64_t examples = tensors->shape[0], channels = tensors->shape[1];
+    for (int i = 0; i < TILED_COUNT; i++)
+        if (channels == 1 || tensors[i].strides[0] != channels * tensors[i].strides[1]) return 1;
+    const int64_t size = sd_layout_size(tensors) / examples;
+    return sd_clamp(sd_min(FOLDED_SIZE / size, FOLDED_CHANNELS / channels), 1, examples);
+}
+
+static void plan_groups(norm_plan *plan, const sd_layout *tensors, int work, int64_t groups) {
+    const int ndim = tensors->ndim;
+    int64_t shape[SD_MAX_AXES + 1], strides[TILED_COUNT][SD_MAX_AXES + 1];
+    sd_layout folded[TILED_COUNT];
+    plan->group_size = plan->channels / groups, plan->fold = fold_of(tensors);
+    plan->all_channels = tensors->shape[0] * plan->channels;
+    memcpy(shape, tensors->shape, 8 * (size_t)ndim);
+    shape[0] = sd_ceil_div(shape[0], plan->fold), shape[1] = width_of(plan);
+    for (int i = 0; i < TILED_COUNT; i++) {
+        memcpy(strides[i], tensors[i].strides, 8 * (size_t)ndim);
+        strides[i][0] *= plan->fold;
+        folded[i] = (sd_layout){tensors[i].dtype, ndim, shape, strides[i]};
+    }
+    sd_plan_tiles(&plan->tiles, folded, work, true, plan->group_size, true);
+
+    /* The forward pass needs no sums by channel, and a group is a longer row than a channel. */
+    const bool is_planar = !plan->tiles.is_interleaved || plan->tiles.positions == 1;
+    plan->sums_groups = plan->input == 1 && plan->group_size > 1 && is_planar;
+    if (!plan->sums_groups) return;
+    shape[1] /= plan->group_size, shape[ndim] = plan->group_size;
+    for (int i = 0; i < TILED_COUNT; i++) {
+        strides[i][ndim] = strides[i][1], strides[i][1] *= plan->group_size;
+        folded[i].ndim++;
+    }
+    sd_plan_tiles(&plan->group_tiles, folded, work, true, 1, false);
 }
 
 /* `plan->input` and the wants are set. Tensors that a kernel lacks are given as the input. */
@@ -195,16 +254,18 @@ static int prepare(sd_plan *base, const sd_request *request, const sd_layout *ou
     }
     memcpy(&plan->eps, &request->params[EPS], sizeof plan->eps);
     plan->result_dtype = request->operand[0].dtype;
-    plan->channels = x->shape[1], plan->runs = 1;
+    plan->channels = x->shape[1], plan->runs = plan->fold = 1;
     base->run = sd_layout_size(&request->operand[0]) ? run_norm : sd_run_nothing;
     if (!sd_layout_size(x)) return SD_OK;
 
     const sd_layout tensors[TILED_COUNT] = {*x, request->operand[1], *output};
-    const bool passes_twice = output != x && (measures(plan) || wants_vectors(plan));
-    plan->group_size = groups ? plan->channels / groups : 1;
-    sd_plan_tiles(&plan->tiles, tensors, work == SD_float64 ? work : SD_float32, groups > 0,
-                  plan->group_size, passes_twice);
-    plan->slabs = sd_ceil_div(plan->channels, plan->tiles.slab);
+    work = work == SD_float64 ? work : SD_float32;
+    plan->group_size = 1, plan->all_channels = plan->channels;
+    if (groups) plan_groups(plan, tensors, work, groups);
+    else
+        sd_plan_tiles(&plan->tiles, tensors, work, false, 1,
+                      output != x && (measures(plan) || wants_vectors(plan)));
+    plan->slabs = sd_ceil_div(width_of(plan), plan->tiles.slab);
     plan->runs = plan->tiles.sets.size;
     if (wants_vectors(plan)) plan->runs = sd_min(plan->runs, MOST_RUNS);
     return SD_OK;

@@ -1,25 +1,60 @@
 #include "kernels/channels/statistics.h"
 
 #include "kernels/block.h"
+#include "simd/folding.h"
 
 /* A variance is the mean square about a pivot, less the square of the mean's excess over it. If
  * that square is more than so many variances, too much cancels for the work's dtype. */
 enum { FLOAT32_CANCELLATION = 1 << 20, FLOAT64_CANCELLATION = 1 << 6 };
 
-#define EACH_CHANNEL(c, s) for (int64_t c = 0, count = (s)->slab.channels; c < count; c++)
+enum { OWN_ROWS = 8 };
 
-static double *sum_row(const slab_statistics *s, int k) { return s->sums + k * s->pitch; }
-static double *factor_row(const slab_statistics *s, int k) { return s->factors + k * s->pitch; }
+/* The rows of numbers are short, so they are walked in whole vectors, without a scalar tail. */
+#define EACH_VECTOR(i, count) for (int64_t i = 0, end = (count); i < end; i += LANES64)
+
+SD_INLINE vfloat64 get(const double *row, int64_t i) { return (vfloat64)load_bits(row + i); }
+SD_INLINE void put(double *row, int64_t i, vfloat64 value) { store_bits(row + i, (vbits)value); }
+
+static double *row_of(channel_table table, int k) { return (double *)table.data + k * table.pitch; }
 static bool is_single(const slab_statistics *s) { return s->slab.tiles->work == SD_float32; }
+static bool sums_groups(const slab_statistics *s) { return s->summed.channels == s->groups; }
 
-static double group_count(const slab_statistics *s) {
-    return (double)s->group_size * (double)s->slab.tiles->positions;
+static int64_t pitch_of(const slab_statistics *s) {
+    return sd_round_up(s->slab.tiles->slab, SPILL) + SPILL;
+}
+
+static int64_t sums_pitch_of(const slab_statistics *s) {
+    if (s->summed.tiles == s->slab.tiles) return pitch_of(s);
+    return sd_round_up(s->slab.tiles->slab / s->group_size, SPILL);
+}
+
+int64_t sd_statistics_size(const slab_statistics *s) {
+    return pitch_of(s) * (OWN_ROWS + FACTOR_COUNT) +
+           sums_pitch_of(s) * s->summed.tiles->parts * SUM_COUNT;
+}
+
+void sd_place_statistics(slab_statistics *s, double *memory) {
+    const int64_t pitch = pitch_of(s);
+    double **rows[OWN_ROWS] = {&s->pivot,  &s->excess, &s->variance,      &s->inverse_spread,
+                               &s->center, &s->rest,   &s->by_channel[0], &s->by_channel[1]};
+    for (int k = 0; k < OWN_ROWS; k++) *rows[k] = memory + k * pitch;
+    s->factors = (channel_table){memory + OWN_ROWS * pitch, pitch};
+    s->sums = (channel_table){row_of(s->factors, FACTOR_COUNT), sums_pitch_of(s)};
+}
+
+static double share_of_one(const slab_statistics *s) {
+    return 1 / ((double)s->group_size * (double)s->slab.tiles->positions);
+}
+
+SD_INLINE vfloat64 finite_or_zero(vfloat64 value, vfloat64 test) {
+    return (vfloat64)((vint64)value & (test - test == 0));
 }
 
 /* The nearest value that the work's dtype holds, if that is finite. */
-SD_INLINE double as_pivot(double value, bool single) {
-    const double near = single ? (float)value : value;
-    return near - near == 0 ? near : 0;
+SD_INLINE vfloat64 as_center(vfloat64 value, bool single) {
+    float singles[LANES64];
+    if (single) store_narrowed(singles, value), value = load_widened(singles);
+    return finite_or_zero(value, value);
 }
 
 static double pairwise_sum(const double *values, int64_t count) {
@@ -31,135 +66,164 @@ static double pairwise_sum(const double *values, int64_t count) {
     return total;
 }
 
-/* Gives each channel the total of its group. */
-static void pool(const slab_statistics *s, double *values) {
-    const int64_t size = s->group_size;
-    for (int64_t first = 0; size > 1 && first < s->slab.channels; first += size) {
-        const double total = pairwise_sum(values + first, size);
-        for (int64_t c = first; c < first + size; c++) values[c] = total;
+/* Turns two neighbouring rows of sums by channel into sums by group. */
+static void pool(const slab_statistics *s, int first_row) {
+    const int64_t size = s->group_size, groups = s->groups;
+    double *a = row_of(s->sums, first_row), *b = row_of(s->sums, first_row + 1);
+    for (int64_t g = 0; g < groups && !sums_groups(s); g++) {
+        const double *as = a + g * size, *bs = b + g * size;
+        double first = as[0], second = bs[0];
+        if (size > 32) first = pairwise_sum(as, size), second = pairwise_sum(bs, size);
+        else
+            for (int64_t k = 1; k < size; k++) first += as[k], second += bs[k];
+        a[g] = first, b[g] = second;
     }
 }
 
-/* A group's first element is seldom far from its mean. */
-static void choose_pivots(const slab_statistics *s) {
-    const tiling *tiles = s->slab.tiles;
-    const int64_t size = s->group_size;
-    const sd_block firsts = {s->slab.data[INPUT], size * tiles->channels.stride[INPUT], 0};
-    sd_convert_block(sd_dense_block(s->excess, 1, 8), SD_float64, firsts, tiles->dtypes[INPUT],
-                     s->slab.channels / size, 1);
-    const double *first = s->excess;
-    if (size > 1) {
-        for (int64_t c = 0; c < s->slab.channels; c += size, first++)
-            for (int64_t k = 0; k < size; k++) s->pivot[c + k] = *first;
-        first = s->pivot;
+/* A number of each group, for each of its channels: in `room`, unless they are the same. */
+static const double *by_channel(const slab_statistics *s, const double *values, double *room) {
+    const int64_t size = s->group_size, groups = s->groups;
+    if (size == 1) return values;
+    for (int64_t g = 0; g < groups; g++) {
+        const vfloat64 value = splat64(values[g]);
+        EACH_VECTOR(k, size) put(room, g * size + k, value);
     }
-    const bool single = is_single(s);
-    EACH_CHANNEL(c, s) s->pivot[c] = as_pivot(first[c], single);
+    return room;
 }
 
 static int measure_about_pivots(const slab_statistics *s) {
-    const int status = sd_sum_slab(&s->slab, s->pivot, (channel_table){s->sums, s->pitch});
-    double *restrict d = sum_row(s, SUM_D), *restrict dd = sum_row(s, SUM_DD);
-    double *restrict excess = s->excess, *restrict variance = s->variance;
-    const double share = 1 / group_count(s);
-    pool(s, d), pool(s, dd);
-    EACH_CHANNEL(c, s) {
-        excess[c] = d[c] * share;
-        const double difference = dd[c] * share - excess[c] * excess[c];
-        variance[c] = difference < 0 ? 0 : difference;
+    const double *pivots = sums_groups(s) ? s->pivot : by_channel(s, s->pivot, s->by_channel[0]);
+    const int status = sd_sum_slab(&s->summed, pivots, s->sums);
+    const double *d = row_of(s->sums, SUM_D), *dd = row_of(s->sums, SUM_DD),
+                 share = share_of_one(s);
+    pool(s, SUM_D);
+    EACH_VECTOR(g, s->groups) {
+        const vfloat64 excess = get(d, g) * share;
+        put(s->excess, g, excess);
+        put(s->variance, g, vgreater_of(splat64(0), get(dd, g) * share - excess * excess));
     }
     return status;
 }
 
 int sd_measure_slab(const slab_statistics *s) {
-    choose_pivots(s);
+    const tiling *tiles = s->slab.tiles;
+    double *pivot = s->pivot;
+    const double *excess = s->excess, *variance = s->variance;
+    /* A group's first element is seldom far from its mean. */
+    const sd_block firsts = {s->slab.data[INPUT], 0, s->group_size * tiles->channels.stride[INPUT]};
+    sd_convert_block(sd_dense_block(pivot, s->groups, 8), SD_float64, firsts, tiles->dtypes[INPUT],
+                     1, s->groups);
+    EACH_VECTOR(g, s->groups) put(pivot, g, finite_or_zero(get(pivot, g), get(pivot, g)));
     const int status = measure_about_pivots(s);
+
     const double limit = is_single(s) ? FLOAT32_CANCELLATION : FLOAT64_CANCELLATION;
-    int64_t far = 0;
-    EACH_CHANNEL(c, s) far += s->excess[c] * s->excess[c] > limit * s->variance[c];
-    if (status || !far) return status;
-    EACH_CHANNEL(c, s)
-    if (s->excess[c] * s->excess[c] > limit * s->variance[c])
-        s->pivot[c] = as_pivot(s->pivot[c] + s->excess[c], is_single(s));
-    return measure_about_pivots(s);
+    bool has_moved = false;
+    for (int64_t g = 0, groups = s->groups; g < groups; g++)
+        if (SD_UNLIKELY(excess[g] * excess[g] > limit * variance[g]))
+            pivot[g] += excess[g], has_moved = true;
+    return status || !has_moved ? status : measure_about_pivots(s);
 }
 
 void sd_assume_statistics(const slab_statistics *s, const double *mean, const double *variance) {
-    double *restrict pivot = s->pivot, *restrict excess = s->excess;
-    const bool single = is_single(s);
-    EACH_CHANNEL(c, s) {
-        pivot[c] = as_pivot(mean[c], single);
-        excess[c] = mean[c] - pivot[c];
+    EACH_VECTOR(g, s->groups) {
+        const vfloat64 given = get(mean, g), pivot = finite_or_zero(given, given);
+        put(s->pivot, g, pivot);
+        put(s->excess, g, given - pivot);
+        put(s->variance, g, get(variance, g));
     }
-    memcpy(s->variance, variance, 8 * (size_t)s->slab.channels);
 }
 
-/* Sets INVERSE_SPREAD, SCALE and CENTER. Gives what the mean has beyond the center, which SHIFT
- * makes up for: a mean that is rounded to float32 can be off by more than a small spread. */
-static const double *find_scales(const slab_statistics *s) {
-    double *restrict inverse = factor_row(s, INVERSE_SPREAD), *restrict scale =
-                                                                  factor_row(s, SCALE);
-    double *restrict center = factor_row(s, CENTER), *restrict rest = factor_row(s, SHIFT);
-    const double *pivot = s->pivot, *excess = s->excess, *variance = s->variance;
-    const double *weight = s->weight, eps = s->eps;
+void sd_find_scales(const slab_statistics *s) {
     const bool single = is_single(s);
-    EACH_CHANNEL(c, s) inverse[c] = 1 / __builtin_sqrt(variance[c] + eps);
-    EACH_CHANNEL(c, s) scale[c] = inverse[c] * weight[c];
-    EACH_CHANNEL(c, s) center[c] = as_pivot(pivot[c] + excess[c], single);
-    EACH_CHANNEL(c, s) rest[c] = (pivot[c] - center[c]) + excess[c];
-    return rest;
+    EACH_VECTOR(g, s->groups) {
+        const vfloat64 pivot = get(s->pivot, g), excess = get(s->excess, g);
+        const vfloat64 center = as_center(pivot + excess, single);
+        put(s->inverse_spread, g, 1 / vsqrt(get(s->variance, g) + s->eps));
+        put(s->center, g, center);
+        put(s->rest, g, (pivot - center) + excess);
+    }
 }
 
-static int apply(const slab_statistics *s, const slab_view *slab, int factors) {
-    if (!is_single(s)) return sd_apply_to_slab(slab, (channel_table){s->factors, s->pitch});
-    for (int k = 0; k < factors; k++) {
-        float *restrict rounded = (float *)s->rounded_factors + k * s->pitch;
-        const double *exact = factor_row(s, k);
-        EACH_CHANNEL(c, s) rounded[c] = (float)exact[c];
+static void *factor_row(const slab_statistics *s, int k) {
+    return (char *)s->factors.data + k * s->factors.pitch * (is_single(s) ? 4 : 8);
+}
+
+SD_INLINE void put_factor(void *row, int64_t c, vfloat64 value, bool single) {
+    if (single) store_narrowed((float *)row + c, value);
+    else put(row, c, value);
+}
+
+static void spread_factor(const slab_statistics *s, int k, const double *values) {
+    const int64_t size = s->group_size, groups = s->groups;
+    const bool single = is_single(s);
+    void *row = factor_row(s, k);
+    if (size == 1) EACH_VECTOR(g, groups) put_factor(row, g, get(values, g), single);
+    for (int64_t g = 0; g < groups && size > 1; g++) {
+        const vfloat64 value = splat64(values[g]);
+        EACH_VECTOR(c, size) put_factor(row, g * size + c, value, single);
     }
-    return sd_apply_to_slab(slab, (channel_table){s->rounded_factors, s->pitch});
+}
+
+/* Sets SCALE, and SHIFT as the forward pass has it. */
+static void find_affine_factors(const slab_statistics *s) {
+    const double *inverse = by_channel(s, s->inverse_spread, s->by_channel[0]);
+    const double *rest = by_channel(s, s->rest, s->by_channel[1]);
+    void *scales = factor_row(s, SCALE), *shifts = factor_row(s, SHIFT);
+    const double *weight = s->weight, *bias = s->bias;
+    const bool single = is_single(s);
+    EACH_VECTOR(c, s->slab.channels) {
+        /* The scale is infinite where both the variance and eps are zero. */
+        const vfloat64 scale = get(inverse, c) * get(weight, c);
+        put_factor(scales, c, scale, single);
+        put_factor(shifts, c, get(bias, c) - finite_or_zero(get(rest, c) * scale, scale), single);
+    }
 }
 
 int sd_normalize_slab(const slab_statistics *s) {
-    const double *rest = find_scales(s), *scale = factor_row(s, SCALE), *bias = s->bias;
-    double *shift = factor_row(s, SHIFT);
-    /* The scale is infinite where both the variance and eps are zero. */
-    EACH_CHANNEL(c, s) {
-        const double correction = rest[c] * scale[c];
-        shift[c] = bias[c] - (scale[c] - scale[c] == 0 ? correction : 0);
-    }
-    return apply(s, &s->slab, FORWARD_FACTORS);
+    find_affine_factors(s);
+    spread_factor(s, CENTER, s->center);
+    return sd_apply_to_slab(&s->slab, s->factors);
 }
 
 void sd_find_weight_gradients(const slab_statistics *s) {
-    find_scales(s);
-    double *restrict gd = sum_row(s, SUM_GD);
-    const double *g = sum_row(s, SUM_G), *inverse = factor_row(s, INVERSE_SPREAD);
-    const double *excess = s->excess;
-    EACH_CHANNEL(c, s) gd[c] = (gd[c] - excess[c] * g[c]) * inverse[c];
+    const double *inverse = by_channel(s, s->inverse_spread, s->by_channel[0]);
+    const double *excess = by_channel(s, s->excess, s->by_channel[1]);
+    double *g = row_of(s->sums, SUM_G), *gd = row_of(s->sums, SUM_GD);
+    EACH_VECTOR(c, s->slab.channels)
+    put(gd, c, (get(gd, c) - get(excess, c) * get(g, c)) * get(inverse, c));
 }
 
 /* With constant statistics the cotangent is only scaled, and the input has no say. */
-static int scale_cotangent(const slab_statistics *s) {
-    find_scales(s);
-    memset(factor_row(s, CENTER), 0, 8 * (size_t)s->slab.channels);
-    memset(factor_row(s, SHIFT), 0, 8 * (size_t)s->slab.channels);
+int sd_scale_cotangent(const slab_statistics *s) {
+    const size_t bytes = (size_t)(s->slab.channels * sd_item_size(s->slab.tiles->work));
+    find_affine_factors(s);
+    memset(factor_row(s, CENTER), 0, bytes);
+    memset(factor_row(s, SHIFT), 0, bytes);
     slab_view slab = s->slab;
     slab.data[INPUT] = NULL;
-    return apply(s, &slab, FORWARD_FACTORS);
+    return sd_apply_to_slab(&slab, s->factors);
 }
 
-int sd_pull_back_slab(const slab_statistics *s, bool are_measured) {
-    if (!are_measured) return scale_cotangent(s);
-    double *restrict g = sum_row(s, SUM_G), *restrict gd = sum_row(s, SUM_GD);
-    double *restrict slope = factor_row(s, SLOPE), *restrict shift = factor_row(s, SHIFT);
-    const double *inverse = factor_row(s, INVERSE_SPREAD), *weight = s->weight;
-    const double share = 1 / group_count(s);
-    EACH_CHANNEL(c, s) g[c] *= weight[c], gd[c] *= weight[c];
-    pool(s, g), pool(s, gd);
-    EACH_CHANNEL(c, s) {
-        slope[c] = -inverse[c] * gd[c] * share;
-        shift[c] = -inverse[c] * (g[c] * share + shift[c] * slope[c]);
+int sd_pull_back_slab(const slab_statistics *s) {
+    double *g = row_of(s->sums, SUM_G), *gd = row_of(s->sums, SUM_GD);
+    const double *weight = s->weight, share = share_of_one(s);
+    const double *inverse = s->group_size == 1 ? s->inverse_spread : s->by_channel[0];
+    void *scales = factor_row(s, SCALE);
+    const bool single = is_single(s);
+    EACH_VECTOR(c, s->slab.channels) {
+        put(g, c, get(g, c) * get(weight, c));
+        put(gd, c, get(gd, c) * get(weight, c));
+        put_factor(scales, c, get(inverse, c) * get(weight, c), single);
     }
-    return apply(s, &s->slab, FACTOR_COUNT);
+    pool(s, SUM_G);
+    EACH_VECTOR(i, s->groups) {
+        const vfloat64 minus = -get(s->inverse_spread, i), slope = minus * get(gd, i) * share;
+        put(g, i, minus * (get(g, i) * share + get(s->rest, i) * slope));
+        put(gd, i, slope);
+    }
+    spread_factor(s, CENTER, s->center);
+    spread_factor(s, INVERSE_SPREAD, s->inverse_spread);
+    spread_factor(s, SHIFT, g);
+    spread_factor(s, SLOPE, gd);
+    return sd_apply_to_slab(&s->slab, s->factors);
 }

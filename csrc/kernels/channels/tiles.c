@@ -11,6 +11,8 @@ enum {
     WIDEST_STRIP = 512,  /* of interleaved channels, whose factors must stay in L1 */
     LEAST_SLABS = 8,     /* fewer would share badly between threads */
     PART_POSITIONS = 64, /* the fewest that make up for a part's own sums */
+    LOOKAHEAD_BYTES = 2 << 10,
+    CACHED_SLAB_BYTES = 128 << 10,
     MOST_PARTS = 64,
     MOST_PART_CHANNELS = 1 << 16, /* over all parts */
 };
@@ -39,21 +41,42 @@ static void split_axes(tiling *tiles, const sd_layout *tensors, bool set_per_exa
     tiles->is_interleaved = tiles->channels.size > 1 && (!along || (across && across < along));
 }
 
+static void choose_loops(tiling *tiles, const sd_layout *tensors, int work) {
+    const sd_axis *cols = tiles->is_interleaved ? &tiles->channels : &tiles->spots.axis[0];
+    const int dtype = tensors[INPUT].dtype;
+    bool keeps_halves = TAKES_HALVES && work == SD_float32 && cols->size >= SHORT_AXIS &&
+                        (dtype == SD_float16 || dtype == SD_bfloat16);
+    for (int i = 0; i < TILED_COUNT; i++) keeps_halves &= tensors[i].dtype == dtype;
+    tiles->work = work, tiles->stored = keeps_halves ? dtype : work;
+    tiles->loops =
+        work == SD_float32 ? &SD_ISA(sd_channel_loops_float32) : &SD_ISA(sd_channel_loops_float64);
+    for (int i = 0; i < TILED_COUNT; i++) {
+        tiles->dtypes[i] = tensors[i].dtype;
+        tiles->is_direct[i] =
+            tensors[i].dtype == tiles->stored && cols->stride[i] == sd_item_size(tiles->stored);
+    }
+}
+
+/* A second pass over a slab that is in the cache has the time to fetch the next slab. */
+static void choose_lookahead(tiling *tiles, bool stays_cached) {
+    tiles->sums_ahead = tiles->apply_ahead = LOOKAHEAD_BYTES;
+    if (tiles->is_interleaved) tiles->sums_ahead = tiles->spots.axis[0].stride[INPUT];
+    const int64_t next = tiles->slab < tiles->channels.size
+                             ? tiles->slab * tiles->channels.stride[INPUT]
+                             : tiles->sets.stride[INPUT];
+    if (stays_cached && next &&
+        tiles->slab * tiles->positions <= CACHED_SLAB_BYTES / sd_item_size(tiles->stored))
+        tiles->apply_ahead = next;
+}
+
 void sd_plan_tiles(tiling *tiles, const sd_layout *tensors, int work, bool set_per_example,
                    int64_t group_size, bool stays_cached) {
     split_axes(tiles, tensors, set_per_example);
     const sd_axis *fastest = &tiles->spots.axis[0], *next = &tiles->spots.axis[1];
-    const sd_axis *cols = tiles->is_interleaved ? &tiles->channels : fastest;
     const int item = sd_item_size(work);
     const int64_t room = MOST_TILE_BYTES / item, line = SD_CACHE_LINE / item;
     const int64_t channels = tiles->channels.size;
-    tiles->work = work;
-    tiles->loops = &(work == SD_float32 ? SD_ISA(sd_channel_loops_float32)
-                                        : SD_ISA(sd_channel_loops_float64))[tiles->is_interleaved];
-    for (int i = 0; i < TILED_COUNT; i++) {
-        tiles->dtypes[i] = tensors[i].dtype;
-        tiles->is_direct[i] = tensors[i].dtype == work && cols->stride[i] == item;
-    }
+    choose_loops(tiles, tensors, work);
 
     int64_t length = even_piece(fastest->size, room, line), depth = 1, widest = WIDEST_STRIP;
     if (!tiles->is_interleaved)
@@ -72,67 +95,66 @@ void sd_plan_tiles(tiling *tiles, const sd_layout *tensors, int work, bool set_p
         tiles->slab = channels;
     const int64_t parts = sd_min(tiles->spot_count / 2, tiles->positions / PART_POSITIONS);
     tiles->parts = sd_clamp(sd_min(parts, MOST_PART_CHANNELS / tiles->slab), 1, MOST_PARTS);
+    choose_lookahead(tiles, stays_cached);
 }
 
-/* One tile, of all the tensors. */
+/* Where a tile starts in each tensor. */
 typedef struct {
     const slab_view *slab;
-    tile_shape shape;
-    int64_t offset[TILED_COUNT];
+    int64_t channel;
+    sd_cursor spot;
     char *stage;
 } tile;
 
-static tile tile_at(const slab_view *slab, int64_t channel, const sd_cursor *spot, char *stage) {
-    const tiling *tiles = slab->tiles;
-    const int64_t length = sd_piece_at(&tiles->length, spot);
-    const int64_t channels = sd_min(tiles->strip, slab->channels - channel);
-    tile t = {slab, {sd_piece_at(&tiles->depth, spot), channels, length}, {0}, stage};
-    if (tiles->is_interleaved) t.shape.rows = length, t.shape.cols = channels;
-    for (int i = 0; i < TILED_COUNT; i++)
-        t.offset[i] = spot->offset[i] + channel * tiles->channels.stride[i];
-    return t;
-}
-
-static sd_block layer_in_memory(const tile *t, int tensor, int64_t layer) {
+SD_INLINE sd_block layer_in_memory(const tile *t, int tensor, int64_t layer) {
     const tiling *tiles = t->slab->tiles;
-    const sd_block planar = {t->slab->data[tensor] + t->offset[tensor] +
-                                 layer * tiles->depth.whole.stride[tensor],
-                             tiles->channels.stride[tensor], tiles->length.whole.stride[tensor]};
+    const int64_t across = tiles->channels.stride[tensor];
+    const int64_t offset =
+        t->spot.offset[tensor] + t->channel * across + layer * tiles->depth.whole.stride[tensor];
+    const sd_block planar = {t->slab->data[tensor] + offset, across,
+                             tiles->length.whole.stride[tensor]};
     return tiles->is_interleaved ? sd_block_transposed(planar) : planar;
 }
 
-/* Where the loops find a tensor's tile: in place, or else on the stage. */
-static tile_view view_of(const tile *t, int tensor) {
+/* Copies a tile that is not in place: an input to the stage, and the output from it. */
+SD_NOINLINE void transfer(const tile *t, int tensor, const tile_shape *shape,
+                          const tile_view *view) {
+    const int stored = t->slab->tiles->stored, dtype = t->slab->tiles->dtypes[tensor];
+    for (int64_t layer = 0; layer < shape->depth; layer++) {
+        const sd_block own = layer_in_memory(t, tensor, layer);
+        const sd_block staged = {view->data + layer * view->layer_stride, view->row_stride,
+                                 sd_item_size(stored)};
+        if (tensor == OUTPUT)
+            sd_convert_block(own, dtype, staged, stored, shape->rows, shape->cols);
+        else sd_convert_block(staged, stored, own, dtype, shape->rows, shape->cols);
+    }
+}
+
+/* Says where the loops find a tensor's tile: in place, or else on the stage. */
+SD_INLINE void place(const tile *t, int tensor, const tile_shape *shape, tile_view *view) {
     const tiling *tiles = t->slab->tiles;
     if (tiles->is_direct[tensor]) {
         const sd_block first = layer_in_memory(t, tensor, 0);
-        return (tile_view){first.data, tiles->depth.whole.stride[tensor], first.row_stride};
+        *view = (tile_view){first.data, tiles->depth.whole.stride[tensor], first.row_stride};
+        return;
     }
-    const int64_t row = t->shape.cols * sd_item_size(tiles->work);
-    return (tile_view){t->stage + tensor * MOST_TILE_BYTES, t->shape.rows * row, row};
+    const int64_t row = shape->cols * sd_item_size(tiles->stored);
+    *view = (tile_view){t->stage + tensor * MOST_TILE_BYTES, shape->rows * row, row};
+    if (tensor != OUTPUT) transfer(t, tensor, shape, view);
 }
 
-/* Copies a tile that is not in place: an input to the stage, and the output from it. */
-static void transfer(const tile *t, int tensor, tile_view view) {
+/* Sets the task's shape and inputs. Of these, one that is alone is `x`. */
+static void fetch_tile(const tile *t, tile_task *task) {
     const tiling *tiles = t->slab->tiles;
-    if (tiles->is_direct[tensor]) return;
-    const int work = tiles->work, dtype = tiles->dtypes[tensor];
-    for (int64_t layer = 0; layer < t->shape.depth; layer++) {
-        const sd_block own = layer_in_memory(t, tensor, layer);
-        const sd_block staged = {view.data + layer * view.layer_stride, view.row_stride,
-                                 sd_item_size(work)};
-        if (tensor == OUTPUT)
-            sd_convert_block(own, dtype, staged, work, t->shape.rows, t->shape.cols);
-        else sd_convert_block(staged, work, own, dtype, t->shape.rows, t->shape.cols);
-    }
-}
-
-/* Readies an input in `view`, and gives NULL if there is no such input. */
-static const tile_view *fetch(const tile *t, int tensor, tile_view *view) {
-    if (!t->slab->data[tensor]) return NULL;
-    *view = view_of(t, tensor);
-    transfer(t, tensor, *view);
-    return view;
+    const int64_t length = sd_piece_at(&tiles->length, &t->spot);
+    const int64_t channels = sd_min(tiles->strip, t->slab->channels - t->channel);
+    task->is_interleaved = tiles->is_interleaved, task->dtype = tiles->stored;
+    task->shape.depth = sd_piece_at(&tiles->depth, &t->spot);
+    task->shape.rows = tiles->is_interleaved ? length : channels;
+    task->shape.cols = tiles->is_interleaved ? channels : length;
+    char *const *data = t->slab->data;
+    if (data[INPUT]) place(t, INPUT, &task->shape, &task->x);
+    if (data[COTANGENT]) place(t, COTANGENT, &task->shape, data[INPUT] ? &task->g : &task->x);
 }
 
 typedef struct {
@@ -151,24 +173,24 @@ static int sum_items(void *context, int64_t begin, int64_t end) {
     const pass *p = context;
     const tiling *tiles = p->slab->tiles;
     const int64_t pitch = p->table.pitch;
-    char *stage = sd_scratch(TILED_COUNT * MOST_TILE_BYTES);
-    if (!stage) return SD_NO_MEMORY;
+    const int64_t each = tiles->spot_count / tiles->parts, spare = tiles->spot_count % tiles->parts;
+    tile_task task = {.shape.ahead = tiles->sums_ahead, .table.pitch = pitch};
+    tile t;
+    t.slab = p->slab, t.stage = sd_scratch(TILED_COUNT * MOST_TILE_BYTES);
+    if (!t.stage) return SD_NO_MEMORY;
     for (int64_t item = begin; item < end; item++) {
-        const int64_t part = item / p->strips, channel = item % p->strips * tiles->strip;
-        const int64_t each = tiles->spot_count / tiles->parts;
-        const int64_t spare = tiles->spot_count % tiles->parts;
-        double *sums = (double *)p->table.data + part * SUM_COUNT * pitch + channel;
+        const int64_t part = item / p->strips;
+        t.channel = item % p->strips * tiles->strip;
+        double *sums = (double *)p->table.data + part * SUM_COUNT * pitch + t.channel;
+        const int64_t channels = sd_min(tiles->strip, p->slab->channels - t.channel);
         for (int k = 0; k < sum_count(p->slab); k++)
-            memset(sums + k * pitch, 0,
-                   8 * (size_t)sd_min(tiles->strip, p->slab->channels - channel));
-        sd_cursor spot;
-        sd_cursor_seek(&spot, &tiles->spots, part * each + sd_min(part, spare));
+            memset(sums + k * pitch, 0, 8 * (size_t)channels);
+        task.pivots = p->pivots + t.channel, task.table.data = sums;
+        sd_cursor_seek(&t.spot, &tiles->spots, part * each + sd_min(part, spare));
         for (int64_t left = each + (part < spare); left > 0; left--) {
-            const tile t = tile_at(p->slab, channel, &spot, stage);
-            tile_view x, g;
-            tiles->loops->sum(t.shape, fetch(&t, INPUT, &x), fetch(&t, COTANGENT, &g),
-                              p->pivots + channel, (channel_table){sums, pitch});
-            sd_cursor_next(&spot, &tiles->spots);
+            fetch_tile(&t, &task);
+            tiles->loops->sum(&task);
+            sd_cursor_next(&t.spot, &tiles->spots);
         }
     }
     return SD_OK;
@@ -179,19 +201,19 @@ static int apply_to_items(void *context, int64_t begin, int64_t end) {
     const pass *p = context;
     const tiling *tiles = p->slab->tiles;
     const int64_t in_a_row = tiles->is_interleaved ? 1 : tiles->spots.axis[0].size;
-    char *stage = sd_scratch(TILED_COUNT * MOST_TILE_BYTES);
-    if (!stage) return SD_NO_MEMORY;
+    tile_task task = {.shape.ahead = tiles->apply_ahead, .table.pitch = p->table.pitch};
+    tile t;
+    t.slab = p->slab, t.stage = sd_scratch(TILED_COUNT * MOST_TILE_BYTES);
+    if (!t.stage) return SD_NO_MEMORY;
     for (int64_t item = begin; item < end; item++) {
-        const int64_t row = item / in_a_row, channel = row % p->strips * tiles->strip;
-        sd_cursor spot;
-        sd_cursor_seek(&spot, &tiles->spots, row / p->strips * in_a_row + item % in_a_row);
-        const tile t = tile_at(p->slab, channel, &spot, stage);
-        char *factors = (char *)p->table.data + channel * sd_item_size(tiles->work);
-        tile_view input, cotangent, out = view_of(&t, OUTPUT);
-        const tile_view *x = fetch(&t, INPUT, &input), *g = fetch(&t, COTANGENT, &cotangent);
-        tiles->loops->apply(t.shape, &out, x ? x : g, x ? g : NULL,
-                            (channel_table){factors, p->table.pitch});
-        transfer(&t, OUTPUT, out);
+        const int64_t row = item / in_a_row;
+        t.channel = row % p->strips * tiles->strip;
+        sd_cursor_seek(&t.spot, &tiles->spots, row / p->strips * in_a_row + item % in_a_row);
+        fetch_tile(&t, &task);
+        place(&t, OUTPUT, &task.shape, &task.out);
+        task.table.data = (char *)p->table.data + t.channel * sd_item_size(tiles->work);
+        tiles->loops->apply(&task);
+        if (!tiles->is_direct[OUTPUT]) transfer(&t, OUTPUT, &task.shape, &task.out);
     }
     return SD_OK;
 }

@@ -17,15 +17,16 @@ enum { INPUT, COTANGENT, OUTPUT, TILED_COUNT };
 
 typedef struct {
     const channel_loops *loops;
-    int work; /* the dtype that the loops see */
+    int work, stored; /* the dtypes that the loops compute in, and find in a tile */
     int dtypes[TILED_COUNT];
     bool is_interleaved, is_direct[TILED_COUNT];
     sd_axis sets, channels;
     sd_axes spots;
     sd_cut length, depth; /* of the two fastest axes of the positions */
     int64_t positions, spot_count;
-    int64_t strip, slab; /* in channels */
-    int64_t parts;       /* ranges of spots that are summed apart, so that threads can share them */
+    int64_t sums_ahead, apply_ahead; /* how far each pass fetches ahead, in bytes */
+    int64_t strip, slab;             /* in channels */
+    int64_t parts; /* ranges of spots that are summed apart, so that threads can share them */
 } tiling;
 
 /* `tensors` has TILED_COUNT layouts of one shape, which is not empty. If `stays_cached`, slabs are

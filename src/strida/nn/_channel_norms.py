@@ -237,7 +237,7 @@ def batch_norm(
 
     In `training`, the mean and variance are those of the batch, and the running ones, if given, are
     moved in place by `momentum` of the way to them, with the unbiased variance. No derivative
-    follows that update. Otherwise the running ones are used. They have no say in the result's dtype.
+    follows that update. Otherwise the running ones are used. Their dtype takes no part in promotion.
     """
     name = "batch_norm"
     operands = [x := as_tensor(name, input)]
