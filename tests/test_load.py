@@ -188,13 +188,16 @@ def test_files_that_cannot_be_mapped(path):
 
 def test_short_reads_and_a_file_that_shrinks():
     class Trickle(io.BytesIO):
+        def read(self, count):
+            return super().read(min(count, 3))
+
         def readinto(self, target):
             return super().readinto(target[:3])
 
     class Shrinking(io.BytesIO):
-        def readinto(self, target):
+        def read(self, count):
             self.truncate(len(CONTENT) - 1)
-            return super().readinto(target)
+            return super().read(count)
 
     assert_holds(sd.load(Trickle(CONTENT)), ARRAYS)
     with pytest.raises(ValueError, match="truncated while"):
@@ -209,14 +212,16 @@ def test_bad_arguments(path):
         sd.load(text)
     with pytest.raises(TypeError, match="load: mmap must be True or False, not 'r\\+'"):
         sd.load(path, "r+")
+    with pytest.raises(ValueError, match="load: mmap_mode must be 'r' or 'c', not 'r\\+'"):
+        sd.load(path, mmap_mode="r+")
     with pytest.raises(TypeError, match="neither a path nor"):
         sd.load(3)
     with pytest.raises(TypeError, match="BytesIO"):
         sd.load(CONTENT)
     reader, writer = os.pipe()
     os.close(writer)
-    with open(reader, "rb") as pipe, pytest.raises(ValueError, match="cannot seek"):
-        sd.load(pipe)
+    with open(reader, "rb") as pipe, pytest.raises(ValueError, match="not a pipe"):
+        sd.load(pipe, mmap=True)
 
 
 BAD_FILES = [
@@ -231,8 +236,6 @@ BAD_FILES = [
     (pickle.dumps(ARRAYS, 5), "a pickle"),
     (written(zipped, "model/data.pkl"), "PyTorch checkpoint"),
     (written(zipped, "notes.txt"), "a zip archive"),
-    (written(np.save, ARRAYS["a"]), r"\.npy file"),
-    (written(np.savez, ARRAYS["a"]), r"\.npz archive"),
     (gzip.compress(CONTENT), "gzip"),
     ((2**63).to_bytes(8, "little") + b"{}", "over the limit of 100,000,000"),
     ((10**8).to_bytes(8, "little") + b"{}", "truncated"),

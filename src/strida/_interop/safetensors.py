@@ -11,11 +11,14 @@ import json
 
 from strida._core.dtype import ALL
 from strida._core.spec import make_spec
+from strida._interop.sink import pieces
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
     from typing import Any
 
+    from strida._core.dtype import DType
     from strida._core.spec import Spec
     from strida._core.tensor import Tensor
     from strida._interop.source import Source
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
 MAX_HEADER_BYTES = 100_000_000  # the limit of the format's own reader
 _LENGTH_BYTES = 8
 MIN_FILE_BYTES = _LENGTH_BYTES + len("{}")
+_ALIGNMENT = 64
+_METADATA = "__metadata__"
 
 _CODES = {
     "bool": "BOOL",
@@ -35,6 +40,18 @@ _CODES = {
     "complex64": "C64",
 }
 _DTYPES = {_CODES[dtype.name]: dtype for dtype in ALL if dtype.name in _CODES}
+
+
+def holds(dtype: DType) -> bool:
+    """Whether the format has a name for this dtype."""
+    return dtype.name in _CODES
+
+
+def _check_length(label: str, length: int) -> None:
+    if length > MAX_HEADER_BYTES:
+        raise ValueError(
+            f"{label}: a header of {length:,} bytes is over the limit of {MAX_HEADER_BYTES:,}"
+        )
 
 
 def header_length(opening: bytes) -> int | None:
@@ -55,20 +72,14 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _read_header(source: Source, length: int) -> dict[str, Any]:
     """The header's entries for tensors."""
-    if length > MAX_HEADER_BYTES:
-        raise source.error(
-            f"a header of {length:,} bytes is over the limit of {MAX_HEADER_BYTES:,}"
-        )
-    if _LENGTH_BYTES + length > source.size:
-        raise source.error(
-            f"the file is truncated: it has {source.size:,} bytes, but a header of {length:,}"
-        )
-    text = source.read(_LENGTH_BYTES, length)
+    _check_length(source.label, length)
+    source.read(_LENGTH_BYTES, "a length")
+    text = source.read(length, "its header")
     try:
         header: dict[str, Any] = json.loads(text.decode(), object_pairs_hook=_without_duplicates)
     except (ValueError, RecursionError) as error:
         raise source.error(f"the header is not valid JSON: {error}") from None
-    metadata = header.pop("__metadata__", None)
+    metadata = header.pop(_METADATA, None)
     if metadata is not None and not (
         isinstance(metadata, dict) and all(isinstance(value, str) for value in metadata.values())
     ):
@@ -113,13 +124,37 @@ def read(source: Source, length: int) -> dict[str, Tensor]:
             fault = "overlaps another" if start < end else "follows a gap"
             raise source.error(f"tensor {name!r:.200} {fault}: it starts at {start:,}, not {end:,}")
         end += nbytes
-    data = _LENGTH_BYTES + length
-    if source.size != data + end:
-        fault = "is truncated" if source.size < data + end else "goes on after its last tensor"
-        raise source.error(
-            f"the file {fault}: it has {source.size:,} bytes, but its header describes "
-            f"{data + end:,}"
-        )
-    # Reading forwards spares a compressed file from starting over at each seek.
-    loaded = {name: source.tensor(data + at, entries[name][1]) for at, _, name in in_file_order}
+    source.expect(end, "its tensors")
+    end += source.position
+    surplus = f"the file goes on after its last tensor, which ends at {end:,} bytes"
+    if source.size not in (None, end):
+        raise source.error(surplus)
+    loaded = {name: source.tensor(entries[name][1]) for _, _, name in in_file_order}
+    if source.peek(1):
+        raise source.error(surplus)
     return {name: loaded[name] for name in entries}
+
+
+def encode(
+    label: str, tensors: Mapping[str, Tensor], metadata: dict[str, str]
+) -> Iterator[bytes | memoryview]:
+    """A file's bytes. The header keeps the dict's order; the widest dtypes lead the data.
+
+    The format allows no gaps, so that is the way to align every tensor to its elements.
+    """
+    if _METADATA in tensors:
+        raise ValueError(f"{label}: this format reserves the key {_METADATA!r}; .npz does not")
+    in_file_order = sorted(tensors, key=lambda name: -tensors[name].itemsize)
+    offsets, end = {}, 0
+    for name in in_file_order:
+        offsets[name] = [end, end := end + tensors[name].nbytes]
+    header: dict[str, Any] = {_METADATA: metadata} if metadata else {}
+    for name, x in tensors.items():
+        code = _CODES[x.dtype.name]
+        header[name] = {"dtype": code, "shape": x.shape, "data_offsets": offsets[name]}
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+    text += b" " * (-(_LENGTH_BYTES + len(text)) % _ALIGNMENT)
+    _check_length(label, len(text))
+    yield len(text).to_bytes(_LENGTH_BYTES, "little") + text
+    for name in in_file_order:
+        yield from pieces(label, tensors[name])
