@@ -86,8 +86,8 @@ def test_same_bits_on_any_view_thread_count_and_instruction_set_with_fma(kind, o
         isa, guarded = ISAS[number % len(ISAS)], Guarded(start, view)
         parameters = [guarded.tensor.requires_grad_()]
 
-        def as_view(g, view=KINDS[number % len(KINDS)]):
-            return Guarded(g, view).tensor
+        def as_view(g, number=number):
+            return Guarded(g, KINDS[number % len(KINDS)]).tensor
 
         with using_isa(isa), using_threads(1 + number % 4):
             found = train(kind(parameters, **options), parameters, range(2), as_view)

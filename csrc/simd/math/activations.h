@@ -24,20 +24,29 @@ SD_INLINE vec times_decay(vec factor, vdecay e) {
 
 SD_INLINE vec decay_value(vdecay e) { return times_decay(splat(1), e); }
 
+/* exp_from_table for the argument rate * r. The rate goes into the constants, and costs nothing. */
+SD_INLINE vec exp_at_rate(vec rounded, vec r, elem rate) {
+    enum { COUNT = SD_LENGTH(EXP_SIXTEENTH_TERMS) };
+    elem terms[1 + COUNT] = {rate}, power = rate;
+#pragma GCC unroll 8
+    for (int k = 0; k < COUNT; k++) terms[1 + k] = EXP_SIXTEENTH_TERMS[k] * (power *= rate);
+    vec entry = look_up(EXP_TABLE, (vunsigned)rounded);
+    return vfma(entry * r, polynomial(r, terms), entry);
+}
+
 /* exp(-t) */
 SD_INLINE vdecay linear_decay(vec t, bool in_range) {
     vec rounded = vfma(t, splat(-LOG2_E_1), splat(SIXTEENTHS)), n = rounded - SIXTEENTHS;
-    vec r = vfma(n, splat(-LN2_2), vfma(n, splat(-LN2_1), -t));
-    return (vdecay){exp_from_table(rounded, r), rounded, in_range};
+    vec r = vfma(n, splat(LN2_2), vfma(n, splat(LN2_1), t));
+    return (vdecay){exp_at_rate(rounded, r, -1), rounded, in_range};
 }
 
 /* exp(-t^2 / 2). An error in the exponent is a relative one in the result, so the square is not
  * rounded until the multiple of ln 2 has been taken from it. */
 SD_INLINE vdecay gaussian_decay(vec t, bool in_range) {
-    vec half = t * (elem)-0.5;
-    vec rounded = vfma(t, half * LOG2_E_1, splat(SIXTEENTHS)), n = rounded - SIXTEENTHS;
-    vec r = vfma(n, splat(-LN2_2), fused(t, half, n * -LN2_1));
-    return (vdecay){exp_from_table(rounded, r), rounded, in_range};
+    vec rounded = vfma(t * t, splat(LOG2_E_1 / -2), splat(SIXTEENTHS)), n = rounded - SIXTEENTHS;
+    vec r = vfma(n, splat(2 * LN2_2), fused(t, t, n * (2 * LN2_1)));
+    return (vdecay){exp_at_rate(rounded, r, -0.5), rounded, in_range};
 }
 
 /* exp(-GELU_RATE t (t^2 + GELU_OFFSET)), with the same care. */
@@ -47,7 +56,7 @@ SD_INLINE vdecay cubic_decay(vec t, bool in_range) {
     vec rounded = vfma(t * (-GELU_RATE * LOG2_E_1), high, splat(SIXTEENTHS));
     vec n = rounded - SIXTEENTHS;
     vec rest = vfma(n, splat(GELU_STEP_2), vfma(t, low, fused(t, high, n * GELU_STEP_1)));
-    return (vdecay){exp_from_table(rounded, rest * -GELU_RATE), rounded, in_range};
+    return (vdecay){exp_at_rate(rounded, rest, -GELU_RATE), rounded, in_range};
 }
 
 /* Up to `normal`, a tail and its exponential are normal numbers, though negligible beside 1 at the
@@ -63,27 +72,29 @@ typedef struct {
 
 typedef vec tail_function(vec t, vdecay e);
 
-SD_INLINE vec tail_at(vec t, tail_kind kind, tail_function tail) {
+/* The tail at |x|. It is a step shorter where the caller sees to NaN. */
+SD_INLINE vec tail_at(vec x, tail_kind kind, tail_function tail, bool keeps_nan) {
+    vec t = vabs(x);
     if (!SCALING_IS_SLOW || SD_UNLIKELY(any_lane(is_less(splat(kind.normal), t)))) {
-        t = at_most(t, kind.limit);
+        t = keeps_nan ? at_most(t, kind.limit) : size_at_most(x, kind.limit);
         return tail(t, kind.decay(t, false));
     }
     return tail(t, kind.decay(t, true));
 }
 
 /* For a tail that positive x only subtract from something far larger: it need not underflow. */
-SD_INLINE vec left_tail(vec x, tail_kind kind, tail_function tail) {
-    return tail_at(vabs(at_most(x, kind.normal)), kind, tail);
+SD_INLINE vec left_tail(vec x, tail_kind kind, tail_function tail, bool keeps_nan) {
+    return tail_at(at_most(x, kind.normal), kind, tail, keeps_nan);
 }
 
 /* max(x, 0) - tail(|x|) */
 SD_INLINE vec ramp(vec x, tail_kind kind, tail_function tail) {
-    return at_least(x, -0.0) - left_tail(x, kind, tail);
+    return at_least(x, -0.0) - left_tail(x, kind, tail, false);
 }
 
 /* tail(-x) for negative x, and 1 - tail(x) for the others. */
 SD_INLINE vec step(vec x, tail_kind kind, tail_function tail) {
-    vec found = left_tail(x, kind, tail);
+    vec found = left_tail(x, kind, tail, true);
     return pick(is_less(x, splat(0)), found, 1 - found);
 }
 
@@ -132,7 +143,7 @@ SD_INLINE vec softplus_tail(vec t, vdecay e) {
 }
 
 SD_INLINE vec vsigmoid(vec x) { return step(x, LINEAR_TAIL, sigmoid_tail); }
-SD_INLINE vec vsigmoid_slope(vec x) { return tail_at(vabs(x), LINEAR_TAIL, sigmoid_slope_tail); }
+SD_INLINE vec vsigmoid_slope(vec x) { return tail_at(x, LINEAR_TAIL, sigmoid_slope_tail, true); }
 SD_INLINE vec vsilu(vec x) { return ramp(x, LINEAR_TAIL, gated_tail); }
 SD_INLINE vec vsilu_slope(vec x) { return step(x, LINEAR_TAIL, gated_slope_tail); }
 SD_INLINE vec vgelu(vec x) { return ramp(x, GAUSSIAN_TAIL, gelu_tail); }
@@ -141,4 +152,4 @@ SD_INLINE vec vgelu_tanh(vec x) { return ramp(x, CUBIC_TAIL, gated_tail); }
 SD_INLINE vec vgelu_tanh_slope(vec x) { return step(x, CUBIC_TAIL, cubic_slope_tail); }
 
 /* log(1 + exp(x)) - max(x, 0) */
-SD_INLINE vec vsoftplus_excess(vec x) { return left_tail(x, LINEAR_TAIL, softplus_tail); }
+SD_INLINE vec vsoftplus_excess(vec x) { return left_tail(x, LINEAR_TAIL, softplus_tail, true); }
