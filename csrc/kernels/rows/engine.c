@@ -1,7 +1,6 @@
 /* Built once for each of: float32 float64 */
 #include "kernels/rows/engine.h"
 
-#include "kernels/block.h"
 #include "runtime/buffers.h"
 #include "runtime/threads.h"
 
@@ -34,18 +33,28 @@ static void move(const rows_plan *plan, int slot, char *base, sd_block dense, in
 }
 
 static void move_staged(const panel *p, int slot, bool is_store) {
-    bool is_whole = slot <= PAIRED;
+    bool is_whole = slot < WHOLE_SLOTS;
     sd_block dense = {p->data[slot], p->pitch[slot], ITEM};
     if (p->across && is_whole) dense = sd_block_transposed(dense);
     staged_part part = {NULL, p->first, is_whole ? p->rows : 1, p->count};
     move(p->tile->plan, slot, p->tile->base[slot], dense, DTYPE, part, is_store);
 }
 
+static void store_staged(const panel *p) {
+    const rows_plan *plan = p->tile->plan;
+    const int64_t step = plan->cut.whole.stride[OUT], bytes = p->count * ITEM;
+    if (!plan->streams) move_staged(p, OUT, true);
+    else if (step == bytes) sd_stream_bytes(p->tile->base[OUT], p->data[OUT], p->rows * bytes);
+    else
+        for (int64_t r = 0; r < p->rows; r++)
+            sd_stream_bytes(p->tile->base[OUT] + r * step, p->data[OUT] + r * bytes, bytes);
+}
+
 /* Points the panel at a slot, and stages it if it `is_read` and not yet there. */
 SD_INLINE void open_slot(panel *p, stages *staged, int slot, bool is_read) {
     const rows_plan *plan = p->tile->plan;
     const rows_slot *s = &plan->slot[slot];
-    const bool is_whole = slot <= PAIRED;
+    const bool is_whole = slot < WHOLE_SLOTS;
     const int64_t step = plan->positions.axis[0].stride[slot];
     char *base = p->tile->base[slot];
     if (s->is_direct) {
@@ -64,6 +73,27 @@ SD_INLINE void open_slot(panel *p, stages *staged, int slot, bool is_read) {
     move_staged(p, slot, false);
 }
 
+static void aim_at_next_tile(panel *p) {
+    const rows_plan *plan = p->tile->plan;
+    for (int slot = 0; slot < WHOLE_SLOTS; slot++) {
+        sd_block next = {p->tile->next[slot], 0, 0};
+        if (plan->slot[slot].is_fetched) {
+            next.row_stride = plan->cut.whole.stride[slot];
+            next.col_stride = plan->positions.axis[0].stride[slot];
+        }
+        p->next[slot] = p->across ? sd_block_transposed(next) : next;
+    }
+}
+
+/* Moves the panel on by some positions. */
+static void advance(panel *p, unsigned used, int64_t positions) {
+    p->first += positions;
+    for (int slot = 0; slot < SWEPT_SLOTS; slot++)
+        if (used & SLOT(slot)) p->data[slot] += positions * (p->across ? p->pitch[slot] : ITEM);
+    for (int slot = 0; slot < WHOLE_SLOTS; slot++)
+        p->next[slot] = sd_block_at(p->next[slot], p->across * positions, !p->across * positions);
+}
+
 /* Sums of blocks, with what their additions have rounded away. */
 typedef struct {
     _Alignas(SD_CACHE_LINE) by_row sum[MAX_SUMS], error[MAX_SUMS];
@@ -71,27 +101,25 @@ typedef struct {
 
 static void add_to_running(running *to, const by_row *terms, const sweep *s, int64_t rows,
                            bool is_first) {
-    for (int k = 0; k < s->sums; k++)
-        for (int64_t r = 0; r < rows; r += LANES) {
-            vec sum = load(&terms[k][r]), error = {0};
-            if (!is_first) {
-                vec a = load(&to->sum[k][r]), b = sum;
-                sum = s->kind == PEAK_BY_ROW ? vgreater_of(a, b) : a + b;
-                vec taken = sum - a;
-                error = load(&to->error[k][r]) + ((a - (sum - taken)) + (b - taken));
-            }
-            store(&to->sum[k][r], sum);
-            store(&to->error[k][r], error);
+    ROLLED for (int k = 0; k < s->sums; k++) ROLLED for (int64_t r = 0; r < rows; r += LANES) {
+        vec sum = load(&terms[k][r]), error = {0};
+        if (!is_first) {
+            vec a = load(&to->sum[k][r]), b = sum;
+            sum = s->kind == PEAK_BY_ROW ? vgreater_of(a, b) : a + b;
+            vec taken = sum - a;
+            error = load(&to->error[k][r]) + ((a - (sum - taken)) + (b - taken));
         }
+        store(&to->sum[k][r], sum);
+        store(&to->error[k][r], error);
+    }
 }
 
 static void end_running(by_row *to, const running *from, const sweep *s, int64_t rows) {
-    for (int k = 0; k < s->sums; k++)
-        for (int64_t r = 0; r < rows; r += LANES) {
-            vec sum = load(&from->sum[k][r]), better = sum + load(&from->error[k][r]);
-            if (s->kind != PEAK_BY_ROW) sum = vselect(better == better, better, sum);
-            store(&to[k][r], sum);
-        }
+    ROLLED for (int k = 0; k < s->sums; k++) ROLLED for (int64_t r = 0; r < rows; r += LANES) {
+        vec sum = load(&from->sum[k][r]), better = sum + load(&from->error[k][r]);
+        if (s->kind != PEAK_BY_ROW) sum = vselect(better == better, better, sum);
+        store(&to[k][r], sum);
+    }
 }
 
 /* Sweeps positions [begin, end), and leaves any sums by row in `sums`. */
@@ -105,6 +133,7 @@ static void sweep_range(const tile *t, const sweep *s, stages *staged, int64_t b
     running total;
     panel p = {.tile = t, .across = plan->across, .rows = t->rows, .first = begin};
     for (int k = 0; k < MAX_SUMS; k++) p.sum[k] = sums[k];
+    aim_at_next_tile(&p);
     do { /* once even for an empty row, whose sums are zero */
         p.count = sd_min(plan->span, end - p.first);
         for (unsigned left = used; left; left &= left - 1) {
@@ -112,20 +141,18 @@ static void sweep_range(const tile *t, const sweep *s, stages *staged, int64_t b
             open_slot(&p, staged, slot, slot != OUT);
         }
         if (by_position) {
-            for (int k = 0; k < s->sums; k++)
-                p.sum[k] = t->recent + k * t->job->total_pitch + p.first;
+            ROLLED for (int k = 0; k < s->sums; k++) p.sum[k] =
+                t->recent + k * t->job->total_pitch + p.first;
         }
         if (!carries || !s->sums) s->run(&p);
         else
-            for (panel block = p; block.first < p.first + p.count; block.first += plan->block) {
+            for (panel block = p; block.first < p.first + p.count;
+                 advance(&block, used, plan->block)) {
                 block.count = sd_min(plan->block, p.first + p.count - block.first);
                 s->run(&block);
                 add_to_running(&total, sums, s, p.rows, block.first == begin);
-                for (int slot = 0; slot < SWEPT_SLOTS; slot++)
-                    if (used & SLOT(slot))
-                        block.data[slot] += plan->block * (p.across ? p.pitch[slot] : ITEM);
             }
-        if (stores) move_staged(&p, OUT, true);
+        if (stores) store_staged(&p);
     } while ((p.first += p.count) < end);
     if (carries) end_running(sums, &total, s, p.rows);
 }
@@ -191,13 +218,18 @@ static void run_tiles(tile *t, int64_t begin, int64_t end) {
     const rows_plan *plan = t->plan;
     sd_cursor at;
     sd_cursor_seek(&at, &plan->tiles, begin);
-    for (int64_t i = begin; i < end; i++, sd_cursor_next(&at, &plan->tiles)) {
+    for (int64_t i = begin; i < end; i++) {
         t->rows = sd_piece_at(&plan->cut, &at);
         for (int slot = 0; slot < SLOTS; slot++) {
             int operand = plan->slot[slot].operand;
             t->base[slot] =
                 operand < 0 ? (char *)&absent[slot] : t->job->data[operand] + at.offset[slot];
         }
+        int64_t here[WHOLE_SLOTS];
+        memcpy(here, at.offset, sizeof here);
+        sd_cursor_next(&at, &plan->tiles);
+        for (int slot = 0; slot < WHOLE_SLOTS; slot++)
+            t->next[slot] = t->base[slot] + (at.offset[slot] - here[slot]);
         t->job->operation(t);
         if (t->recent && (i + 1 == end || (i + 1 - begin) % TILES_PER_CARRY == 0)) carry_totals(t);
     }
@@ -210,7 +242,8 @@ static int run_items(void *context, int64_t begin, int64_t end) {
     tile t;
     t.job = job, t.plan = plan, t.status = SD_OK, t.totals = NULL, t.recent = NULL;
     if (!open_stages(&t.stages, plan)) return SD_NO_MEMORY;
-    for (int64_t r = 0; r < plan->cut.piece; r += LANES) { /* stray subnormals would be slow */
+    ROLLED for (int64_t r = 0; r < plan->cut.piece;
+                r += LANES) { /* stray subnormals would be slow */
         for (int k = 0; k < MAX_STATS; k++) store(&t.stat[k][r], splat(1));
         for (int k = 0; k < MAX_SUMS; k++) store(&t.sum[k][r], splat(1));
     }
@@ -224,6 +257,7 @@ static int run_items(void *context, int64_t begin, int64_t end) {
             int64_t first = group * each + sd_min(group, spare);
             run_tiles(&t, first, first + each + (group < spare));
         }
+    if (plan->streams) stream_fence();
     return t.status;
 }
 

@@ -5,6 +5,7 @@
  * in the work's dtype, shares out tiles or pieces of them, and adds up partial sums. */
 #pragma once
 
+#include "kernels/block.h"
 #include "kernels/rows/plan.h"
 #include "simd/element.h"
 
@@ -27,9 +28,10 @@ typedef struct {
     const tile *tile;
     bool across;
     int64_t rows, first, count;
-    char *data[SWEPT_SLOTS];
+    char *data[SWEPT_SLOTS];    /* NULL where the sweep does not use the slot */
     int64_t pitch[SWEPT_SLOTS]; /* bytes from line to line */
     elem *sum[MAX_SUMS];        /* entries by row to set, or entries by position to add to */
+    sd_block next[WHOLE_SLOTS]; /* the same lines of the next tile, where they lie */
 } panel;
 
 typedef enum { SUMS_BY_ROW, PEAK_BY_ROW, SUMS_BY_POSITION } sweep_kind;
@@ -74,15 +76,18 @@ struct tile {
     const rows_job *job;
     const rows_plan *plan;
     int64_t rows;
-    char *base[SLOTS];
-    double *totals; /* of the tile's group */
-    elem *recent;   /* sums by position that are not yet in `totals` */
+    char *base[SLOTS], *next[WHOLE_SLOTS]; /* of this tile and of the one after */
+    double *totals;                        /* of the tile's group */
+    elem *recent;                          /* sums by position that are not yet in `totals` */
     stages stages;
     int status;
 };
 
+/* For a loop that the compiler would write out in full, since it knows the size of an array. */
+#define ROLLED _Pragma("GCC unroll 1")
+
 /* Steps through the entries of a tile's arrays. Lanes beyond the last row hold anything. */
-#define EACH_VECTOR(r, t) for (int64_t r = 0; r < (t)->rows; r += LANES)
+#define EACH_VECTOR(r, t) ROLLED for (int64_t r = 0; r < (t)->rows; r += LANES)
 
 /* `grain` is the least number of elements that is worth handing to a thread. */
 int sd_each_tile(rows_job *job, int64_t grain);

@@ -1,5 +1,4 @@
 /* Cross entropy of logits. Built once for each of: float32 float64 */
-#include "kernels/block.h"
 #include "kernels/rows/exponentials.h"
 
 /* A row's loss is the sum of mass * (log(1 + rest) + PEAK - x) over its classes. The mass has a
@@ -18,7 +17,7 @@ static bool is_ignored(const entropy_plan *plan, int64_t label) {
     return plan->may_ignore & (label == plan->ignored_label);
 }
 
-static double class_weight(const rows_plan *plan, char *const *data, int64_t label) {
+SD_INLINE double class_weight(const rows_plan *plan, char *const *data, int64_t label) {
     const rows_slot *slot = &plan->slot[WEIGHT];
     char *from = data[slot->operand] + label * plan->positions.axis[0].stride[WEIGHT];
     if (slot->dtype == DTYPE) return *(const elem *)from;
@@ -70,7 +69,8 @@ SD_INLINE int64_t label_within(const panel *p, int64_t row) {
     return position < (uint64_t)p->count ? (int64_t)position : -1;
 }
 
-static void pick_labels(const panel *given) {
+static void sum_powers_and_pick(const panel *given) {
+    sd_sum_powers(given);
     const panel p = *given;
     const bool weighs = p.tile->plan->slot[WEIGHT].operand >= 0;
     for (int64_t r = 0; r < p.rows; r++) {
@@ -88,14 +88,16 @@ SD_INLINE vec dense_mass(const place *at) {
 
 SD_INLINE void dense_step(const place *at, vec *sums) {
     vec mass = dense_mass(at), gap = stat(at, PEAK) - fetch(at, X);
+    fetch_ahead(at, PAIRED);
     sums[0] += mass;
     /* A class without mass costs nothing, even if its logit is -inf. */
     sums[1] = pick(is_equal(mass, splat(0)), sums[1], vfma(mass, gap, sums[1]));
 }
 static void sum_dense(const panel *p) { visit(p, dense_step, 2, SUMS_BY_ROW, 1); }
 
-/* Sets the labels and the stats up to DENSE_GAP, and sums the powers with this function. */
-static void measure(tile *t, void (*powers)(const panel *), bool writes) {
+/* Sets the labels and the stats up to DENSE_GAP, and sums the powers, which it `writes` to OUT or
+ * not. */
+static void measure(tile *t, bool writes) {
     const entropy_plan *plan = plan_of(t);
     const bool labelled = has_labels(t->plan);
     if (labelled) sd_read_rows(t, LABEL, t->label, SD_int64);
@@ -113,7 +115,7 @@ static void measure(tile *t, void (*powers)(const panel *), bool writes) {
         store(&t->stat[DENSE_GAP][r], is_dense(t) ? load(&t->sum[1][r]) : splat(0));
     }
     unsigned reads = SLOT(X) | (t->plan->slot[WEIGHT].operand < 0 ? 0 : SLOT(WEIGHT));
-    sd_sweep(t, &(sweep){powers, reads, writes, 4, SUMS_BY_ROW});
+    sd_sweep(t, &(sweep){sum_powers_and_pick, reads, writes, 4, SUMS_BY_ROW});
 }
 
 SD_INLINE vec label_mass(const tile *t, int64_t r) {
@@ -124,14 +126,9 @@ SD_INLINE vec label_gap(const tile *t, int64_t r) {
     return load(&t->stat[PEAK][r]) - load(&t->sum[LABEL_LOGIT][r]);
 }
 
-static void sum_powers_and_pick(const panel *p) {
-    sd_sum_powers(p);
-    pick_labels(p);
-}
-
 static void forward(tile *t) {
     elem *losses = t->sum[0];
-    measure(t, sum_powers_and_pick, false);
+    measure(t, false);
     EACH_VECTOR(r, t) {
         vec mass = label_mass(t, r), log_sum = vlog1p(rest_of_powers(t, r));
         vec gaps = load(&t->stat[DENSE_GAP][r]) +
@@ -146,8 +143,7 @@ static void forward(tile *t) {
     }
     double parts[8] = {0};
     for (int64_t r = t->rows; r % 8; r++) losses[r] = 0;
-    for (int64_t r = 0; r < t->rows; r += 8)
-        EACH (i, 8) parts[i] += losses[r + i];
+    ROLLED for (int64_t r = 0; r < t->rows; r += 8) EACH (i, 8) parts[i] += losses[r + i];
     EACH (i, 4) parts[i] += parts[i + 4];
     *t->totals += (parts[0] + parts[2]) + (parts[1] + parts[3]);
 }
@@ -166,22 +162,15 @@ int SD_TYPED(sd_entropy)(const sd_plan *base, char *const *data) {
     return SD_OK;
 }
 
-SD_INLINE void power_step(const place *at, vec *sums) { emit(at, add_power_apart(at, sums)); }
-static void write_powers(const panel *p) { visit(p, power_step, 2, SUMS_BY_ROW, 1); }
-
-static void write_powers_and_pick(const panel *p) {
-    write_powers(p);
-    pick_labels(p);
-}
-
 SD_INLINE void dense_gradient_step(const place *at, vec *sums) {
     (void)sums;
+    fetch_ahead(at, OUT);
     emit(at, vfma(fetch(at, OUT), stat(at, FACTOR), -stat(at, SLOPE) * dense_mass(at)));
 }
 
 static void write_gradient(const panel *given) {
     const tile *t = given->tile;
-    if (!sd_keeps_output(t->plan)) write_powers(given);
+    if (!sd_keeps_output(t->plan)) sd_sum_powers(given);
     if (is_dense(t)) visit(given, dense_gradient_step, 0, SUMS_BY_ROW, 1);
     else sd_scale_powers(given);
     const panel p = *given;
@@ -196,7 +185,7 @@ static void write_gradient(const panel *given) {
 static void backward(tile *t) {
     const elem divisor = (elem) * (const double *)t->job->context;
     elem *slopes = t->stat[SLOPE];
-    measure(t, write_powers_and_pick, true);
+    measure(t, true);
     sd_read_rows(t, PER_ROW, slopes, DTYPE);
     for (int64_t r = 0; r < t->rows; r++)
         slopes[r] = t->label[r] == IGNORED ? 0 : slopes[r] / divisor;

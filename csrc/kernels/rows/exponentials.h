@@ -16,19 +16,14 @@ enum { EXP_GRAIN = 4 << 10 };
 void sd_find_peaks(tile *t);
 
 /* Sums exp(x - PEAK) in two parts: 0 has the terms below 1, and 1 counts the others. Together with
- * a 1, a small rest would be rounded away. */
+ * a 1, a small rest would be rounded away. If the sweep writes, the terms go to OUT. */
 void sd_sum_powers(const panel *p);
 
 /* Multiplies OUT by FACTOR. */
 void sd_scale_powers(const panel *p);
 
-SD_INLINE vec add_power_apart(const place *at, vec *sums) {
-    vec gap = fetch(at, X) - stat(at, PEAK), power = vexp(gap);
-    vtest is_peak = is_equal(gap, splat(0));
-    sums[0] = pick(is_peak, sums[0], sums[0] + power);
-    sums[1] = pick(is_peak, sums[1] + 1, sums[1]);
-    return power;
-}
+/* exp(x) for x <= 0. */
+SD_INLINE vec exp_of_gap(vec x) { return SCALING_IS_SLOW ? vexp(x) : natural_exp(x, false); }
 
 /* The whole sum less 1, from those parts. */
 SD_INLINE vec rest_of_powers(const tile *t, int64_t r) {

@@ -24,6 +24,7 @@ static void sum_values(const panel *p) { visit(p, sum_step, 1, SUMS_BY_ROW, 2); 
 
 SD_INLINE void moments_step(const place *at, vec *sums) {
     vec d = from_pivot(at);
+    fetch_ahead(at, X);
     sums[0] += d;
     sums[1] = vfma(d, d, sums[1]);
 }
@@ -65,6 +66,7 @@ static void measure(tile *t, const sweep *moments) {
 
 SD_INLINE void norm_step(const place *at, vec *sums) {
     (void)sums;
+    fetch_ahead(at, OUT);
     emit(at, vfma(normalized(at), fetch(at, WEIGHT), fetch(at, BIAS)));
 }
 static void write_norm(const panel *p) { visit(p, norm_step, 0, SUMS_BY_ROW, 1); }
@@ -90,6 +92,7 @@ static void sum_projections(const panel *p) { visit(p, projections_step, 4, SUMS
 SD_INLINE void gradient_step(const place *at, vec *sums) {
     (void)sums;
     vec g = fetch(at, PAIRED) * fetch(at, WEIGHT) - stat(at, MEAN_COTANGENT);
+    fetch_ahead(at, OUT), fetch_ahead(at, PAIRED);
     emit(at, vfma(normalized(at), -stat(at, PROJECTION), g) * stat(at, GAIN));
 }
 static void write_gradient(const panel *p) { visit(p, gradient_step, 0, SUMS_BY_ROW, 1); }

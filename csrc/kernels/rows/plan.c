@@ -1,14 +1,18 @@
 /* Plans the kernels on rows. The first parameter of each has a bit for every axis of a row. */
 #include "kernels/rows/plan.h"
 
+#include "kernels/tuning.h"
+
 enum {
-    SHORT_ROW = 32,             /* a shorter one is turned to lie across the lanes */
+    SHORT_ROW = 24,             /* a shorter one is turned to lie across the lanes */
     ENOUGH_LANES = 8,           /* rows that make it worth giving each a lane */
-    TILE_BYTES = 12 << 10,      /* of one operand, so that a tile stays in L1 */
+    ROW_TILE_BYTES = 12 << 10,  /* of one operand, so that a tile stays in L1 */
     RESIDENT_BYTES = 256 << 10, /* a tile up to this size is staged once for all its sweeps */
     SPAN_BYTES = 32 << 10,      /* and a larger one in parts of this size, for each sweep */
-    BLOCK_ALONG = 2048,         /* these two bound the terms that a lane adds in a row */
-    BLOCK_ACROSS = 32,          /*   before it carries its rounding error */
+    TERMS_ALONG = 128,          /* that a lane adds before its rounding error is carried */
+    TERMS_ACROSS = 32,          /* the same; each of these is also a stream to read */
+    SUM_BYTES = VEC_BYTES < 32 ? VEC_BYTES : SD_CACHE_LINE, /* of lanes; see TEAM in visit.h */
+    PART_UNIT = 32, /* spans and pieces are multiples of it, so that they share no vector */
     PIECE_ELEMENTS = 8 << 10,   /* the least work for a thread within one sweep */
     FEW_TILES = 8,              /* fewer tiles do not keep threads busy by themselves */
     MAX_GROUPS = 64,            /* bounds the memory of totals, */
@@ -26,11 +30,11 @@ static bool is_row_axis(const draft *d, int axis) { return d->request->params[0]
 
 static bool has_axis(const draft *d, int slot, int axis) {
     if (slot == LABEL || slot == PER_ROW) return !is_row_axis(d, axis);
-    return slot <= PAIRED || is_row_axis(d, axis);
+    return slot < WHOLE_SLOTS || is_row_axis(d, axis);
 }
 
 /* The operand has the axes of its slot, or else none. */
-static void bind(draft *d, int slot, int operand) {
+SD_NOINLINE void bind(draft *d, int slot, int operand) {
     const sd_layout *layout = &d->request->operand[operand];
     d->plan->slot[slot] = (rows_slot){.operand = operand, .dtype = layout->dtype};
     for (int axis = 0, own = 0; own < layout->ndim; axis++)
@@ -38,7 +42,7 @@ static void bind(draft *d, int slot, int operand) {
 }
 
 /* Makes the slot a C-contiguous part of the result, and returns its bytes. */
-static int64_t bind_packed(draft *d, int slot) {
+SD_NOINLINE int64_t bind_packed(draft *d, int slot) {
     int dtype = d->request->operand[0].dtype;
     int64_t bytes = sd_item_size(dtype);
     d->plan->slot[slot] = (rows_slot){.operand = 0, .dtype = dtype};
@@ -50,7 +54,7 @@ static int64_t bind_packed(draft *d, int slot) {
     return bytes;
 }
 
-static void begin(draft *d, sd_plan *base, const sd_request *request, int x) {
+SD_NOINLINE void begin(draft *d, sd_plan *base, const sd_request *request, int x) {
     d->plan = (rows_plan *)base->state;
     d->request = request;
     d->work = request->operand[0].dtype == SD_float64 ? SD_float64 : SD_float32;
@@ -62,7 +66,7 @@ static void begin(draft *d, sd_plan *base, const sd_request *request, int x) {
     bind(d, X, x);
 }
 
-static void gather_axes(sd_axes *to, const draft *d, bool of_row) {
+SD_NOINLINE void gather_axes(sd_axes *to, const draft *d, bool of_row) {
     to->operands = SLOTS;
     for (int axis = d->axes.count - 1; axis >= 0; axis--)
         if (is_row_axis(d, axis) == of_row) to->axis[to->count++] = d->axes.axis[axis];
@@ -80,11 +84,12 @@ static void cut_tiles(rows_plan *plan, int item) {
     int64_t size = plan->tiles.axis[axis].size;
     plan->across = (is_inner || is_short) && size >= ENOUGH_LANES;
 
-    int64_t rows = TILE_BYTES / item / sd_max(plan->length, 1);
+    int64_t rows = ROW_TILE_BYTES / item / sd_max(plan->length, 1);
     if (is_inner) rows = MAX_ROWS;
     else if (plan->slot[TOTALS].operand >= 0) rows = sd_max(rows, 4);
     rows = sd_clamp(rows, 1, MAX_ROWS);
-    if (plan->across) { /* tiles of about one size, in whole cache lines */
+    if (rows > 16) rows -= rows % 16; /* sums along rows are folded many at a time */
+    if (plan->across) {               /* tiles of about one size, in whole cache lines */
         int64_t even = sd_ceil_div(size, sd_ceil_div(size, rows));
         rows = sd_round_up(even, SD_CACHE_LINE / item);
     }
@@ -94,15 +99,16 @@ static void cut_tiles(rows_plan *plan, int item) {
 
 static void cut_rows(rows_plan *plan, int item) {
     int64_t rows = plan->cut.piece, length = plan->length;
-    int64_t block = plan->block = plan->across ? BLOCK_ACROSS : BLOCK_ALONG;
+    plan->block = plan->across ? TERMS_ACROSS : TERMS_ALONG * SUM_BYTES / item;
     int64_t pieces = sd_min(rows * length / PIECE_ELEMENTS, MAX_PIECES);
     bool is_too_long = plan->slot[TOTALS].operand >= 0 && length > MAX_GROUPED_ROW;
     bool is_shared = pieces >= 4 && (plan->tile_count < FEW_TILES || is_too_long);
     plan->piece = length;
-    if (is_shared) plan->piece = sd_min(length, sd_round_up(sd_ceil_div(length, pieces), 32));
+    if (is_shared)
+        plan->piece = sd_min(length, sd_round_up(sd_ceil_div(length, pieces), PART_UNIT));
     plan->span = length;
     if (plan->piece < length || rows * length > RESIDENT_BYTES / item)
-        plan->span = sd_round_up(SPAN_BYTES / item / rows, sd_min(block, 32));
+        plan->span = sd_round_up(SPAN_BYTES / item / rows, PART_UNIT);
 
     /* Merging a group costs as much as a few rows do. */
     int64_t groups = 1, all_rows = plan->tile_count * rows;
@@ -121,15 +127,22 @@ static bool is_flat(const sd_axes *positions, int slot) {
 
 static void place_stages(rows_plan *plan, int work) {
     int item = sd_item_size(work);
+    int64_t traffic = plan->tile_count * plan->cut.piece * plan->length *
+                      (plan->slot[PAIRED].operand < 0 ? 2 : 3);
     for (int slot = 0; slot < SLOTS; slot++) {
         rows_slot *s = &plan->slot[slot];
         const sd_axis *lanes =
-            plan->across && slot <= PAIRED ? &plan->cut.whole : &plan->positions.axis[0];
+            plan->across && slot < WHOLE_SLOTS ? &plan->cut.whole : &plan->positions.axis[0];
         s->is_flat = is_flat(&plan->positions, slot);
         s->is_direct = s->is_flat && s->dtype == work && lanes->stride[slot] == item;
+        s->is_fetched = s->is_flat && lanes->stride[slot] == sd_item_size(s->dtype) &&
+                        plan->span == plan->length;
+        if (slot == OUT && s->is_direct && !plan->across && plan->span == plan->length &&
+            traffic > STREAM_BYTES / item)
+            plan->streams = true, s->is_direct = s->is_fetched = false;
         if (s->is_direct || slot >= SWEPT_SLOTS) continue;
         s->stage = plan->scratch_bytes;
-        int64_t elements = plan->span * (slot <= PAIRED ? plan->cut.piece : 1);
+        int64_t elements = plan->span * (slot < WHOLE_SLOTS ? plan->cut.piece : 1);
         plan->scratch_bytes += sd_round_up(elements * item, SD_CACHE_LINE);
     }
 }

@@ -19,6 +19,7 @@ enum {
     PER_ROW, /* by row: a loss, or its cotangent */
     TOTALS,  /* by position, in C order: sums over all rows, which lie in the result */
     SLOTS,
+    WHOLE_SLOTS = WEIGHT,
     SWEPT_SLOTS = LABEL,
 };
 
@@ -27,14 +28,16 @@ enum { MAX_ROWS = 256, MAX_PIECES = 32 };
 typedef struct {
     int operand; /* of the launch, or -1 if absent */
     int dtype;
-    bool is_flat;   /* its positions are evenly spaced */
-    bool is_direct; /* sweeps can use it where it lies */
-    int64_t stage;  /* else the offset of its dense copy in the scratch area */
+    bool is_flat;    /* its positions are evenly spaced */
+    bool is_direct;  /* sweeps can use it where it lies */
+    bool is_fetched; /* ahead, while the tile before is swept */
+    int64_t stage;   /* else the offset of its dense copy in the scratch area */
 } rows_slot;
 
 typedef struct {
     rows_slot slot[SLOTS];
     bool across;
+    bool streams;   /* OUT is staged, and then written past the caches */
     int64_t length; /* of a row */
     int64_t span;   /* positions that are staged at a time */
     int64_t block;  /* positions that are summed in one run */

@@ -15,17 +15,21 @@ void sd_find_peaks(tile *t) {
 }
 
 SD_INLINE void power_step(const place *at, vec *sums) {
-    vec power = vexp(fetch(at, X) - stat(at, PEAK));
+    vec power = exp_of_gap(fetch(at, X) - stat(at, PEAK));
+    fetch_ahead(at, X);
     sums[0] += power;
     emit(at, power);
 }
-static void write_powers(const panel *p) { visit(p, power_step, 1, SUMS_BY_ROW, 1); }
+SD_NOINLINE void write_powers(const panel *p) { visit(p, power_step, 1, SUMS_BY_ROW, 1); }
 
 SD_INLINE void scale_step(const place *at, vec *sums) {
     (void)sums;
+    fetch_ahead(at, OUT);
     emit(at, fetch(at, OUT) * stat(at, FACTOR));
 }
-void sd_scale_powers(const panel *p) { visit(p, scale_step, 0, SUMS_BY_ROW, 2); }
+__attribute__((noinline)) void sd_scale_powers(const panel *p) {
+    visit(p, scale_step, 0, SUMS_BY_ROW, 2);
+}
 
 static void write_and_scale_powers(const panel *p) {
     write_powers(p);
@@ -40,11 +44,19 @@ static void softmax(tile *t) {
     else sd_sweep(t, &(sweep){write_and_scale_powers, SLOT(X), .writes = true});
 }
 
-SD_INLINE void power_sum_step(const place *at, vec *sums) { add_power_apart(at, sums); }
+SD_INLINE void power_sum_step(const place *at, vec *sums) {
+    vec gap = fetch(at, X) - stat(at, PEAK), power = exp_of_gap(gap);
+    vtest is_peak = is_equal(gap, splat(0));
+    fetch_ahead(at, X);
+    sums[0] = pick(is_peak, sums[0], sums[0] + power);
+    sums[1] = pick(is_peak, sums[1] + 1, sums[1]);
+    if (at->panel.data[OUT]) emit(at, power);
+}
 void sd_sum_powers(const panel *p) { visit(p, power_sum_step, 2, SUMS_BY_ROW, 1); }
 
 SD_INLINE void shift_step(const place *at, vec *sums) {
     (void)sums;
+    fetch_ahead(at, OUT);
     emit(at, (fetch(at, X) - stat(at, PEAK)) - stat(at, LOG_SUM));
 }
 static void write_shifted(const panel *p) { visit(p, shift_step, 0, SUMS_BY_ROW, 2); }
@@ -65,22 +77,28 @@ int SD_TYPED(sd_softmax)(const sd_plan *base, char *const *data) {
 /* In the backward passes, X is the forward result and PAIRED its cotangent. */
 
 SD_INLINE void dot_step(const place *at, vec *sums) {
+    fetch_ahead(at, OUT);
     sums[0] = vfma(fetch(at, X), fetch(at, PAIRED), sums[0]);
 }
 static void sum_products(const panel *p) { visit(p, dot_step, 1, SUMS_BY_ROW, 2); }
 
 SD_INLINE void gradient_step(const place *at, vec *sums) {
     (void)sums;
+    fetch_ahead(at, X), fetch_ahead(at, PAIRED);
     emit(at, fetch(at, X) * (fetch(at, PAIRED) - stat(at, PROJECTION)));
 }
 static void write_gradient(const panel *p) { visit(p, gradient_step, 0, SUMS_BY_ROW, 1); }
 
-SD_INLINE void cotangent_step(const place *at, vec *sums) { sums[0] += fetch(at, PAIRED); }
+SD_INLINE void cotangent_step(const place *at, vec *sums) {
+    fetch_ahead(at, OUT);
+    sums[0] += fetch(at, PAIRED);
+}
 static void sum_cotangents(const panel *p) { visit(p, cotangent_step, 1, SUMS_BY_ROW, 2); }
 
 SD_INLINE void log_gradient_step(const place *at, vec *sums) {
     (void)sums;
-    emit(at, vfma(vexp(fetch(at, X)), -stat(at, PROJECTION), fetch(at, PAIRED)));
+    fetch_ahead(at, X), fetch_ahead(at, PAIRED);
+    emit(at, vfma(exp_of_gap(fetch(at, X)), -stat(at, PROJECTION), fetch(at, PAIRED)));
 }
 static void write_log_gradient(const panel *p) { visit(p, log_gradient_step, 0, SUMS_BY_ROW, 1); }
 

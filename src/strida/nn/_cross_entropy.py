@@ -11,7 +11,7 @@ from strida._core.spec import make_spec, spec_like
 from strida._core.tensor import Tensor
 from strida._ops.choice import where
 from strida._ops.gather import gather
-from strida._transforms.fused import Fused, pulled_back
+from strida._transforms.fused import Fused, pulled_back, unpacked
 from strida.nn._operands import real_result, widened
 from strida.nn._rows import as_setting, float_bits
 from strida.nn._softmax import log_softmax
@@ -174,15 +174,18 @@ def _batch(call: BatchedCall) -> Tensor | None:
     return None
 
 
+_define_backward = pulled_back(_define)
 _backward = Primitive(
-    "cross_entropy_backward", _plan_backward, listed=False, rule=Fused(pulled_back(_define))
+    "cross_entropy_backward", _plan_backward, listed=False, rule=Fused(_define_backward)
 )
 
 
 def _cotangents(call: Call, g: Tensor) -> Sequence[Tensor]:
-    if call.wanted != (0,):
-        return _RULE._backward_by_definition(call, g)
-    return [_backward((g, *call.operands), ((0,), *call.params))]
+    operands, wanted = (g, *call.operands), call.wanted
+    if wanted == (0,):
+        return [_backward(operands, (wanted, *call.params))]
+    packed = _define_backward(operands, wanted, *call.params)
+    return unpacked(packed, [call.operands[number] for number in wanted])
 
 
 def _spell(
