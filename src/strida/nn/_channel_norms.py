@@ -7,8 +7,6 @@ Without a mean and a variance, the statistics are those of the input.
 
 from __future__ import annotations
 
-from _struct import pack, unpack
-
 from strida._core.conversion import as_tensor
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
@@ -18,6 +16,8 @@ from strida._core.tensor import Tensor
 from strida._ops.views import moveaxis
 from strida._transforms.fused import Fused, packed_spec, pulled_back, unpacked
 from strida.nn._operands import real_result, widened
+from strida.nn._pointwise import as_setting
+from strida.nn._rows import float_bits
 from strida.nn._running import (
     batch_moments,
     check_channels,
@@ -29,7 +29,7 @@ from strida.nn._running import (
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-    from typing import Any, SupportsFloat, SupportsIndex
+    from typing import Any, SupportsIndex
 
     from strida._core.rule import BatchedCall, Call
     from strida._core.spec import Spec
@@ -69,11 +69,6 @@ def _definition(operands: Sequence[Tensor], groups: int, present: int, eps: floa
     return y.astype(dtype, copy=False)
 
 
-def _bits(eps: float) -> int:
-    bits: int = unpack("q", pack("d", eps))[0]
-    return bits
-
-
 def _check(name: str, x: Spec, vectors: Sequence[Spec | None], groups: int, eps: float) -> None:
     check_channels(name, x)
     channels = x.shape[1]
@@ -104,10 +99,14 @@ def _plan(
     dtype = real_result(name, [spec for spec in (x, *vectors[2:]) if spec is not None])
     result = spec_like(name, dtype, x.shape, (x,))
     if not present & _MOMENTS:
-        return Plan(result, Launch(name, _FORWARD, (result, *specs), groups, present, _bits(eps)))
+        return Plan(
+            result, Launch(name, _FORWARD, (result, *specs), groups, present, float_bits(eps))
+        )
     *affine, moments = specs[1:]
     row, last = make_spec(name, moments.dtype, moments.shape[1:], moments.strides[1:]), len(specs)
-    launch = Launch(name, _FORWARD, (result, x, row, row, *affine), 0, present | _GIVEN, _bits(eps))
+    launch = Launch(
+        name, _FORWARD, (result, x, row, row, *affine), 0, present | _GIVEN, float_bits(eps)
+    )
     rows = ((last, 0), (last, moments.strides[0]))
     return Plan(result, [(launch, ((0, 0), (1, 0), *rows, *[(n, 0) for n in range(2, last)]))])
 
@@ -140,7 +139,7 @@ def _plan_backward(
     weight, bias = _vectors(range(len(specs)), present)[2:]
     spatial = range(x.ndim - 1, 1, -1)
     order = (1, *spatial, 0) if channels_last else (*spatial, 1, 0)
-    params = (groups, present, _bits(eps), 0 in wanted, weight in wanted, bias in wanted)
+    params = (groups, present, float_bits(eps), 0 in wanted, weight in wanted, bias in wanted)
     strides = dense_strides(x.shape, g.dtype.itemsize, order)
     return Plan(result, Launch(name, _BACKWARD, (result, *specs), *params, *strides))
 
@@ -217,12 +216,6 @@ def _add_affine(name: str, operands: list[Tensor], weight: Any, bias: Any) -> in
     return present
 
 
-def _as_eps(name: str, eps: SupportsFloat) -> float:
-    if not hasattr(eps, "__float__"):
-        raise TypeError(f"{name}: eps must be a real number, not {eps!r}")
-    return float(eps)
-
-
 def batch_norm(
     input: TensorLike,
     running_mean: TensorLike | None,
@@ -237,11 +230,11 @@ def batch_norm(
 
     In `training`, the mean and variance are those of the batch, and the running ones, if given, are
     moved in place by `momentum` of the way to them, with the unbiased variance. No derivative
-    follows that update. Otherwise the running ones are used. Their dtype takes no part in promotion.
+    follows that update. Otherwise the running ones are used; they never widen the result's dtype.
     """
     name = "batch_norm"
     operands = [x := as_tensor(name, input)]
-    eps = eps if type(eps) is float else _as_eps(name, eps)
+    eps = eps if type(eps) is float else as_setting(name, eps, "eps")
     if running_mean is None or running_var is None:
         if not training:
             raise ValueError(f"{name}: running_mean and running_var are needed unless training")
@@ -275,5 +268,5 @@ def group_norm(
     groups = num_groups if type(num_groups) is int else as_int(name, num_groups, "num_groups")
     if not 0 < groups < 2**63:
         raise ValueError(f"{name}: num_groups must be from 1 to 2**63 - 1, not {groups}")
-    eps = eps if type(eps) is float else _as_eps(name, eps)
+    eps = eps if type(eps) is float else as_setting(name, eps, "eps")
     return _group_norm(operands, (groups, _add_affine(name, operands, weight, bias), eps))

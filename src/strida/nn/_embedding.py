@@ -1,4 +1,4 @@
-"""Looking up rows of a table: a `gather` that refuses negative indices."""
+"""Embeddings and one-hot rows: a `gather` and a `scatter` that refuse negative indices."""
 
 from __future__ import annotations
 
@@ -8,19 +8,20 @@ from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._core.rule import Rule
 from strida._core.shapes import as_int
+from strida._core.spec import make_spec, scalar_spec
 from strida._core.tensor import Tensor
 from strida._ops.creation import zeros
 from strida._ops.elementwise import choose
 from strida._ops.ranges import arange
 from strida._ops.selection import (
     _plan_gather,
+    _plan_scatter,
     as_index_tensor,
     as_indices,
     extreme_outside,
     gathered,
     scattered,
 )
-from strida._ops.windows import sliding_window_view
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,25 +40,40 @@ _ROWS: Site = ("embedding", (0,), 0, (0,))
 _ROWS_OF_EACH: Site = ("embedding", (0, 1), 0, (0, 0))
 
 
-def _out_of_range(name: str, indices: Tensor, count: int) -> IndexError:
-    bad = extreme_outside(indices, 0, count)
-    which = "an index that has been changed since" if bad is None else f"index {bad}"
-    what = "classes" if name == "one_hot" else "rows"
-    return IndexError(f"{name}: {which} is out of range for {count} {what}")
+def _refusing_negatives(
+    name: str, plan: Plan, specs: Sequence[Spec], count: int, what: str
+) -> Plan:
+    """The plan, after a check of its last operand, which holds indices into `count` things."""
+
+    def explain(operands: Sequence[Tensor]) -> IndexError:
+        bad = extreme_outside(operands[-1], 0, count)
+        which = "an index that has been changed since" if bad is None else f"index {bad}"
+        return IndexError(f"{name}: {which} is out of range for {count} {what}")
+
+    steps, indices = list(plan.steps), specs[-1]
+    if indices.dtype.kind == "i" and indices.size:
+        steps.insert(0, (Launch(name, _NONNEGATIVE, (indices,)), ((len(specs), 0),)))
+    return Plan(plan.result, steps, (int64,) * len(specs), explain)
 
 
-def _plan(_: str, specs: Sequence[Spec], out: None, name: str, padding_idx: int | None) -> Plan:
-    table, indices = specs
+def _plan_embedding(name: str, specs: Sequence[Spec], out: None, padding_idx: int | None) -> Plan:
+    table = specs[0]
     if table.ndim != 2:
         raise ValueError(f"{name}: weight must have 2 axes, not shape {table.shape}")
     count = table.shape[0]
     if padding_idx is not None and not -count <= padding_idx < count:
         raise IndexError(f"{name}: padding_idx {padding_idx} is out of range for {count} rows")
-    lookup = _plan_gather(name, specs, None, (name, *_ROWS[1:]))
-    steps = list(lookup.steps)
-    if indices.dtype.kind == "i" and indices.size:
-        steps.insert(0, (Launch(name, _NONNEGATIVE, (indices,)), ((2, 0),)))
-    return Plan(lookup.result, steps, (), lambda xs: _out_of_range(name, xs[1], count))
+    return _refusing_negatives(name, _plan_gather(name, specs, None, _ROWS), specs, count, "rows")
+
+
+def _plan_one_hot(name: str, specs: Sequence[Spec], out: None, count: int) -> Plan:
+    """The operands are 0, 1 and the labels."""
+    labels, last = specs[2], specs[2].ndim
+    blank = make_spec(name, int64, (*labels.shape, count), (0,) * (last + 1))
+    column = make_spec(name, labels.dtype, (*labels.shape, 1), (*labels.strides, 0))
+    site = (name, (last,), None, (last,))
+    plan = _plan_scatter(name, (blank, scalar_spec(int64), column), None, site, "set", True)
+    return _refusing_negatives(name, plan, specs, count, "classes")
 
 
 def _is_padding(indices: Tensor, padding_idx: int, count: int) -> Tensor:
@@ -67,10 +83,10 @@ def _is_padding(indices: Tensor, padding_idx: int, count: int) -> Tensor:
 def _batch(call: BatchedCall) -> Tensor:
     if not call.batched[0]:
         return _lookup(call.operands, call.params)
-    (name, padding_idx), tables = call.params, call.operands[0]
+    (padding_idx,), tables = call.params, call.operands[0]
     indices, count = call.operand(1, repeat=True), tables.shape[1]
     column = zeros((), device=indices.device).expand(count, 1)
-    _lookup((column, indices), (name, None))  # only to check the indices
+    _lookup((column, indices), (None,))  # only to check the indices
     examples = arange(call.size, device=indices.device).reshape(-1, *[1] * (indices.ndim - 1))
     rows = gathered(tables, (examples, indices), _ROWS_OF_EACH)
     if padding_idx is None:
@@ -79,7 +95,7 @@ def _batch(call: BatchedCall) -> Tensor:
 
 
 def _add_back(call: Call, number: int, g: Tensor) -> Update:
-    indices, padding_idx = call.operands[1], call.params[1]
+    indices, padding_idx = call.operands[1], call.params[0]
 
     def update(total: Tensor) -> None:
         kept = None if padding_idx is None else total[padding_idx].copy()
@@ -91,7 +107,7 @@ def _add_back(call: Call, number: int, g: Tensor) -> Update:
 
 
 def _look_up_tangents(call: Call, tangents: Sequence[Tensor | None]) -> Tensor:
-    (table, indices), padding_idx = call.operands, call.params[1]
+    (table, indices), padding_idx = call.operands, call.params[0]
     assert tangents[0] is not None
     rows = gathered(tangents[0], (indices,), _ROWS)
     if padding_idx is None:
@@ -101,9 +117,15 @@ def _look_up_tangents(call: Call, tangents: Sequence[Tensor | None]) -> Tensor:
 
 _lookup = Primitive(
     "embedding",
-    _plan,
-    spell=lambda kernel, xs, _, padding_idx: kernel(xs[1], xs[0], padding_idx),
+    _plan_embedding,
+    spell=lambda kernel, xs, padding_idx: kernel(xs[1], xs[0], padding_idx),
     rule=Rule(_batch, _add_back, _look_up_tangents, (1,)),
+)
+_one_hot = Primitive(
+    "one_hot",
+    _plan_one_hot,
+    spell=lambda kernel, xs, count: kernel(xs[2], count),
+    rule=Rule(lambda call: call.primitive(call.operands, call.params)),
 )
 
 
@@ -117,7 +139,7 @@ def embedding(
     """
     table = as_tensor("embedding", weight)
     padding = None if padding_idx is None else as_int("embedding", padding_idx, "padding_idx")
-    return _lookup.binary(table, as_indices("embedding", indices, table), ("embedding", padding))
+    return _lookup.binary(table, as_indices("embedding", indices, table), (padding,))
 
 
 def one_hot(tensor: TensorLike, num_classes: SupportsIndex = -1) -> Tensor:
@@ -134,7 +156,4 @@ def one_hot(tensor: TensorLike, num_classes: SupportsIndex = -1) -> Tensor:
         count = max(int(labels.max()), 0) + 1
     if count < 1:
         raise ValueError(f"one_hot: num_classes must be positive or -1, not {count}")
-    line = zeros(2 * count - 1, int64, device=labels.device)
-    line[count - 1] = 1
-    identity = sliding_window_view(line, count)[::-1]  # in the memory of two rows
-    return _lookup.binary(identity, labels, ("one_hot", None))
+    return _one_hot((0, 1, labels), (count,))

@@ -1,3 +1,201 @@
-"""Elementwise losses."""
+"""Losses that compare a prediction with a target, element by element.
 
-__all__: list[str] = []
+Their primitives give the unreduced losses in the work's dtype, so that 16-bit floats round once.
+"""
+
+from __future__ import annotations
+
+from strida._core.conversion import as_tensors
+from strida._core.plan import Plan
+from strida._core.primitive import Primitive
+from strida._core.rule import broadcasting
+from strida._core.shapes import broadcasts_to
+from strida._core.spec import WEAK, scalar_spec
+from strida._core.tensor import Tensor
+from strida._ops.partials import Partials
+from strida._transforms.fused import Fused
+from strida.nn._activations import sigmoid, softplus
+from strida.nn._operands import real_result, widened, work_dtype
+from strida.nn._pointwise import loop_launch, result_like
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+    from strida._core.dtype import DType
+    from strida._core.spec import Spec
+    from strida._types import TensorLike
+
+__all__ = ["binary_cross_entropy_with_logits", "mse_loss"]
+
+_MSE, _BCE = "mse_loss", "binary_cross_entropy_with_logits"
+
+
+def _planner(loop: str) -> Callable[..., Plan]:
+    def plan(name: str, specs: Sequence[Spec], out: None) -> Plan:
+        tensors = [spec for spec in specs if not spec.flags & WEAK]
+        work = work_dtype(real_result(name, tensors))
+        result = result_like(name, work, tensors, None)
+        specs = [scalar_spec(work) if spec.flags & WEAK else spec for spec in specs]
+        return Plan(result, loop_launch(name, loop, (result, *specs)), (work,) * len(specs))
+
+    return plan
+
+
+def _wide(operands: Sequence[Any]) -> list[Any]:
+    """The tensors among the operands in the work's dtype, and the scalars as they are."""
+    tensors = iter(widened([x for x in operands if isinstance(x, Tensor)])[0])
+    return [next(tensors) if isinstance(x, Tensor) else x for x in operands]
+
+
+def _define_squared_error_backward(operands: Sequence[Tensor]) -> Tensor:
+    g, x, y = widened(operands)[0]
+    return g * (2 * (x - y))
+
+
+_squared_error_backward = Primitive(
+    _MSE,
+    _planner("squared_error_backward"),
+    listed=False,
+    rule=Fused(_define_squared_error_backward, batch=broadcasting),
+)
+_squared_error = Primitive(
+    _MSE,
+    _planner("squared_error"),
+    spell=lambda kernel, operands: kernel(*_wide(operands), reduction="none"),
+    rule=Partials(
+        lambda g, x, y: _squared_error_backward((g, x, y)),
+        lambda g, x, y: _squared_error_backward((g, y, x)),
+    ),
+)
+
+
+def _define_logit_slope(operands: Sequence[Any]) -> Tensor:
+    x, y, pos_weight = _wide(operands)
+    slope: Tensor = (1 - y) * sigmoid(x) - pos_weight * y * sigmoid(-x)
+    return slope
+
+
+def _spell_logit_loss(kernel: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    x, y, pos_weight = _wide(operands)
+    given = pos_weight if isinstance(pos_weight, Tensor) else None
+    return kernel(x, y, reduction="none", pos_weight=given)
+
+
+def _by_target(g: Tensor, x: Tensor, y: Tensor, z: Tensor | float) -> Tensor:
+    x, _, z = _wide((x, y, z))
+    if not isinstance(z, Tensor):  # then pos_weight is 1
+        return -(g * x)
+    return g * (z * _surprise(x) - _surprise(-x))
+
+
+def _by_pos_weight(g: Tensor, x: Tensor, y: Tensor, z: Tensor) -> Tensor:
+    x, y, _ = _wide((x, y, z))
+    return g * (y * _surprise(x))
+
+
+def _surprise(x: Tensor) -> Tensor:
+    """`-log(sigmoid(x))`"""
+    return softplus(-x, threshold=float("inf"))
+
+
+_logit_slope = Primitive(
+    _BCE,
+    _planner("logit_loss_slope"),
+    listed=False,
+    rule=Fused(_define_logit_slope, batch=broadcasting),
+)
+_logit_loss = Primitive(
+    _BCE,
+    _planner("logit_loss"),
+    spell=_spell_logit_loss,
+    rule=Partials(lambda g, x, y, z: g * _logit_slope((x, y, z)), _by_target, _by_pos_weight),
+)
+
+
+def as_reduction(name: str, size_average: object, reduce: object, reduction: str) -> str:
+    """A loss's checked `reduction`. The other two are the older way to give it, and override it."""
+    if size_average is not None or reduce is not None:
+        averages, reduces = size_average is None or size_average, reduce is None or reduce
+        return "none" if not reduces else "mean" if averages else "sum"
+    if reduction not in ("none", "mean", "sum"):
+        raise ValueError(f"{name}: reduction must be 'none', 'mean' or 'sum', not {reduction!r}")
+    return reduction
+
+
+def _operands(name: str, *values: Any) -> tuple[list[Any], DType]:
+    """The input, the target and the optional tensors that follow, and the result's dtype.
+
+    Those that follow are brought to the work's dtype. So is the input, if they are what widens it.
+    """
+    given = [x for x in values[2:] if x is not None]
+    x, y, *rest = as_tensors(name, *values[:2], *given)
+    if x._spec.shape != y._spec.shape:
+        raise ValueError(f"{name}: the input has shape {x.shape}, but the target has {y.shape}")
+    strong = [w for w, value in zip(rest, given, strict=True) if type(value) not in (int, float)]
+    dtype = real_result(name, [operand._spec for operand in (x, y, *strong)])
+    if not rest:
+        return [x, y, *values[2:]], dtype
+    work = work_dtype(dtype)
+    if work_dtype(real_result(name, (x._spec, y._spec))) is not work:
+        x, y = x.astype(work), y.astype(work)
+    wide = iter([operand.astype(work, copy=False) for operand in rest])
+    return [x, y, *[None if value is None else next(wide) for value in values[2:]]], dtype
+
+
+def _reduced(losses: Tensor, reduction: str) -> Tensor:
+    return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
+
+
+def mse_loss(
+    input: TensorLike,
+    target: TensorLike,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: TensorLike | None = None,
+) -> Tensor:
+    """`weight * (input - target) ** 2`, reduced by `"mean"`, `"sum"` or `"none"`.
+
+    All three have one shape: nothing is broadcast. With a `weight`, `"mean"` divides by its sum.
+    `size_average` and `reduce` are the older way to give `reduction`, and override it.
+    """
+    reduction = as_reduction(_MSE, size_average, reduce, reduction)
+    (x, y, weights), dtype = _operands(_MSE, input, target, weight)
+    if weights is not None and weights.shape != x.shape:
+        raise ValueError(f"{_MSE}: the input has shape {x.shape}, but weight has {weights.shape}")
+    losses = _squared_error.binary(x, y)
+    if weights is None:
+        losses = _reduced(losses, reduction)
+    elif reduction == "mean":
+        losses = (losses * weights).sum() / weights.sum()
+    else:
+        losses = _reduced(losses * weights, reduction)
+    return losses if losses._spec.dtype is dtype else losses.astype(dtype)
+
+
+def binary_cross_entropy_with_logits(
+    input: TensorLike,
+    target: TensorLike,
+    weight: TensorLike | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: TensorLike | None = None,
+) -> Tensor:
+    """`-weight * (pos_weight * target * log(p) + (1 - target) * log(1 - p))`, `p = sigmoid(input)`.
+
+    `target` has the shape of `input`, and both weights broadcast to it. It is accurate for any
+    logit. `"mean"` divides by the number of elements; the reductions are otherwise `mse_loss`'s.
+    """
+    reduction = as_reduction(_BCE, size_average, reduce, reduction)
+    (x, y, weights, positive), dtype = _operands(_BCE, input, target, weight, pos_weight)
+    for what, factor in (("weight", weights), ("pos_weight", positive)):
+        if factor is not None and not broadcasts_to(factor.shape, x.shape):
+            raise ValueError(
+                f"{_BCE}: {what} of shape {factor.shape} does not broadcast to shape {x.shape}"
+            )
+    losses = _logit_loss((x, y, 1.0 if positive is None else positive))
+    losses = _reduced(losses if weights is None else losses * weights, reduction)
+    return losses if losses._spec.dtype is dtype else losses.astype(dtype)
