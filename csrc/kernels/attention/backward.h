@@ -43,7 +43,8 @@ typedef struct {
     weighed *blocks;
     tile *slopes, *bias; /* G V', and then dS */
     sd_block keys, values, turned_result;
-    elem *own_sums;
+    wish_list next;
+ elem *own_sums;
     elem *sums[GRADIENTS]; /* of the current task */
 } backward_room;
 
@@ -56,10 +57,12 @@ SD_INLINE int64_t summed_per_task(const backward_job *job) {
 static void lay_out_backward(backward_room *room, area *from, const backward_job *job) {
     const sd_attention *a = job->c.a;
     const int64_t keys = job->keeps_weights ? a->keys : BLOCK, rows = sd_min(a->queries, PANEL);
-    room->slopes = take(from, sizeof(tile));
+    room->next.count = 0;
+ room->slopes = take(from, sizeof(tile));
     for (int64_t i = 0; i * PANEL < job->group_rows; i++) {
         backward_panel *b = &room->panels[i];
-        b->p.turned = take_rows(from, a->key_size, PANEL);
+        b->p.next = &room->next;
+ b->p.turned = take_rows(from, a->key_size, PANEL);
         b->p.sums = take_rows(from, rows, a->key_size);
         b->queries = take_rows(from, rows, a->key_size);
         b->cotangent = take_rows(from, rows, a->value_size);
@@ -110,7 +113,7 @@ SD_NOINLINE void add_to_keys(elem *sums, tile *t, const outline *o, const panel 
         if (o->keys[s] > key)
             multiply(sd_dense_block(sums + key * cols, cols, ITEM),
                      sd_block_at(block_of(t), key, s * STRIP), sd_block_at(rows, s * STRIP, 0),
-                     o->keys[s] - key, cols, p->rows - s * STRIP, true);
+                     o->keys[s] - key, cols, p->rows - s * STRIP, true, p->next);
 }
 
 /* Turns the weights into P, and G V' into dS. */

@@ -8,7 +8,7 @@
 typedef struct {
     call c;
     int64_t group_rows, groups; /* of a head */
-    int64_t part_keys, parts;
+    int64_t part_keys, parts, tasks;
     panel *partial; /* one for each task, if there are several parts */
 } forward_job;
 
@@ -16,7 +16,14 @@ typedef struct {
     panel panels[GROUP];
     tile *weights, *bias;
     sd_block queries, keys, values;
+ wish_list next;
 } forward_room;
+
+/* Which queries of which head meet which keys. */
+typedef struct {
+ head h;
+ int64_t first, last, begin, end;
+} task;
 
 static void lay_out_forward(forward_room *room, area *from, const forward_job *job) {
     const sd_attention *a = job->c.a;
@@ -27,14 +34,19 @@ static void lay_out_forward(forward_room *room, area *from, const forward_job *j
     room->values = take_rows(from, keys, a->value_size);
     room->queries = take_rows(from, is_few ? a->queries : 0, a->key_size);
     for (int64_t i = 0; i * PANEL < job->group_rows; i++) {
-        room->panels[i].turned = take_rows(from, is_few ? 0 : a->key_size, PANEL);
+        room->panels[i].next = &room->next;
+ room->panels[i].turned = take_rows(from, is_few ? 0 : a->key_size, PANEL);
         room->panels[i].sums = take_rows(from, sd_min(a->queries, PANEL), a->value_size);
     }
     room->bias = take(from, sizeof(tile));
 }
 
 SD_INLINE void fade_sums(const panel *p, int64_t cols) {
-    scale_rows(p->sums, p->sums, p->rows, sd_round_up(cols, LANES), p->fade, 1);
+    for (int64_t i = 0; i < p->rows; i += LANES) {
+ if (!any_lane(is_unequal(load(p->fade + i), splat(1)))) continue;
+ const sd_block sums = sd_block_at(p->sums, i, 0);
+ scale_rows(sums, sums, sd_min(p->rows - i, LANES), sd_round_up(cols, LANES), p->fade + i, 1);
+ }
 }
 
 static void attend_few(const call *c, const head *h, forward_room *room, int64_t begin,
@@ -53,24 +65,38 @@ static void attend_few(const call *c, const head *h, forward_room *room, int64_t
         const sd_block values = staged(room->values, sd_matrix_at(h->of[VALUES], start, 0), count,
                                        a->value_size, false);
         if (start > begin) fade_sums(p, a->value_size);
-        multiply(p->sums, scores, values, p->rows, a->value_size, count, true);
+        multiply(p->sums, scores, values, p->rows, a->value_size, count, true, NULL);
     }
 }
 
-static void attend_panels(const call *c, const head *h, forward_room *room, int64_t panels,
-                          int64_t begin, int64_t end) {
+/* Lists what is needed after the block of keys that ends at `stop`. */
+static void look_ahead(const sd_attention *a, wish_list *next, const task *now, int64_t stop, const task *then) {
+    next->count = 0;
+ if (!is_worth_fetching(a)) return;
+ const bool is_last = stop >= now->end;
+    const task *reader = is_last ? then : now;
+    if (reader) {
+        const int64_t start = is_last ? then->begin : stop, count = sd_min(reader->end - start, BLOCK);
+        wish_for(next, reader->h.of[VALUES], start, count, a->value_size);
+        wish_for(next, reader->h.of[KEYS], start, count, a->key_size);
+        if (is_last) wish_for(next, then->h.of[QUERIES], then->first, then->last - then->first, a->key_size);
+    }
+    if (is_last) wish_for(next, now->h.of[RESULT], now->first, now->last - now->first, a->value_size);
+}
+
+static void attend_panels(const call *c, forward_room *room, int64_t panels, const task *now, const task *then) {
     const sd_attention *a = c->a;
+    const head *h = &now->h;
     for (int64_t i = 0; i < panels; i++) turn_queries(c, h, &room->panels[i]);
-    for (int64_t start = begin; start < end; start += BLOCK) {
-        const int64_t count = sd_min(end - start, BLOCK);
-        const sd_block keys =
-            staged(room->keys, sd_matrix_at(h->of[KEYS], start, 0), count, a->key_size, panels > 1);
-        const sd_block values = staged(room->values, sd_matrix_at(h->of[VALUES], start, 0), count,
-                                       a->value_size, panels > 1);
+    for (int64_t start = now->begin; start < now->end; start += BLOCK) {
+        const int64_t count = sd_min(now->end - start, BLOCK);
+        const sd_block keys = staged(room->keys, sd_matrix_at(h->of[KEYS], start, 0), count, a->key_size, false);
+        const sd_block values = staged(room->values, sd_matrix_at(h->of[VALUES], start, 0), count, a->value_size, a->queries > 2 * STRIP);
+        look_ahead(a, &room->next, now, start + count, then);
         for (panel *p = room->panels; p < room->panels + panels; p++) {
             outline o;
-            if (!weigh_block(c, h, p, keys, start, end, room->weights, &o, room->bias)) continue;
-            if (start > begin) fade_sums(p, a->value_size);
+            if (!weigh_block(c, h, p, keys, start, now->end, room->weights, &o, room->bias)) continue;
+            if (start > now->begin) fade_sums(p, a->value_size);
             add_to_queries(p, room->weights, &o, values, a->value_size);
         }
     }
@@ -89,31 +115,33 @@ SD_NOINLINE void finish_panel(const sd_attention *a, const head *h, panel *p) {
                  1);
 }
 
-static void attend_task(const forward_job *job, forward_room *room, int64_t task) {
-    const call *c = &job->c;
-    const sd_attention *a = c->a;
-    const int64_t part = task % job->parts, group = task / job->parts, number = group / job->groups;
-    head h;
-    find_head(&h, c, number / a->members, number % a->members);
+static void find_task(task *t, const forward_job *job, int64_t number) {
+    const sd_attention *a = job->c.a;
+    const int64_t group = number / job->parts, of_head = group / job->groups;
+    find_head(&t->h, &job->c, of_head / a->members, of_head % a->members);
     /* Under causality the last queries take longest, so they go first. */
-    const int64_t first = (job->groups - 1 - group % job->groups) * job->group_rows;
-    const int64_t last = sd_min(first + job->group_rows, a->queries);
+    t->first = (job->groups - 1 - group % job->groups) * job->group_rows;
+    t->last = sd_min(t->first + job->group_rows, a->queries);
+    t->begin = number % job->parts * job->part_keys;
+    t->end = sd_min(t->begin + job->part_keys, keys_before(&job->c, t->last - 1));
+}
+
+/* Leaves the outcome in `partial` if there is one, and otherwise in the result. */
+static void attend_task(const call *c, forward_room *room, const task *now, const task *then, panel *partial) {
+    const sd_attention *a = c->a;
     int64_t panels = 0;
-    for (int64_t row = first; row < last; row += PANEL)
-        start_panel(&room->panels[panels++], row, sd_min(last - row, PANEL));
+    for (int64_t row = now->first; row < now->last; row += PANEL)
+        start_panel(&room->panels[panels++], row, sd_min(now->last - row, PANEL));
+    if (a->queries <= FEW_QUERIES) attend_few(c, &now->h, room, now->begin, now->end);
+    else attend_panels(c, room, panels, now, then);
 
-    const int64_t begin = part * job->part_keys;
-    const int64_t end = sd_min(begin + job->part_keys, keys_before(c, last - 1));
-    if (a->queries <= FEW_QUERIES) attend_few(c, &h, room, begin, end);
-    else attend_panels(c, &h, room, panels, begin, end);
-
-    if (job->partial) {
-        const sd_block sums = job->partial[task].sums;
+    if (partial) {
+        const sd_block sums = partial->sums;
         memcpy(sums.data, room->panels->sums.data, (size_t)(a->queries * sums.row_stride));
-        job->partial[task] = room->panels[0], job->partial[task].sums = sums;
+        *partial = room->panels[0], partial->sums = sums;
         return;
     }
-    for (int64_t i = 0; i < panels; i++) finish_panel(a, &h, &room->panels[i]);
+    for (int64_t i = 0; i < panels; i++) finish_panel(a, &now->h, &room->panels[i]);
 }
 
 static int attend_tasks(void *context, int64_t begin, int64_t end) {
@@ -123,7 +151,13 @@ static int attend_tasks(void *context, int64_t begin, int64_t end) {
     lay_out_forward(&room, &memory, job);
     if (!open_area(&memory)) return SD_NO_MEMORY;
     lay_out_forward(&room, &memory, job);
-    for (int64_t task = begin; task < end; task++) attend_task(job, &room, task);
+    task tasks[2];
+ find_task(&tasks[begin % 2], job, begin);
+ for (int64_t number = begin; number < end; number++) {
+ task *then = number + 1 < job->tasks ? &tasks[(number + 1) % 2] : NULL;
+ if (then) find_task(then, job, number + 1);
+ attend_task(&job->c, &room, &tasks[number % 2], then, job->partial ? job->partial + number : NULL);
+ }
     close_area(&memory);
     return SD_OK;
 }
@@ -146,7 +180,7 @@ static void merge_panels(panel *p, panel *other, int64_t cols) {
 
 static int attend_in_parts(forward_job *job, int64_t heads) {
     const sd_attention *a = job->c.a;
-    const int64_t tasks = heads * job->parts;
+    const int64_t tasks = job->tasks = heads * job->parts;
     area memory = {0};
     take(&memory, tasks * (int64_t)sizeof(panel));
     for (int64_t i = 0; i < tasks; i++) take_rows(&memory, a->queries, a->value_size);
@@ -175,7 +209,7 @@ static int run_forward(call c) {
     /* Panels do not affect each other, so their grouping may follow the thread count. */
     const int64_t most = sd_clamp(heads * panels / (4 * sd_get_threads()), 1, GROUP);
     const int64_t groups = sd_ceil_div(panels, most);
-    forward_job job = {c, sd_ceil_div(panels, groups) * PANEL, groups, keys, 1, NULL};
+    forward_job job = {c, sd_ceil_div(panels, groups) * PANEL, groups, keys, 1, heads * groups, NULL};
     if (panels == 1 && heads < ENOUGH_TASKS && keys >= 2 * MIN_PART_KEYS) {
         job.parts = sd_min(sd_ceil_div(ENOUGH_TASKS, heads), keys / MIN_PART_KEYS);
         job.parts -= job.parts % 2;
@@ -183,5 +217,5 @@ static int run_forward(call c) {
         return attend_in_parts(&job, heads);
     }
     const int64_t grain = grain_for(a, sd_min(job.group_rows, a->queries), keys);
-    return sd_parallel_for(heads * groups, grain, attend_tasks, &job);
+    return sd_parallel_for(job.tasks, grain, attend_tasks, &job);
 }

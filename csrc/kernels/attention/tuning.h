@@ -29,6 +29,9 @@ enum {
     GRAIN_WORK = 12000 * STRIP / 2,
     /* Reading a key takes as long as its products with this many queries. */
     READ_QUERIES = 8,
-    /* A larger work area is given back after use. */
+    /* A tile fetches a byte for each of so many that it multiplies. */
+ FETCH_RATIO = 64,
+ CACHED_BYTES = 3 << 19,
+ /* A larger work area is given back after use. */
     MAX_SCRATCH_BYTES = 2 << 20,
 };
