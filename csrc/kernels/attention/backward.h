@@ -44,7 +44,7 @@ typedef struct {
     tile *slopes, *bias; /* G V', and then dS */
     sd_block keys, values, turned_result;
     wish_list next;
- elem *own_sums;
+    elem *own_sums;
     elem *sums[GRADIENTS]; /* of the current task */
 } backward_room;
 
@@ -58,11 +58,11 @@ static void lay_out_backward(backward_room *room, area *from, const backward_job
     const sd_attention *a = job->c.a;
     const int64_t keys = job->keeps_weights ? a->keys : BLOCK, rows = sd_min(a->queries, PANEL);
     room->next.count = 0;
- room->slopes = take(from, sizeof(tile));
+    room->slopes = take(from, sizeof(tile));
     for (int64_t i = 0; i * PANEL < job->group_rows; i++) {
         backward_panel *b = &room->panels[i];
         b->p.next = &room->next;
- b->p.turned = take_rows(from, a->key_size, PANEL);
+        b->p.turned = take_rows(from, a->key_size, PANEL);
         b->p.sums = take_rows(from, rows, a->key_size);
         b->queries = take_rows(from, rows, a->key_size);
         b->cotangent = take_rows(from, rows, a->value_size);

@@ -67,7 +67,7 @@ static int64_t weigh_for_few(const call *c, const head *h, panel *p, sd_block qu
         staged(room, sd_matrix_at(h->of[KEYS], start, 0), count, a->key_size, false);
     multiply_with(SD_DOT_TILES, sd_block_transposed(scores), keys, sd_block_transposed(queries),
                   count, p->rows, a->key_size, false, NULL);
- const int64_t padded = sd_round_up(count, STRIP);
+    const int64_t padded = sd_round_up(count, STRIP);
     for (int64_t r = 0; r < p->rows; r++) {
         elem *row = row_of(scores, r);
         const int64_t seen = sd_clamp(keys_before(c, r) - start, 0, count);

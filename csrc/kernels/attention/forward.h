@@ -16,13 +16,13 @@ typedef struct {
     panel panels[GROUP];
     tile *weights, *bias;
     sd_block queries, keys, values;
- wish_list next;
+    wish_list next;
 } forward_room;
 
 /* Which queries of which head meet which keys. */
 typedef struct {
- head h;
- int64_t first, last, begin, end;
+    head h;
+    int64_t first, last, begin, end;
 } task;
 
 static void lay_out_forward(forward_room *room, area *from, const forward_job *job) {
@@ -35,7 +35,7 @@ static void lay_out_forward(forward_room *room, area *from, const forward_job *j
     room->queries = take_rows(from, is_few ? a->queries : 0, a->key_size);
     for (int64_t i = 0; i * PANEL < job->group_rows; i++) {
         room->panels[i].next = &room->next;
- room->panels[i].turned = take_rows(from, is_few ? 0 : a->key_size, PANEL);
+        room->panels[i].turned = take_rows(from, is_few ? 0 : a->key_size, PANEL);
         room->panels[i].sums = take_rows(from, sd_min(a->queries, PANEL), a->value_size);
     }
     room->bias = take(from, sizeof(tile));
@@ -43,10 +43,11 @@ static void lay_out_forward(forward_room *room, area *from, const forward_job *j
 
 SD_INLINE void fade_sums(const panel *p, int64_t cols) {
     for (int64_t i = 0; i < p->rows; i += LANES) {
- if (!any_lane(is_unequal(load(p->fade + i), splat(1)))) continue;
- const sd_block sums = sd_block_at(p->sums, i, 0);
- scale_rows(sums, sums, sd_min(p->rows - i, LANES), sd_round_up(cols, LANES), p->fade + i, 1);
- }
+        if (!any_lane(is_unequal(load(p->fade + i), splat(1)))) continue;
+        const sd_block sums = sd_block_at(p->sums, i, 0);
+        scale_rows(sums, sums, sd_min(p->rows - i, LANES), sd_round_up(cols, LANES), p->fade + i,
+                   1);
+    }
 }
 
 static void attend_few(const call *c, const head *h, forward_room *room, int64_t begin,
@@ -70,32 +71,40 @@ static void attend_few(const call *c, const head *h, forward_room *room, int64_t
 }
 
 /* Lists what is needed after the block of keys that ends at `stop`. */
-static void look_ahead(const sd_attention *a, wish_list *next, const task *now, int64_t stop, const task *then) {
+static void look_ahead(const sd_attention *a, wish_list *next, const task *now, int64_t stop,
+                       const task *then) {
     next->count = 0;
- if (!is_worth_fetching(a)) return;
- const bool is_last = stop >= now->end;
+    if (!is_worth_fetching(a)) return;
+    const bool is_last = stop >= now->end;
     const task *reader = is_last ? then : now;
     if (reader) {
-        const int64_t start = is_last ? then->begin : stop, count = sd_min(reader->end - start, BLOCK);
+        const int64_t start = is_last ? then->begin : stop,
+                      count = sd_min(reader->end - start, BLOCK);
         wish_for(next, reader->h.of[VALUES], start, count, a->value_size);
         wish_for(next, reader->h.of[KEYS], start, count, a->key_size);
-        if (is_last) wish_for(next, then->h.of[QUERIES], then->first, then->last - then->first, a->key_size);
+        if (is_last)
+            wish_for(next, then->h.of[QUERIES], then->first, then->last - then->first, a->key_size);
     }
-    if (is_last) wish_for(next, now->h.of[RESULT], now->first, now->last - now->first, a->value_size);
+    if (is_last)
+        wish_for(next, now->h.of[RESULT], now->first, now->last - now->first, a->value_size);
 }
 
-static void attend_panels(const call *c, forward_room *room, int64_t panels, const task *now, const task *then) {
+static void attend_panels(const call *c, forward_room *room, int64_t panels, const task *now,
+                          const task *then) {
     const sd_attention *a = c->a;
     const head *h = &now->h;
     for (int64_t i = 0; i < panels; i++) turn_queries(c, h, &room->panels[i]);
     for (int64_t start = now->begin; start < now->end; start += BLOCK) {
         const int64_t count = sd_min(now->end - start, BLOCK);
-        const sd_block keys = staged(room->keys, sd_matrix_at(h->of[KEYS], start, 0), count, a->key_size, false);
-        const sd_block values = staged(room->values, sd_matrix_at(h->of[VALUES], start, 0), count, a->value_size, a->queries > 2 * STRIP);
+        const sd_block keys =
+            staged(room->keys, sd_matrix_at(h->of[KEYS], start, 0), count, a->key_size, false);
+        const sd_block values = staged(room->values, sd_matrix_at(h->of[VALUES], start, 0), count,
+                                       a->value_size, a->queries > 2 * STRIP);
         look_ahead(a, &room->next, now, start + count, then);
         for (panel *p = room->panels; p < room->panels + panels; p++) {
             outline o;
-            if (!weigh_block(c, h, p, keys, start, now->end, room->weights, &o, room->bias)) continue;
+            if (!weigh_block(c, h, p, keys, start, now->end, room->weights, &o, room->bias))
+                continue;
             if (start > now->begin) fade_sums(p, a->value_size);
             add_to_queries(p, room->weights, &o, values, a->value_size);
         }
@@ -127,7 +136,8 @@ static void find_task(task *t, const forward_job *job, int64_t number) {
 }
 
 /* Leaves the outcome in `partial` if there is one, and otherwise in the result. */
-static void attend_task(const call *c, forward_room *room, const task *now, const task *then, panel *partial) {
+static void attend_task(const call *c, forward_room *room, const task *now, const task *then,
+                        panel *partial) {
     const sd_attention *a = c->a;
     int64_t panels = 0;
     for (int64_t row = now->first; row < now->last; row += PANEL)
@@ -152,12 +162,13 @@ static int attend_tasks(void *context, int64_t begin, int64_t end) {
     if (!open_area(&memory)) return SD_NO_MEMORY;
     lay_out_forward(&room, &memory, job);
     task tasks[2];
- find_task(&tasks[begin % 2], job, begin);
- for (int64_t number = begin; number < end; number++) {
- task *then = number + 1 < job->tasks ? &tasks[(number + 1) % 2] : NULL;
- if (then) find_task(then, job, number + 1);
- attend_task(&job->c, &room, &tasks[number % 2], then, job->partial ? job->partial + number : NULL);
- }
+    find_task(&tasks[begin % 2], job, begin);
+    for (int64_t number = begin; number < end; number++) {
+        task *then = number + 1 < job->tasks ? &tasks[(number + 1) % 2] : NULL;
+        if (then) find_task(then, job, number + 1);
+        attend_task(&job->c, &room, &tasks[number % 2], then,
+                    job->partial ? job->partial + number : NULL);
+    }
     close_area(&memory);
     return SD_OK;
 }
@@ -209,7 +220,8 @@ static int run_forward(call c) {
     /* Panels do not affect each other, so their grouping may follow the thread count. */
     const int64_t most = sd_clamp(heads * panels / (4 * sd_get_threads()), 1, GROUP);
     const int64_t groups = sd_ceil_div(panels, most);
-    forward_job job = {c, sd_ceil_div(panels, groups) * PANEL, groups, keys, 1, heads * groups, NULL};
+    forward_job job = {c,   sd_ceil_div(panels, groups) * PANEL, groups, keys, 1, heads * groups,
+                       NULL};
     if (panels == 1 && heads < ENOUGH_TASKS && keys >= 2 * MIN_PART_KEYS) {
         job.parts = sd_min(sd_ceil_div(ENOUGH_TASKS, heads), keys / MIN_PART_KEYS);
         job.parts -= job.parts % 2;

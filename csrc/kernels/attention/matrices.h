@@ -48,8 +48,9 @@ static int64_t grain_for(const sd_attention *a, int64_t queries, int64_t keys) {
 
 /* Small operands are likely to be in L2 already, and small heads leave no time to fetch in. */
 SD_INLINE bool is_worth_fetching(const sd_attention *a) {
- const double rows = (double)a->unit_count * (double)(a->members * a->queries + a->keys);
- return a->queries > 2 * STRIP && rows * (double)(a->key_size + a->value_size) * ITEM > CACHED_BYTES;
+    const double rows = (double)a->unit_count * (double)(a->members * a->queries + a->keys);
+    return a->queries > 2 * STRIP &&
+           rows * (double)(a->key_size + a->value_size) * ITEM > CACHED_BYTES;
 }
 
 /* A work area. Its pieces are taken twice: first without memory, to find its size. */
@@ -74,9 +75,10 @@ static void close_area(area *done) {
     if (done->used > MAX_SCRATCH_BYTES) sd_release(done->data, (size_t)done->used);
 }
 
-/* Room for rows of whole vectors. */
+/* Room for rows of whole vectors, at a stride that leaves a tile's columns enough cache sets. */
 SD_INLINE sd_block take_rows(area *from, int64_t rows, int64_t cols) {
-    const int64_t stride = sd_round_up(cols * ITEM, VEC_BYTES);
+    const int64_t bytes = sd_round_up(cols * ITEM, VEC_BYTES);
+    const int64_t stride = bytes % (16 * VEC_BYTES) ? bytes : sd_packed_stride(bytes);
     return (sd_block){take(from, rows * stride), stride, ITEM};
 }
 
@@ -136,7 +138,7 @@ static void deliver_rows(sd_matrix to, sd_block from, int64_t rows, int64_t cols
 /* c = a @ b, or c += a @ b, with one family of tiles. */
 SD_INLINE void multiply_with(int kind, sd_block c, sd_block a, sd_block b, int64_t rows,
                              int64_t cols, int64_t depth, bool adds, wish_list *next) {
- const sd_tile_family *family = &SD_TYPED(sd_tiles)[kind];
+    const sd_tile_family *family = &SD_TYPED(sd_tiles)[kind];
     if (!depth) {
         for (int64_t r = 0; r < rows && !adds; r++)
             for (int64_t i = 0; i < cols; i++) *(elem *)sd_block_at(c, r, i).data = 0;
@@ -152,8 +154,9 @@ SD_INLINE void multiply_with(int kind, sd_block c, sd_block a, sd_block b, int64
         for (int64_t row = 0; row < rows;) {
             const int left = (int)(rows - row), height = sd_tile_height(family, width, left);
             t.count = left % height ? sd_max(1, left / height - 1) : left / height;
-            if (next && next->count) fetch_some(next, height * t.cols * depth * ITEM / FETCH_RATIO), t.count = 1;
- t.a.data = sd_block_at(a, row, 0).data, t.a_next = height * a.row_stride;
+            if (next && next->count)
+                fetch_some(next, height * t.cols * depth * ITEM / FETCH_RATIO), t.count = 1;
+            t.a.data = sd_block_at(a, row, 0).data, t.a_next = height * a.row_stride;
             t.c.data = sd_block_at(c, row, col).data, t.c_next = height * c.row_stride;
             row += t.count * height;
             family->kernel[width][height](&t);
@@ -164,5 +167,5 @@ SD_INLINE void multiply_with(int kind, sd_block c, sd_block a, sd_block b, int64
 /* The rows of b are read in whole vectors. */
 SD_NOINLINE void multiply(sd_block c, sd_block a, sd_block b, int64_t rows, int64_t cols,
                           int64_t depth, bool adds, wish_list *next) {
- multiply_with(SD_OUTER_TILES, c, a, b, rows, cols, depth, adds, next);
+    multiply_with(SD_OUTER_TILES, c, a, b, rows, cols, depth, adds, next);
 }

@@ -30,8 +30,8 @@ enum {
     /* Reading a key takes as long as its products with this many queries. */
     READ_QUERIES = 8,
     /* A tile fetches a byte for each of so many that it multiplies. */
- FETCH_RATIO = 64,
- CACHED_BYTES = 3 << 19,
- /* A larger work area is given back after use. */
+    FETCH_RATIO = 64,
+    CACHED_BYTES = 3 << 19,
+    /* A larger work area is given back after use. */
     MAX_SCRATCH_BYTES = 2 << 20,
 };

@@ -26,7 +26,7 @@ typedef struct {
     int64_t first, rows;
     sd_block turned; /* the scaled queries, as columns */
     sd_block sums;   /* a row for each query */
- wish_list *next; /* for its products to fetch */
+    wish_list *next; /* for its products to fetch */
 } panel;
 
 /* How many of a block's keys each strip of queries takes part with. It never decreases. */
@@ -68,7 +68,8 @@ SD_INLINE vec biased(vec score, vec bias) {
 static void start_panel(panel *p, int64_t first, int64_t rows) {
     p->first = first, p->rows = rows;
     for (int i = 0; i < PANEL; i += LANES)
-        store(p->top + i, splat(HIDDEN)), store(p->total + i, splat(0)), store(p->fade + i, splat(1));
+        store(p->top + i, splat(HIDDEN)), store(p->total + i, splat(0)),
+            store(p->fade + i, splat(1));
     clear_rows(p->sums, rows);
 }
 
@@ -119,7 +120,8 @@ SD_NOINLINE void fill_tile(tile *t, const outline *o, const panel *p, sd_block k
     for (int s = 0, key = 0; s < o->strips; key = o->keys[s++])
         if (o->keys[s] > key)
             multiply(sd_block_at(block_of(t), key, s * STRIP), sd_block_at(keys, key, 0),
-                     sd_block_at(turned, 0, s * STRIP), o->keys[s] - key, cols - s * STRIP, depth, false, p->next);
+                     sd_block_at(turned, 0, s * STRIP), o->keys[s] - key, cols - s * STRIP, depth,
+                     false, p->next);
 }
 
 /* Adds to each query's row of sums the rows of `values`, weighted by its column of the tile. */
@@ -144,7 +146,7 @@ SD_INLINE void weigh_column(panel *p, tile *t, int64_t i, int keys) {
         EACH (j, 4) tops[j] = vgreater_of(load(&t->at[key + j][i]), tops[j]);
     for (; key < keys; key++) tops[0] = vgreater_of(load(&t->at[key][i]), tops[0]);
     const vec most = vgreater_of(vgreater_of(tops[0], tops[1]), vgreater_of(tops[2], tops[3]));
- const vec top = pick(is_less(before + HEADROOM, most), most, before);
+    const vec top = pick(is_less(before + HEADROOM, most), most, before);
     const vec pivot = pivot_of(top), fade = weight_of(before - pivot);
     vec total = splat(0);
 #pragma GCC unroll 2
