@@ -35,13 +35,13 @@ NAMES = {
     pad partition percentile permute permute_dims pi polyval positive pow power printoptions prod
     promote_types ptp put_along_axis quantile quantize rad2deg rand randn random ravel real
     reciprocal registry remainder remat repeat reset_peak_memory reshape result_type right_shift
-    rint roll round scatter searchsorted set_default_dtype set_num_threads set_printoptions
-    setdiff1d shape sign signbit signedinteger sin sinh size sliding_window_view sort split sqrt
-    square squeeze stack std subtract sum swapaxes take take_along_axis tan tanh tensordot tile topk
-    trace transpose trapezoid tril tril_indices triu triu_indices true_divide trunc trunc_divide
-    uint16 uint32 uint64 uint8 union1d unique unique_all unique_counts unique_inverse unique_values
-    unravel_index unsignedinteger unsqueeze unstack value_and_grad var vecdot vectorize vjp vmap
-    vstack where zeros zeros_like
+    rint roll round save savez savez_compressed scatter searchsorted set_default_dtype
+    set_num_threads set_printoptions setdiff1d shape sign signbit signedinteger sin sinh size
+    sliding_window_view sort split sqrt square squeeze stack std subtract sum swapaxes take
+    take_along_axis tan tanh tensordot tile topk trace transpose trapezoid tril tril_indices triu
+    triu_indices true_divide trunc trunc_divide uint16 uint32 uint64 uint8 union1d unique unique_all
+    unique_counts unique_inverse unique_values unravel_index unsignedinteger unsqueeze unstack
+    value_and_grad var vecdot vectorize vjp vmap vstack where zeros zeros_like
     """,
     sd.Tensor: """
     T all any argmax argmin argsort astype backward batch_dims byte_offset cast checkpoint clip conj
@@ -59,7 +59,22 @@ NAMES = {
     binomial choice exponential integers lognormal normal permutation poisson random shuffle spawn
     standard_normal uniform
     """,
-    sd.nn: "fold unfold",
+    sd.nn: """
+    AdaptiveAvgPool2d BatchNorm1d BatchNorm2d Conv1d Conv2d ConvTranspose2d Dropout Embedding
+    Flatten GELU GroupNorm Identity LayerNorm Linear MaxPool2d Module ModuleList Parameter RMSNorm
+    ReLU Sequential SiLU Tanh adaptive_avg_pool1d adaptive_avg_pool2d adaptive_max_pool1d
+    adaptive_max_pool2d avg_pool1d avg_pool2d avg_pool3d batch_norm binary_cross_entropy_with_logits
+    conv1d conv2d conv3d conv_transpose1d conv_transpose2d cross_entropy dropout embedding fold
+    functional_call gelu glu group_norm interpolate layer_norm leaky_relu linear log_softmax
+    max_pool1d max_pool2d max_pool3d mse_loss one_hot relu rms_norm scaled_dot_product_attention
+    sigmoid silu softmax softplus tanh unfold
+    """,
+    sd.nn.Module: """
+    astype eval forward load_state_dict named_modules named_parameters parameters register_buffer
+    state_dict train training zero_grad
+    """,
+    sd.optim: "Adam AdamW SGD clip_grad_norm",
+    sd.optim.Adam: "load_state_dict lr state_dict step zero_grad",
     sd.registry: "devices get is_available ops register",
     sd.Layout: "dtype is_blas_target is_broadcast is_c is_f shape strides",
     sd.dtype: "c_type itemsize kind name",
@@ -74,10 +89,12 @@ NOT_IN_THE_TABLE = {
     "test_distributions": "binomial poisson",
     "test_errors": "set_num_threads",
     "test_load": "load",
+    "test_modules": "functional_call",
     "test_printing": "get_printoptions printoptions set_printoptions",
     "test_random": "default_rng seed spawn",
     "test_remat": "remat",
     "test_runtime": "empty_cache get_num_threads info memory_stats reset_peak_memory",
+    "test_save": "save savez savez_compressed",
     "test_tensor": """broadcast_shapes can_cast get_default_dtype isdtype issubdtype
         may_share_memory promote_types result_type set_default_dtype""",
     "test_vmap": "vmap",

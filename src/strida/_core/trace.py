@@ -256,7 +256,11 @@ def lies_like(x: Tensor, spec: Spec) -> bool:
     if own is spec:
         return True
     same = own.dtype is spec.dtype and own.shape == spec.shape and not hasattr(x, "_padding")
-    return same and (own.strides == spec.strides or (own.is_c and spec.is_c))
+    if not same or own.strides == spec.strides or (own.is_c and spec.is_c):
+        return same
+    return all(
+        n == 1 or a == b for n, a, b in zip(own.shape, own.strides, spec.strides, strict=True)
+    )
 
 
 def filled(spec: Spec, value: Tensor | int) -> Tensor:

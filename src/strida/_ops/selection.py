@@ -135,7 +135,7 @@ def _out_of_bounds(site: Site, x: Tensor, indices: Sequence[Tensor]) -> IndexErr
     return IndexError(f"{name}: an index was out of bounds, and has been changed since")
 
 
-def _plan_gather(_: str, specs: Sequence[Spec], out: None, site: Site) -> Plan:
+def plan_gather(_: str, specs: Sequence[Spec], out: None, site: Site) -> Plan:
     table, *indices = specs
     shape, params = _window(site, table, indices)
     result = make_spec(site[0], table.dtype, shape)
@@ -270,7 +270,7 @@ def _check_linear(call: Call) -> None:
 
 
 _gather = Primitive(
-    "gather", _plan_gather, spell=_spell_gather, rule=Linear(_batch_gather, _add_back, 1)
+    "gather", plan_gather, spell=_spell_gather, rule=Linear(_batch_gather, _add_back, 1)
 )
 _scatter = Primitive(
     "scatter",

@@ -14,7 +14,7 @@ from strida._ops.creation import zeros
 from strida._ops.elementwise import choose
 from strida._ops.ranges import arange
 from strida._ops.selection import (
-    _plan_gather,
+    plan_gather,
     _plan_scatter,
     as_index_tensor,
     as_indices,
@@ -63,7 +63,7 @@ def _plan_embedding(name: str, specs: Sequence[Spec], out: None, padding_idx: in
     count = table.shape[0]
     if padding_idx is not None and not -count <= padding_idx < count:
         raise IndexError(f"{name}: padding_idx {padding_idx} is out of range for {count} rows")
-    return _refusing_negatives(name, _plan_gather(name, specs, None, _ROWS), specs, count, "rows")
+    return _refusing_negatives(name, plan_gather(name, specs, None, _ROWS), specs, count, "rows")
 
 
 def _plan_one_hot(name: str, specs: Sequence[Spec], out: None, count: int) -> Plan:

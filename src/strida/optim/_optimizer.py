@@ -161,6 +161,11 @@ class Optimizer:
                 if slot.names:
                     add(slot.step, 1, slot.step)
                 self._update(slot, PERMANENT.unwrap(slot.parameter), gradient)
+            elif getattr(slot.parameter, "_is_replaced", False):
+                raise RuntimeError(
+                    f"{self._name}: the module has replaced this parameter, so it would never "
+                    "learn; make the optimiser after astype or load_state_dict(assign=True)"
+                )
         return result
 
     def zero_grad(self, set_to_none: bool = True) -> None:

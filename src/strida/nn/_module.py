@@ -1,0 +1,190 @@
+"""Modules: trees of named parameters and buffers."""
+
+from __future__ import annotations
+
+from strida._core.conversion import as_tensor
+from strida._core.dtype import DType
+from strida._core.tensor import Tensor
+from strida._transforms.derivative import INEXACT
+from strida.nn._parameter import Parameter
+from strida.nn._state import BUFFER, PARAMETER, UNSAVED_BUFFER, load_state, places, replace
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+    from typing import Any, Self
+
+    from strida._types import DTypeLike, TensorLike
+    from strida.nn._state import Mismatch
+
+__all__ = ["Module", "functional_call"]
+
+
+class Module:
+    """A network or a part of one. A subclass defines `forward`, and is called like a function.
+
+    Attributes that are a `Parameter` or a `Module` are its own, under PyTorch's dotted names.
+    """
+
+    __module__ = "strida.nn"
+
+    training = True
+    # Members are ordinary attributes, which are quick to read; this says which tensors count. It is
+    # replaced and never changed, so subclasses need not call `__init__`.
+    _roles: Mapping[str, str] = {}
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """What a call computes."""
+        raise NotImplementedError(f"{type(self).__name__} does not define forward")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Runs `forward`."""
+        return self.forward(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, Parameter):
+            vars(self)["_roles"] = {**self._roles, name: PARAMETER}
+        elif name in self._roles and value is not None:
+            if self._roles[name] == PARAMETER:
+                raise TypeError(
+                    f"{type(self).__name__}.{name} is a parameter, so it takes a Parameter or "
+                    f"None, not a {type(value).__name__}; wrap the value, or write it under no_grad"
+                )
+            value = as_tensor(f"{type(self).__name__}.{name}", value)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        vars(self)["_roles"] = {key: role for key, role in self._roles.items() if key != name}
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def register_buffer(
+        self, name: str, tensor: TensorLike | None, persistent: bool = True
+    ) -> None:
+        """Adds an attribute that is not trained, but is in `state_dict` if it is `persistent`."""
+        if not isinstance(name, str) or not name or "." in name:
+            raise KeyError(f"register_buffer: {name!r} is no name: it is empty or has a dot")
+        if hasattr(self, name) and self._roles.get(name, PARAMETER) == PARAMETER:
+            raise KeyError(f"register_buffer: {type(self).__name__} already has {name!r}")
+        value = None if tensor is None else as_tensor("register_buffer", tensor)
+        roles = {**self._roles, name: BUFFER if persistent else UNSAVED_BUFFER}
+        vars(self).update({"_roles": roles, name: value})
+
+    def _children(self) -> list[tuple[str, Module]]:
+        return [(name, x) for name, x in vars(self).items() if isinstance(x, Module)]
+
+    def named_modules(self) -> Iterator[tuple[str, Module]]:
+        """This module, whose name is empty, and each one below it once."""
+        seen, stack = set(), [("", self)]
+        while stack:
+            path, module = stack.pop()
+            if id(module) not in seen:
+                seen.add(id(module))
+                yield path, module
+                prefix = path and f"{path}."
+                stack += [(prefix + name, child) for name, child in reversed(module._children())]
+
+    def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
+        """Each parameter once, under its first name."""
+        seen = set()
+        for place in places(self):
+            if place.role == PARAMETER and id(place.tensor) not in seen:
+                seen.add(id(place.tensor))
+                yield place.key, place.tensor
+
+    def parameters(self) -> Iterator[Tensor]:
+        """Each parameter once."""
+        return (parameter for _, parameter in self.named_parameters())
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Parameters and buffers by name. They are detached, but share the module's memory."""
+        return {p.key: p.tensor.detach() for p in places(self) if p.role != UNSAVED_BUFFER}
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, TensorLike], strict: bool = True, assign: bool = False
+    ) -> Mismatch:
+        """Copies in the values, or if anything is wrong with them raises and changes nothing.
+
+        Unless `strict`, entries may be missing or extra; the result has their names. With `assign`
+        the module takes the tensors themselves, which is how one on the meta device gets memory.
+        """
+        return load_state(self, state_dict, strict, assign)
+
+    def zero_grad(self) -> None:
+        """Sets the `grad` of each parameter to None."""
+        for parameter in self.parameters():
+            parameter.zero_grad()
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """Replaces floating parameters and buffers by ones of this dtype; returns the module."""
+        target = DType(dtype)
+        if target not in INEXACT:
+            raise TypeError(f"astype: a module needs a floating dtype to compute in, not {target}")
+        found = list(places(self))
+        tensors = {id(place.tensor): place.tensor for place in found}
+        converted = {
+            key: x.detach().astype(target)
+            for key, x in tensors.items()
+            if x.dtype.kind in ("f", target.kind) and x.dtype is not target
+        }
+        replace(found, converted)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        """Sets `training` here and below, for dropout and batch norms; returns the module."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"train: mode must be True or False, not {mode!r}")
+        self.training = mode
+        for _, child in self._children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """`train(False)`."""
+        return self.train(False)
+
+    def __repr__(self) -> str:
+        settings = [
+            f"{name}={value!r}"
+            for name, value in vars(self).items()
+            if isinstance(value, (int, float, str, tuple)) and name[0] != "_" and name != "training"
+        ]
+        lines = [f"({name}): {child!r}" for name, child in self._children()]
+        if not lines:
+            return f"{type(self).__name__}({', '.join(settings)})"
+        body = "\n".join([*settings, *lines]).replace("\n", "\n  ")
+        return f"{type(self).__name__}(\n  {body}\n)"
+
+
+def functional_call(
+    module: Module, params: Mapping[str, TensorLike], /, *args: Any, **kwargs: Any
+) -> Any:
+    """Calls `module` with these tensors in place of its parameters and buffers of the same names.
+
+    This makes it a function of them, for `grad` or `vmap`. A tensor that has several names is
+    replaced under all of them. The module is changed until the call ends, so other threads must not
+    use it meanwhile.
+    """
+    found = list(places(module))
+    by_key = {place.key: place.tensor for place in found}
+    if unknown := [key for key in params if key not in by_key]:
+        raise KeyError(f"functional_call: {type(module).__name__} has no tensors named {unknown}")
+    stand_ins: dict[int, Tensor] = {}
+    for key, value in params.items():
+        own, given = by_key[key], as_tensor(f"functional_call: {key}", value)
+        if given.shape != own.shape:
+            raise ValueError(f"functional_call: {key} has shape {given.shape}, not {own.shape}")
+        stand_ins.setdefault(id(own), given)
+        by_key[key] = given  # a name that is given keeps its own value
+    changed = [place for place in found if id(place.tensor) in stand_ins]
+    try:
+        for place in changed:
+            given = by_key[place.key] if place.key in params else stand_ins[id(place.tensor)]
+            vars(place.module)[place.name] = given
+        return module(*args, **kwargs)
+    finally:
+        for place in changed:
+            vars(place.module)[place.name] = place.tensor

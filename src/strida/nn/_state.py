@@ -1,0 +1,112 @@
+"""Where a module keeps its tensors, and how others get into those places."""
+
+from __future__ import annotations
+
+from collections import namedtuple
+
+from strida._core.conversion import as_tensor
+from strida._core.primitive import assign
+from strida._core.promotion import is_castable
+from strida._transforms.derivative import INEXACT
+from strida._transforms.imperative import no_grad
+from strida.nn._parameter import Parameter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+
+    from strida._core.tensor import Tensor
+    from strida._types import TensorLike
+    from strida.nn._module import Module
+
+PARAMETER, BUFFER, UNSAVED_BUFFER = "parameter", "buffer", "unsaved buffer"
+
+Mismatch = namedtuple("Mismatch", ["missing_keys", "unexpected_keys"])
+
+
+class Place:
+    """The attribute `name` of `module`, which holds `tensor`; `key` is its dotted name."""
+
+    __slots__ = ("key", "module", "name", "role", "tensor")
+
+    def __init__(self, prefix: str, module: Module, name: str):
+        self.key, self.module, self.name = prefix + name, module, name
+        self.role: str = module._roles[name]
+        self.tensor: Tensor = vars(module)[name]
+
+
+def places(module: Module, prefix: str = "") -> Iterator[Place]:
+    """Every name of every tensor, in PyTorch's order: parameters, buffers, and then children."""
+    members, roles = vars(module), module._roles
+    for name in sorted(roles, key=lambda name: roles[name] != PARAMETER):
+        if members.get(name) is not None:
+            yield Place(prefix, module, name)
+    for name, child in module._children():
+        yield from places(child, f"{prefix}{name}.")
+
+
+def replace(found: Sequence[Place], values: Mapping[int, Tensor]) -> None:
+    """Puts `values[id(tensor)]` wherever a tensor was, so that shared ones stay shared."""
+    made: dict[int, Tensor] = {}
+    for place in found:
+        old = place.tensor
+        if id(old) in values and id(old) not in made:
+            made[id(old)] = new = values[id(old)]
+            if place.role == PARAMETER:
+                made[id(old)] = new = Parameter(new, old.requires_grad)
+                if old.grad is not None and old.device == new.device:
+                    new.grad = old.grad
+    for place in found:
+        if id(old := place.tensor) in made:
+            vars(place.module)[place.name] = made[id(old)]
+            if isinstance(old, Parameter):
+                old._is_replaced, old.grad = True, None
+
+
+def _fault(own: Tensor, given: Tensor, adopts: bool) -> str | None:
+    if given.shape != own.shape:
+        return f"has shape {given.shape}, but the module's has {own.shape}"
+    if not is_castable(given.dtype, own.dtype, "same_kind"):
+        return f"is {given.dtype}, but the module's is {own.dtype}"
+    if adopts:
+        is_refused = own.requires_grad and given.dtype not in INEXACT
+        return f"is {given.dtype}, which cannot be trained" if is_refused else None
+    if given.device != own.device:
+        return f"is on '{given.device}', but the module's is on '{own.device}'; pass assign=True"
+    return None if own.flags.writeable else "is read-only in the module; pass assign=True"
+
+
+def load_state(
+    module: Module, state: Mapping[str, TensorLike], strict: bool, adopts: bool
+) -> Mismatch:
+    """`Module.load_state_dict`: all checks come before the first write."""
+    if not hasattr(state, "keys"):
+        raise TypeError(f"load_state_dict: expected a dict, not a {type(state).__name__}")
+    found = list(places(module))
+    own = {place.key: place.tensor for place in found if place.role != UNSAVED_BUFFER}
+    given = {
+        key: as_tensor(f"load_state_dict: {key}", state[key]).detach()
+        for key in own
+        if key in state
+    }
+    # Published files hold a shared tensor once, and older ones have no count of batches.
+    covered = {id(own[key]) for key in given}
+    mismatch = Mismatch(
+        [k for k in own if id(own[k]) not in covered and not k.endswith("num_batches_tracked")],
+        [key for key in state if key not in own],
+    )
+    faults = [f"{k} {fault}" for k, x in given.items() if (fault := _fault(own[k], x, adopts))]
+    if strict:
+        kinds = zip(("missing", "unexpected"), mismatch, strict=True)
+        faults += [f"{kind} keys: {', '.join(map(str, keys))}" for kind, keys in kinds if keys]
+    if faults:
+        raise RuntimeError(f"load_state_dict: {'; '.join(faults)}")
+    if adopts:
+        replace(found, {id(own[key]): x for key, x in given.items()})
+        return mismatch
+    written = {id(x.storage) for x in own.values()}
+    given = {key: x.copy() if id(x.storage) in written else x for key, x in given.items()}
+    with no_grad():
+        for key, x in given.items():
+            assign(own[key], x)
+    return mismatch
