@@ -5,19 +5,14 @@ python examples/embed.py "A cat naps." "Stocks fell today." "The kitten is aslee
 """
 
 import argparse
-import contextlib
-import json
-import math
 import sys
-from pathlib import Path
+
+from pretrained import brief_errors, check_settings, find_files, need, read_settings, read_tokenizer
 
 import strida as sd
+from strida import nn
 
-try:
-    from huggingface_hub import snapshot_download
-    from tokenizers import Tokenizer, normalizers
-except ImportError as error:
-    sys.exit(f'embed.py: {error.name} is missing; in the checkout, run: pip install ".[examples]"')
+tokenizers = need("embed.py", "tokenizers")
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 REQUIRED_FILES = ["config.json", "tokenizer.json", "model.safetensors"]
@@ -35,87 +30,32 @@ SUPPORTED = {
     "pooling_mode_mean_tokens": True,
 }
 BATCH_SIZE = 32
+QUICK_BATCHES = 4  # more get a progress bar
 
 
 def find_model(model):
     """The folder with the model's files: `model` itself, or a download by that name."""
-    folder = Path(model).expanduser()
-    if not folder.is_dir():
-        if model.startswith((".", "/", "~")) or model.count("/") > 1 or folder.exists():
-            raise FileNotFoundError(f"{model} is not a folder")
-        folder = download(model)
-    for name in REQUIRED_FILES:
-        if not (folder / name).is_file():
-            raise FileNotFoundError(f"{model} has no {name}")
-    return folder
-
-
-def download(model):
-    """The model's folder in the Hugging Face cache. A complete one needs no network."""
-    files = REQUIRED_FILES + OPTIONAL_FILES
-    with contextlib.suppress(OSError, ValueError):
-        folder = Path(snapshot_download(model, allow_patterns=files, local_files_only=True))
-        if all((folder / name).is_file() for name in files):
-            return folder
-    try:
-        return Path(snapshot_download(model, allow_patterns=files))
-    except Exception as error:  # the hub's HTTP client has exception classes of its own
-        raise OSError(
-            f"{model} is not a folder, and downloading it failed ({type(error).__name__}); "
-            "check the name and the network, or pass --model FOLDER"
-        ) from error
-
-
-def read_settings(path):
-    """The content of a JSON file; nothing if there is no such file."""
-    try:
-        return json.loads(path.read_bytes()) if path.exists() else {}
-    except ValueError as error:
-        raise ValueError(f"{path} is not JSON: {error}") from None
+    return find_files("embed.py", model, REQUIRED_FILES, OPTIONAL_FILES)
 
 
 def check_supported(folder, config):
     """Refuses a model that the code below would run, but wrongly."""
-    pooling = read_settings(folder / "1_Pooling/config.json")
-    for key, value in (config | pooling).items():
-        if value != SUPPORTED.get(key, value):
-            raise ValueError(f"only models with {key}={SUPPORTED[key]!r} work, not {value!r}")
+    check_settings(config | read_settings(folder / "1_Pooling/config.json"), SUPPORTED)
     if any("Dense" in module["type"] for module in read_settings(folder / "modules.json")):
         raise ValueError("models with a dense layer after the pooling do not work")
 
 
 def load_tokenizer(folder, positions):
     """The model's tokenizer, set to pad, and to truncate where sentence-transformers does."""
-    try:
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    except Exception as error:  # tokenizers raises nothing more specific
-        raise ValueError(f"{folder / 'tokenizer.json'} is damaged: {error}") from None
+    tokenizer = read_tokenizer(tokenizers, folder)
     settings = read_settings(folder / "sentence_bert_config.json")
     longest = read_settings(folder / "tokenizer_config.json").get("model_max_length", positions)
     tokenizer.enable_truncation(min(settings.get("max_seq_length") or longest, positions))
     tokenizer.enable_padding()
     if settings.get("do_lower_case"):
-        steps = [normalizers.Lowercase(), tokenizer.normalizer]
-        tokenizer.normalizer = normalizers.Sequence([step for step in steps if step is not None])
+        steps = [tokenizers.normalizers.Lowercase(), tokenizer.normalizer]
+        tokenizer.normalizer = tokenizers.normalizers.Sequence(list(filter(None, steps)))
     return tokenizer
-
-
-def softmax(x):
-    """Turns scores into weights that sum to 1 along the last axis, in place."""
-    x -= x.max(axis=-1, keepdims=True)
-    sd.exp(x, out=x)
-    x /= x.sum(axis=-1, keepdims=True)
-    return x
-
-
-def gelu(x):
-    """x (1 + erf(x / sqrt 2)) / 2. Working in place keeps the large temporaries few."""
-    y = x * math.sqrt(0.5)
-    sd.erf(y, out=y)
-    y += 1
-    y *= x
-    y *= 0.5
-    return y
 
 
 class Encoder:
@@ -133,8 +73,10 @@ class Encoder:
     def embed(self, sentences):
         """One float32 vector of length 1 for each sentence."""
         texts = [text.strip() for text in sentences]
-        batches = [texts[start : start + BATCH_SIZE] for start in range(0, len(texts), BATCH_SIZE)]
-        return sd.concat([self.embed_batch(batch) for batch in batches])
+        starts = range(0, len(texts), BATCH_SIZE)
+        if len(starts) > QUICK_BATCHES:
+            starts = need("embed.py", "tqdm").tqdm(starts, unit="batch", leave=False, disable=None)
+        return sd.concat([self.embed_batch(texts[start : start + BATCH_SIZE]) for start in starts])
 
     def embed_batch(self, texts):
         """Embeds texts side by side, padded to the longest one's length."""
@@ -146,29 +88,28 @@ class Encoder:
 
     def encode(self, ids, mask):
         """A vector for each token: (batch, tokens) to (batch, tokens, width)."""
-        x = sd.take(self.weights["embeddings.word_embeddings.weight"], ids, axis=0)
+        x = nn.embedding(ids, self.weights["embeddings.word_embeddings.weight"])
         x += self.weights["embeddings.token_type_embeddings.weight"][0]
         x += self.weights["embeddings.position_embeddings.weight"][: ids.shape[1]]
         x = self.layer_norm(x, "embeddings.LayerNorm")
-        hide_padding = sd.log(mask)[:, None, None, :]  # 0 for a token, -inf for padding
+        is_token = mask[:, None, None, :] > 0
         for number in range(self.config["num_hidden_layers"]):
             layer = f"encoder.layer.{number}"
-            context = self.attend(x, hide_padding, f"{layer}.attention.self")
+            context = self.attend(x, is_token, f"{layer}.attention.self")
             x = self.add_and_norm(x, context, f"{layer}.attention.output")
-            features = gelu(self.linear(x, f"{layer}.intermediate.dense"))
+            features = nn.gelu(self.linear(x, f"{layer}.intermediate.dense"))
             x = self.add_and_norm(x, features, f"{layer}.output")
         return x
 
-    def attend(self, x, bias, name):
-        """Multi-head self-attention, with `bias` added to the scores."""
+    def attend(self, x, is_token, name):
+        """Multi-head self-attention, which passes over the padding."""
         split = (*x.shape[:2], self.config["num_attention_heads"], -1)
         query, key, value = (
             self.linear(x, f"{name}.{part}").reshape(split).swapaxes(1, 2)
             for part in ("query", "key", "value")
         )
-        scores = (query / math.sqrt(query.shape[-1])) @ key.mT
-        scores += bias
-        return (softmax(scores) @ value).swapaxes(1, 2).reshape(x.shape)
+        context = nn.scaled_dot_product_attention(query, key, value, is_token)
+        return context.swapaxes(1, 2).reshape(x.shape)
 
     def add_and_norm(self, x, update, name):
         """Projects `update` onto the residual stream `x`, and normalises the sum."""
@@ -176,15 +117,12 @@ class Encoder:
 
     def linear(self, x, name):
         """A dense layer."""
-        y = x @ self.weights[f"{name}.weight"].T
-        y += self.weights[f"{name}.bias"]
-        return y
+        return nn.linear(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
 
     def layer_norm(self, x, name):
         """Mean 0 and variance 1 along the last axis, then a learned scale and shift."""
-        x = x - x.mean(axis=-1, keepdims=True)
-        x /= sd.sqrt((x * x).mean(axis=-1, keepdims=True) + self.config["layer_norm_eps"])
-        return x * self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
+        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        return nn.layer_norm(x, weight, bias, eps=self.config["layer_norm_eps"])
 
 
 def main():
@@ -197,12 +135,8 @@ def main():
     arguments = parser.parse_intermixed_args()
     if len(arguments.sentences) < 2:
         sys.exit("embed.py: give at least two sentences, each in quotes")
-    try:
+    with brief_errors("embed.py", arguments.model):
         vectors = Encoder(find_model(arguments.model)).embed(arguments.sentences)
-    except (OSError, ValueError) as error:
-        sys.exit(f"embed.py: {error}")
-    except KeyError as error:
-        sys.exit(f"embed.py: {arguments.model} has no weight or setting {error}")
     similarities = (vectors[1:] @ vectors[0]).tolist()
     ranked = sorted(zip(similarities, arguments.sentences[1:], strict=True), reverse=True)
     for similarity, sentence in ranked:

@@ -12,7 +12,8 @@ from pathlib import Path
 import strida as np
 
 try:
-    from PIL import Image, ImageOps
+    from pictures import read
+    from PIL import Image
 except ImportError:
     sys.exit('kmeans.py: Pillow is missing; in the checkout, run: pip install ".[examples]"')
 
@@ -102,26 +103,6 @@ def paint(width=640, height=400):
     return Image.frombytes("RGB", (width, height), (255 * rgb * light).astype(np.uint8).tobytes())
 
 
-def eight_bit(image):
-    """Greys of 16 or 32 bits, scaled down. Pillow's own conversion would clip them."""
-    mode, dtype = ("F", np.float32) if image.mode == "F" else ("I", np.int32)
-    grey = np.frombuffer(image.convert(mode).tobytes(), dtype).astype(np.float32)
-    np.nan_to_num(grey, copy=False, posinf=0, neginf=0)
-    grey *= 255 / max(float(grey.max()), 1 if mode == "F" else 65535)
-    grey += 0.5
-    return Image.frombytes("L", image.size, grey.clip(0, 255, grey).astype(np.uint8).tobytes())
-
-
-def read(path):
-    """The picture as it is shown, in RGB or RGBA, and its colour profile if that still applies."""
-    with Image.open(path) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-    profile = image.info.get("icc_profile") if image.mode in ("RGB", "RGBA", "P") else None
-    if image.mode[0] in "IF":
-        image = eight_bit(image)
-    return image.convert("RGBA" if image.has_transparency_data else "RGB"), profile
-
-
 def write(image, path, profile):
     """Encodes the whole picture first, so that a failure leaves an older file as it was."""
     kind = Image.registered_extensions().get(path.suffix.lower())
@@ -149,7 +130,7 @@ def main():
     try:
         image, profile = read(source) if source else (paint(), None)
         write(quantize(image, count), out, profile)
-    except (OSError, ValueError, SyntaxError, MemoryError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, MemoryError) as error:
         parser.error(str(error) or "out of memory")
     print(f"wrote {out}: {image.width} x {image.height} pixels in at most {count} colours")
 

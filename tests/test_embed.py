@@ -1,13 +1,10 @@
 """examples/embed.py: on a tiny random model, and on the published one against PyTorch."""
 
 import json
-import os
-import runpy
-import subprocess
 import sys
-from pathlib import Path
-from types import SimpleNamespace
+from functools import partial
 
+import embed
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -15,16 +12,13 @@ from scipy import special
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import strida as sd
+from support.programs import assert_fails, run_example
 
-SCRIPT = Path(__file__).parents[1] / "examples" / "embed.py"
+run = partial(run_example, "embed.py")
+
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "a", "cat", "dog", "naps", "runs", "été"]
 WIDTH, INNER, HEADS, LAYERS, POSITIONS, LONGEST = 12, 20, 3, 2, 16, 7
 SENTENCES = ["a cat naps", "dog", "a dog runs " * 20, "", "été zebra", "a cat runs"]
-
-
-@pytest.fixture(scope="module")
-def example():
-    return SimpleNamespace(**runpy.run_path(str(SCRIPT)))
 
 
 @pytest.fixture
@@ -97,36 +91,18 @@ def reference(weights, sentence, longest=LONGEST):
     return x.mean(0) / np.linalg.norm(x.mean(0))
 
 
-def run(*arguments, missing=("numpy",), **environment):
-    """Runs the script as a program, with the `missing` packages out of its reach."""
-    code = (
-        f"import runpy, sys; sys.modules.update(dict.fromkeys({missing}));"
-        f"runpy.run_path({str(SCRIPT)!r}, run_name='__main__')"
-    )
-    command = [sys.executable, "-c", code, *map(str, arguments)]
-    return subprocess.run(
-        command, capture_output=True, text=True, timeout=600, env=os.environ | environment
-    )
-
-
-def assert_fails(done, message):
-    assert (done.returncode, done.stdout) == (1, "")
-    (line,) = done.stderr.splitlines()
-    assert line.startswith("embed.py: ") and message in line
-
-
-def test_embeddings_over_several_batches(example, folder, weights):
-    vectors = example.Encoder(folder).embed(SENTENCES * 6)
+def test_embeddings_over_several_batches(folder, weights):
+    vectors = embed.Encoder(folder).embed(SENTENCES * 6)
     assert vectors.dtype == sd.float32
     expected = [reference(weights, sentence) for sentence in SENTENCES] * 6
     np.testing.assert_allclose(vectors, expected, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(("limit", "longest"), [(9, 9), (10**30, POSITIONS)])
-def test_truncation_falls_back_on_the_tokenizers_limit(example, folder, weights, limit, longest):
+def test_truncation_falls_back_on_the_tokenizers_limit(folder, weights, limit, longest):
     (folder / "sentence_bert_config.json").write_text('{"do_lower_case": true}')
     (folder / "tokenizer_config.json").write_text(json.dumps({"model_max_length": limit}))
-    (vector,) = example.Encoder(folder).embed(["A Cat " * 30])
+    (vector,) = embed.Encoder(folder).embed(["A Cat " * 30])
     np.testing.assert_allclose(vector, reference(weights, "a cat " * 30, longest), atol=1e-5)
 
 
@@ -168,7 +144,7 @@ def test_no_network(tmp_path):
         ("modules.json", '[{"type": "sentence_transformers.models.Dense"}]', "dense layer"),
     ],
 )
-def test_unusable_folders(example, folder, monkeypatch, name, content, message):
+def test_unusable_folders(folder, monkeypatch, name, content, message):
     path = folder / name
     if content is None:
         path.unlink()
@@ -177,17 +153,17 @@ def test_unusable_folders(example, folder, monkeypatch, name, content, message):
         path.write_text(content)
     monkeypatch.setattr(sys, "argv", ["embed.py", "a", "b", "--model", str(folder)])
     with pytest.raises(SystemExit, match=rf"^embed\.py: .*{message}.*$"):
-        example.main()
+        embed.main()
 
 
 @pytest.mark.reference
-def test_the_published_model_agrees_with_pytorch(example):
+def test_the_published_model_agrees_with_pytorch():
     import torch
     from transformers import AutoModel, AutoTokenizer
 
-    encoder = example.Encoder(example.find_model(example.DEFAULT_MODEL))
-    tokenizer = AutoTokenizer.from_pretrained(example.DEFAULT_MODEL)
-    model = AutoModel.from_pretrained(example.DEFAULT_MODEL)
+    encoder = embed.Encoder(embed.find_model(embed.DEFAULT_MODEL))
+    tokenizer = AutoTokenizer.from_pretrained(embed.DEFAULT_MODEL)
+    model = AutoModel.from_pretrained(embed.DEFAULT_MODEL)
     for batch in (
         ["One sentence."],
         ["Hi", "", "A cat naps on the warm windowsill, ignoring the rain.", "Stocks fell today."],

@@ -1,32 +1,24 @@
 """examples/kmeans.py, on the kinds of picture that people have."""
 
-import runpy
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
+import kmeans
 import numpy as np
 import pytest
 from PIL import Image
 
 import strida as sd
 
-SCRIPT = Path(__file__).parents[1] / "examples" / "kmeans.py"
-
-
-@pytest.fixture(scope="module")
-def example():
-    return SimpleNamespace(**runpy.run_path(str(SCRIPT)))
-
 
 @pytest.fixture
-def run(example, tmp_path, monkeypatch):
+def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["kmeans.py", *arguments])
-        example.main()
+        kmeans.main()
 
     return run
 
@@ -57,7 +49,7 @@ def test_it_paints_its_own_picture_without_numpy(tmp_path, example):
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     result = shown(tmp_path / "kmeans-16.png")
     assert len(colors(result)) == 16
-    assert np.abs(result[..., :3] - np.asarray(example.paint(), float)).mean() < 16
+    assert np.abs(result[..., :3] - np.asarray(kmeans.paint(), float)).mean() < 16
 
 
 def test_it_finds_clusters(repaint, rng):
@@ -109,15 +101,15 @@ def test_exif_rotation_is_applied(repaint):
     assert result[..., 0].tolist() == [[0], [255]]
 
 
-def test_an_empty_cluster_keeps_its_colour(example):
+def test_an_empty_cluster_keeps_its_colour():
     points, palette = sd.float32([[0, 0, 0], [2, 2, 2]]), sd.float32([[5, 5, 5], [99, 99, 99]])
-    assert example.fit(points, palette).tolist() == [[1, 1, 1], [99, 99, 99]]
+    assert kmeans.fit(points, palette).tolist() == [[1, 1, 1], [99, 99, 99]]
 
 
-def test_distances_are_held_a_block_at_a_time(example):
+def test_distances_are_held_a_block_at_a_time():
     pixels, palette = sd.zeros((1_000_000, 3), sd.uint8), sd.zeros((64, 3), sd.float32)
     sd.reset_peak_memory()
-    example.nearest(pixels, palette)
+    kmeans.nearest(pixels, palette)
     assert sd.memory_stats()["peak"] - sd.memory_stats()["in_use"] < 16 << 20
 
 
