@@ -1,6 +1,5 @@
 """examples/kmeans.py, on the kinds of picture that people have."""
 
-import subprocess
 import sys
 from pathlib import Path
 
@@ -42,11 +41,8 @@ def colors(pixels):
     return {tuple(color) for color in pixels[..., :3].reshape(-1, 3).tolist()}
 
 
-def test_it_paints_its_own_picture_without_numpy(tmp_path, example):
-    code = (
-        f"import runpy, sys; sys.modules['numpy'] = None; runpy.run_path({str(SCRIPT)!r})['main']()"
-    )
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+def test_it_paints_its_own_picture_without_numpy(tmp_path):
+    assert run_example("kmeans.py", cwd=tmp_path).returncode == 0
     result = shown(tmp_path / "kmeans-16.png")
     assert len(colors(result)) == 16
     assert np.abs(result[..., :3] - np.asarray(kmeans.paint(), float)).mean() < 16

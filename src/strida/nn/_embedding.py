@@ -14,12 +14,12 @@ from strida._ops.creation import zeros
 from strida._ops.elementwise import choose
 from strida._ops.ranges import arange
 from strida._ops.selection import (
-    plan_gather,
     _plan_scatter,
     as_index_tensor,
     as_indices,
     extreme_outside,
     gathered,
+    plan_gather,
     scattered,
 )
 
