@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import strida as sd
+from support.programs import run_example
 
 
 @pytest.fixture

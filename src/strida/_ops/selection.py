@@ -153,7 +153,7 @@ def fitted(name: str, values: Spec, shape: Shape) -> Spec:
     return fitting
 
 
-def _plan_scatter(
+def plan_scatter(
     _: str, specs: Sequence[Spec], out: Spec | None, site: Site, mode: Mode, unique: bool
 ) -> Plan:
     name, (table, values, *indices) = site[0], specs
@@ -274,7 +274,7 @@ _gather = Primitive(
 )
 _scatter = Primitive(
     "scatter",
-    _plan_scatter,
+    plan_scatter,
     spell=_spell_scatter,
     rule=Write(_batch_scatter, _pick_written, _erase_written, 2, _check_linear),
 )

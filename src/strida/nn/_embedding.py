@@ -14,12 +14,12 @@ from strida._ops.creation import zeros
 from strida._ops.elementwise import choose
 from strida._ops.ranges import arange
 from strida._ops.selection import (
-    _plan_scatter,
     as_index_tensor,
     as_indices,
     extreme_outside,
     gathered,
     plan_gather,
+    plan_scatter,
     scattered,
 )
 
@@ -72,7 +72,7 @@ def _plan_one_hot(name: str, specs: Sequence[Spec], out: None, count: int) -> Pl
     blank = make_spec(name, int64, (*labels.shape, count), (0,) * (last + 1))
     column = make_spec(name, labels.dtype, (*labels.shape, 1), (*labels.strides, 0))
     site = (name, (last,), None, (last,))
-    plan = _plan_scatter(name, (blank, scalar_spec(int64), column), None, site, "set", True)
+    plan = plan_scatter(name, (blank, scalar_spec(int64), column), None, site, "set", True)
     return _refusing_negatives(name, plan, specs, count, "classes")
 
 
