@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import array_shapes
 
 import strida as sd
 from strida import nn
-from support.arrays import FLOATS, assert_matches, bits, sample
+from support.arrays import FLOATS, HALVES, assert_matches, bits, sample
 from support.machine import ISAS, using_isa
 from support.pytorch import assert_agrees
 from table import nn_activations as exact
@@ -137,6 +137,13 @@ def test_slopes_at_zero():
 def test_relu_blocks_even_an_infinite_cotangent():
     pullback = sd.vjp(nn.relu, sd.asarray([-1.0, 0, 1]))[1]
     assert pullback(sd.full(3, INF))[0].tolist() == [0, 0, INF]
+
+
+@pytest.mark.parametrize("dtype", HALVES, ids=str)
+def test_relu_of_every_16_bit_float_is_as_in_float32(dtype, isa):
+    x = sd.arange(1 << 16).astype(sd.uint16).view(dtype)
+    for function in (nn.relu, slope_of(nn.relu)):
+        assert bits(function(x).astype("float32")) == bits(function(x.astype("float32")))
 
 
 def test_settings_are_not_rounded_to_16_bits():

@@ -44,8 +44,10 @@ def result_like(name: str, dtype: DType, models: Sequence[Spec], out: Spec | Non
 
 def loop_launch(name: str, loop: str, specs: Sequence[Spec]) -> Launch:
     """A launch of the elementwise loop of this name. The first spec is the result's."""
-    code = work_dtype(specs[0].dtype)._code
-    return Launch(name, MAP, specs, lib.sd_find_loop(loop.encode(), code, code))
+    own, work, key = specs[0].dtype._code, work_dtype(specs[0].dtype)._code, loop.encode()
+    return Launch(
+        name, MAP, specs, lib.sd_find_loop(key, own, own) or lib.sd_find_loop(key, work, work)
+    )
 
 
 class Activation(Primitive):
