@@ -1,9 +1,9 @@
 /* The layer norm and the RMS norm. Built once for each of: float32 float64 */
 #include "kernels/rows/visit.h"
 
-/* An element's deviation is (x * SHRINK - PIVOT) - OFFSET. The pivot is the mean as a first sweep
- * finds it, and the offset what that has missed, so that nothing cancels. SHRINK is 1 unless
- * squares would overflow. */
+/* An element's deviation is (x * SHRINK - PIVOT) - OFFSET. One sweep with no pivot will do for most
+ * rows. Where the mean exceeds the spread the variance would cancel, so that mean becomes the pivot
+ * of another sweep, and the offset is what it has missed. SHRINK is 1 unless squares overflow. */
 enum { SHRINK, PIVOT, OFFSET, INVERSE_SPREAD, GAIN, MEAN_COTANGENT, PROJECTION };
 enum { NORM_GRAIN = 8 << 10 };
 
@@ -17,11 +17,6 @@ SD_INLINE vec normalized(const place *at) {
     return (from_pivot(at) - stat(at, OFFSET)) * stat(at, INVERSE_SPREAD);
 }
 
-SD_INLINE void sum_step(const place *at, vec *sums) {
-    sums[0] = vfma(fetch(at, X), stat(at, SHRINK), sums[0]);
-}
-static void sum_values(const panel *p) { visit(p, sum_step, 1, SUMS_BY_ROW, 2); }
-
 SD_INLINE void moments_step(const place *at, vec *sums) {
     vec d = from_pivot(at);
     fetch_ahead(at, X);
@@ -30,35 +25,41 @@ SD_INLINE void moments_step(const place *at, vec *sums) {
 }
 static void sum_moments(const panel *p) { visit(p, moments_step, 2, SUMS_BY_ROW, 2); }
 
-/* Marks the rows whose squares are not finite to be shrunk, and tells whether there are any. */
-static bool shrink_overflowing(tile *t) {
-    bool any = false;
-    for (int64_t r = 0; r < t->rows; r++)
-        if (SD_UNLIKELY(!isfinite(t->sum[1][r]))) t->stat[SHRINK][r] = SHRUNK, any = true;
-    return any;
+/* Sets OFFSET and the variance from the sums. If `may_adjust`, it prepares the rows that need
+ * another sweep, and tells whether there are any. The others will get the same sums again. */
+static bool settle_moments(tile *t, elem *variances, bool may_adjust) {
+    const bool centres = ((const norm_plan *)t->plan)->centres;
+    const elem length = (elem)t->plan->length;
+    bool again = false;
+    EACH_VECTOR(r, t) {
+        vec offset = centres ? load(&t->sum[0][r]) / length : splat(0);
+        vec square = load(&t->sum[1][r]) / length, variance = vfma(-offset, offset, square);
+        store(&t->stat[OFFSET][r], offset);
+        store(&variances[r], vgreater_of(splat(0), variance));
+        vec pivot = load(&t->stat[PIVOT][r]), shrink = load(&t->stat[SHRINK][r]);
+        vtest overflows = is_equal(square, splat(INFINITE)) & is_equal(shrink, splat(1));
+        vtest cancels = is_less(variance, offset * offset) & is_equal(pivot, splat(0));
+        if (!may_adjust || !any_lane((overflows | cancels) & first_lanes(t->rows - r))) continue;
+        store(&t->stat[SHRINK][r], pick(overflows, splat(SHRUNK), shrink));
+        store(&t->stat[PIVOT][r], pick(overflows, splat(0), pick(cancels, offset, pivot)));
+        again = true;
+    }
+    return again;
 }
 
 /* Sets the stats up to GAIN, with a sweep whose first two sums are those of `moments_step`. */
 static void measure(tile *t, const sweep *moments) {
-    const norm_plan *plan = (const norm_plan *)t->plan;
-    const elem length = (elem)t->plan->length, eps = (elem)plan->eps;
+    const elem eps = (elem)((const norm_plan *)t->plan)->eps;
+    elem *variances = t->stat[GAIN];
     EACH_VECTOR(r, t) store(&t->stat[SHRINK][r], splat(1)), store(&t->stat[PIVOT][r], splat(0));
-    int round = 0;
-    do {
-        if (plan->centres) {
-            sd_sweep(t, &(sweep){sum_values, SLOT(X), .sums = 1});
-            EACH_VECTOR(r, t) store(&t->stat[PIVOT][r], load(&t->sum[0][r]) / length);
-        }
-        sd_sweep(t, moments);
-    } while (round++ == 0 && shrink_overflowing(t));
-    const elem share = 1 / length;
+    int adjustments = 2; /* one for the size, and one for the pivot */
+    do sd_sweep(t, moments);
+    while (settle_moments(t, variances, adjustments-- > 0));
     EACH_VECTOR(r, t) {
-        vec offset = plan->centres ? load(&t->sum[0][r]) / length : splat(0);
-        vec variance = vgreater_of(splat(0), vfma(-offset, offset, load(&t->sum[1][r]) * share));
+        vec variance = load(&variances[r]);
         /* In a constant row eps is all there is, and must not vanish. */
-        vec shrink = vselect(variance == 0, splat(1), load(&t->stat[SHRINK][r]));
+        vec shrink = pick(is_equal(variance, splat(0)), splat(1), load(&t->stat[SHRINK][r]));
         vec inverse = 1 / vsqrt(variance + eps * shrink * shrink);
-        store(&t->stat[OFFSET][r], offset);
         store(&t->stat[INVERSE_SPREAD][r], inverse);
         store(&t->stat[GAIN][r], inverse * shrink);
     }
