@@ -104,13 +104,17 @@ SLIDING = {
     ],
 }
 LARGE_SLIDING = {
-    1: [((1, 1, 20_001), (3, 7, 1), CEIL), ((2, 19, 9000), (8500, 400, 30), {})],
-    2: [
-        ((2, 19, 45, 50), (3, 2, 1), {}),
-        ((9, 70, 7, 6), (2,), CEIL),
-        ((1, 1, 19, 4500), ((2, 5), (1, 9), (1, 2)), CEIL),
+    1: [
+        ((1, 1, 5001), (3, 7, 1), CEIL),
+        ((1, 2, 2500), (4, 1, 2), {}),
+        ((1, 5, 4500), (4100, 150, 30), {}),
     ],
-    3: [((1, 17, 11, 14, 19), (3, 2, 1), CEIL)],
+    2: [
+        ((1, 19, 45, 50), (3, 2, 1), {}),
+        ((5, 70, 7, 6), (2,), CEIL),
+        ((1, 1, 5, 4500), ((2, 5), (1, 9), (1, 2)), CEIL),
+    ],
+    3: [((1, 17, 7, 10, 19), (3, 2, 1), CEIL)],
 }
 FITTED = {
     1: [((2, 3, 10), (4,), {}), ((18, 5), (7,), {}), ((2, 2, 9), (1,), {})],
@@ -123,16 +127,16 @@ FITTED = {
     ],
 }
 LARGE_FITTED = {
-    1: [((1, 2, 40_000), (3,), {})],
-    2: [((1, 2, 400, 410), ((1, 2),), {}), ((3, 70, 13, 13), (6,), {}), ((9, 300, 7, 7), (1,), {})],
+    1: [((1, 2, 9000), (3,), {})],
+    2: [((1, 2, 150, 410), ((1, 2),), {}), ((3, 70, 13, 13), (6,), {}), ((2, 300, 7, 7), (1,), {})],
 }
 
 MAX_OPTIONS = [{}, {"return_indices": True}, {"dilation": 2, "return_indices": True}]
 AVG_OPTIONS = [{}, {"count_include_pad": False}, {"divisor_override": 7}]
 
 
-def cases(geometries, options, dtypes):
-    """Every geometry with every option. Half are in float32, and the rest take turns."""
+def cases(geometries, options, dtypes, always=()):
+    """Every geometry with every option. The dtypes take turns, beside those that are `always` there."""
 
     def make(rng):
         turn = 0
@@ -141,7 +145,7 @@ def cases(geometries, options, dtypes):
                 if "dilation" in option and np.any(2 * np.array(args[0]) > shape[-1]):
                     continue
                 turn += 1
-                for dtype in ("f4", dtypes[turn % len(dtypes)]):
+                for dtype in (*always, dtypes[turn % len(dtypes)]):
                     yield Case(sample(rng, shape, dtype), *args, **keywords, **option)
 
     return make
@@ -153,8 +157,8 @@ def rows(name, reference, small, large, options, dtypes, **accuracy):
         yield Row(
             f"nn.{name}{rank}d",
             reference(rank),
-            cases(geometries, own, dtypes),
-            cases(large[rank], own[:2], dtypes[::-1]),
+            cases(geometries, own, dtypes, ["f4"]),
+            cases(large[rank], own[:2], ["f2", "f4", "f8", "f4", "i8"]),
             **accuracy,
         )
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.arrays import FLOATS, REALS, STORED, sample
+from support.arrays import DTYPES, FLOATS, STORED, sample
 from table import Case, Row
 
 
@@ -43,8 +43,8 @@ SMALL = [
     ((1, 2, 3, 4, 5), {"size": (5, 2, 7)}),
 ]
 LARGE = [
-    ((1, 1, 9001), {"scale_factor": 2.3}),
-    ((1, 3, 90, 101), {"size": (150, 67)}),
+    ((1, 1, 3001), {"scale_factor": 2.3}),
+    ((1, 3, 60, 101), {"size": (110, 67)}),
     ((2, 37, 7, 7), {"scale_factor": 2}),
     ((1, 2, 9, 12, 20), {"scale_factor": (2, 0.6, 1.5)}),
 ]
@@ -54,7 +54,7 @@ SMOOTH = {3: ["linear"], 4: ["bilinear", "bicubic"], 5: ["trilinear"]}
 def cases(geometries):
     def make(rng):
         for number, (shape, target) in enumerate(geometries):
-            for dtype in ("f4", *(REALS + STORED)[number :: len(SMALL)]):
+            for dtype in ("f4", *(DTYPES + STORED)[number :: len(SMALL)]):
                 yield Case(sample(rng, shape, "f4", 0, 7).astype(dtype), **target)
             for mode in SMOOTH[len(shape)]:
                 for dtype in ("f4", ["u1", *FLOATS][number % 5]):

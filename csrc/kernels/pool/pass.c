@@ -1,6 +1,7 @@
 /* The loops of a pass. Built once for each of: float32 float64 int64 uint64 */
 #include "kernels/pool/pass.h"
 #include "simd/element.h"
+#include "simd/folding.h"
 #include "simd/lanes.h"
 #include "simd/unroll.h"
 
@@ -24,12 +25,13 @@ enum {
 };
 
 typedef enum { ADD_WEIGHTED, ADD, TAKE_MAX, FIND_FIRST, FIND_FURTHER } method;
+typedef enum { ONE_ELEMENT, PART_OF_A_VECTOR, VECTORS } run_length;
 
 /* One target, with all that is the same along its run. */
 typedef struct {
     char *to, *to_indices;
     const char *from, *from_indices;
-    int64_t tap_stride;
+    int64_t tap_stride, fetch_ahead;
     const elem *numbers;
     vec held[UNROLLED]; /* the first numbers */
     bool divides;
@@ -37,11 +39,13 @@ typedef struct {
 } target;
 
 SD_INLINE vec get(const char *from, int64_t bytes) {
+    if (__builtin_constant_p(bytes) && bytes == ITEM) return (vec){*(const elem *)from};
     return bytes == VEC_BYTES ? load(from) : (vec)load_first(from, bytes, ITEM, (vbits){0});
 }
 
 SD_INLINE void put(char *to, vec value, int64_t bytes) {
-    if (bytes == VEC_BYTES) store(to, value);
+    if (__builtin_constant_p(bytes) && bytes == ITEM) *(elem *)to = value[0];
+    else if (bytes == VEC_BYTES) store(to, value);
     else store_first_words(to, (vbits)value, bytes, true);
 }
 
@@ -53,7 +57,7 @@ SD_INLINE vec tap(const target *t, int64_t at, int k, int64_t bytes) {
 SD_INLINE vmask is_nan(vec a) { return a != a; }
 
 SD_INLINE vec larger(vec best, vec next) {
-    return vselect(is_nan(next), next, vgreater_of(next, best));
+    return vunless_nan(vgreater_of(next, best), next, next);
 }
 
 SD_INLINE vec block_sum(const target *t, method how, int64_t at, int begin, int end, bool is_held,
@@ -83,39 +87,49 @@ SD_INLINE vec larger(vec best, vec next) { return vselect(next > best, next, bes
 /* Of two taps that neither exceeds the other, the one with the lower key wins. A key is the index,
  * complemented for a NaN. */
 SD_INLINE vmask key_of(const target *t, int64_t at, int k, vec value, int64_t bytes) {
-    const vmask so_far = (vmask)get(t->from_indices + at + k * t->tap_stride, bytes);
+    vmask so_far = {0};
+    if (t->from_indices) so_far = (vmask)get(t->from_indices + at + k * t->tap_stride, bytes);
     const vmask index = so_far + (position)(t->index + k * t->index_step);
     return ((index | so_far >> (ELEMENT_BITS - 1)) & NO_KEY) ^ is_nan(value);
 }
 
-SD_INLINE void find(const target *t, method how, int64_t at, int count, int64_t bytes) {
-    vec best = tap(t, at, 0, bytes);
-    vmask key = how == FIND_FIRST ? (vmask){0} + t->index : key_of(t, at, 0, best, bytes);
+SD_NOINLINE void find_by_keys(target t, int64_t at, int count, int64_t bytes) {
+    vec best = tap(&t, at, 0, bytes);
+    vmask key = key_of(&t, at, 0, best, bytes);
     for (int k = 1; k < count; k++) {
-        const vec next = tap(t, at, k, bytes);
-        vmask wins = next > best, next_key;
-        if (how == FIND_FIRST) { /* here the taps come in the order of their indices */
-            next_key = (vmask){0} + (position)(t->index + k * t->index_step);
-            wins |= is_nan(next);
-        } else {
-            next_key = key_of(t, at, k, next, bytes);
-            wins |= ~(next < best) & (next_key < key);
-        }
-        best = larger(best, next), key = vselect(wins, next_key, key);
+        const vec next = tap(&t, at, k, bytes);
+        const vmask next_key = key_of(&t, at, k, next, bytes);
+        key = vselect((next > best) | (~(next < best) & (next_key < key)), next_key, key);
+        best = larger(best, next);
     }
-    if (how == FIND_FURTHER) key = (key ^ is_nan(best)) | (key == NO_KEY);
-    put(t->to + at, best, bytes);
-    put(t->to_indices + at, (vec)key, bytes);
+    put(t.to_indices + at, (vec)((key ^ is_nan(best)) | (key == NO_KEY)), bytes);
+}
+
+/* Where the maximum is neither NaN nor that of no taps, its index is the lowest among its equals.
+ */
+SD_INLINE void find(const target *t, method how, vec best, int64_t at, int count, int64_t bytes) {
+    if (SD_UNLIKELY(vany(~(best > splat(LEAST))))) {
+        find_by_keys(*t, at, count, bytes);
+        return;
+    }
+    vmask lowest = (vmask){0} + NO_KEY;
+    for (int k = count - 1; k >= 0; k--) {
+        vmask index = (vmask){0} + (position)(t->index + k * t->index_step);
+        if (how == FIND_FURTHER)
+            index += (vmask)get(t->from_indices + at + k * t->tap_stride, bytes);
+        const vmask is_best = tap(t, at, k, bytes) == best;
+        lowest = vselect(how == FIND_FIRST ? is_best : is_best & (index < lowest), index, lowest);
+    }
+    put(t->to_indices + at, (vec)lowest, bytes);
 }
 
 SD_INLINE void combine(const target *t, method how, int64_t at, int count, bool is_held,
                        int64_t bytes) {
-    if (how >= FIND_FIRST) {
-        find(t, how, at, count, bytes);
-    } else if (how == TAKE_MAX) {
+    if (how >= TAKE_MAX) {
         vec best = tap(t, at, 0, bytes);
         for (int k = 1; k < count; k++) best = larger(best, tap(t, at, k, bytes));
         put(t->to + at, best, bytes);
+        if (how >= FIND_FIRST) find(t, how, best, at, count, bytes);
     } else {
 #if defined(ELEMENT_IS_FLOAT)
         put(t->to + at, sum_of(t, how, at, count, is_held, bytes), bytes);
@@ -128,8 +142,12 @@ SD_INLINE void combine(const target *t, method how, int64_t at, int count, bool 
 SD_INLINE void along_run(target *t, method how, int count, bool is_held, int64_t bytes) {
     if (how == ADD_WEIGHTED && is_held)
         EACH (k, count) t->held[k] = splat(t->numbers[k]);
-    for (int64_t at = 0; at < bytes; at += VEC_BYTES)
+    for (int64_t at = 0; at < bytes; at += VEC_BYTES) {
+        if (t->fetch_ahead)
+            for (int k = 0; k < count; k++)
+                __builtin_prefetch(t->from + at + k * t->tap_stride + t->fetch_ahead, 0, 2);
         combine(t, how, sd_min(at, bytes - VEC_BYTES), count, is_held, VEC_BYTES);
+    }
 }
 
 SD_NOINLINE void fill(char *to, vec value, int64_t bytes) {
@@ -137,11 +155,11 @@ SD_NOINLINE void fill(char *to, vec value, int64_t bytes) {
     put(to, value, bytes);
 }
 
-SD_INLINE void apply(const sd_pass *pass, method how, bool is_short) {
+SD_INLINE void apply(const sd_pass *pass, method how, run_length length) {
     const sd_pass p = *pass;
     const sd_tap_table table = *p.table;
     const int64_t bytes = p.run_bytes;
-    const bool unrolls = IS_FLOAT && VEC_BYTES > 16 && !is_short;
+    const bool unrolls = IS_FLOAT && VEC_BYTES > 16 && length == VECTORS;
     target t = {.tap_stride = p.dilation * p.from.step,
                 .divides = table.weighing == DIVIDED,
                 .index_step = (position)(p.dilation * p.index_step)};
@@ -159,9 +177,14 @@ SD_INLINE void apply(const sd_pass *pass, method how, bool is_short) {
                 continue;
             }
             t.index = (position)((table.sources.begin + taps.first) * p.index_step);
+            if (p.fetch_ahead && length == VECTORS)
+                t.fetch_ahead = i + 1 < sd_span_length(table.targets)
+                                    ? (table.taps[i + 1].first - taps.first) * p.from.step
+                                    : p.fetch_ahead;
             t.numbers = (const elem *)table.numbers + taps.weight;
             if (how == ADD) t.held[0] = splat(t.numbers[0]);
-            if (is_short) combine(&t, how, 0, taps.count, false, bytes);
+            if (length == ONE_ELEMENT) combine(&t, how, 0, taps.count, false, ITEM);
+            else if (length == PART_OF_A_VECTOR) combine(&t, how, 0, taps.count, false, bytes);
             else if (unrolls && taps.count == 2) along_run(&t, how, 2, true, bytes);
             else if (unrolls && taps.count == 3) along_run(&t, how, 3, true, bytes);
             else if (unrolls && taps.count == 1 && how <= TAKE_MAX)
@@ -172,8 +195,9 @@ SD_INLINE void apply(const sd_pass *pass, method how, bool is_short) {
 }
 
 SD_INLINE void apply_by(const sd_pass *pass, method how) {
-    if (pass->run_bytes < VEC_BYTES) apply(pass, how, true);
-    else apply(pass, how, false);
+    if (IS_FLOAT && pass->run_bytes == ITEM) apply(pass, how, ONE_ELEMENT);
+    else if (pass->run_bytes < VEC_BYTES) apply(pass, how, PART_OF_A_VECTOR);
+    else apply(pass, how, VECTORS);
 }
 
 void SD_TYPED(sd_pass)(const sd_pass *pass) {

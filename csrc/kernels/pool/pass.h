@@ -19,7 +19,8 @@ typedef struct {
     sd_pass_side to, from; /* the first pass has no indices to start from */
     const sd_tap_table *table;
     int64_t rows, run_bytes, dilation;
-    int64_t index_step; /* what an index grows by along the axis */
+    int64_t fetch_ahead; /* from a tap to one that will soon be read, or 0 if all are in cache */
+    int64_t index_step;  /* what an index grows by along the axis */
 } sd_pass;
 
 /* Among equal maxima the lowest index wins, and among NaNs the highest. A target with no taps gets

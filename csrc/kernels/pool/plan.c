@@ -7,70 +7,37 @@ enum {
     LEAST_ROWS = 16,             /* of a turned tile, where they are its run */
     GOOD_TILE_BYTES = 32 << 10,  /* exceeded rather than shorten runs */
     MOST_TILE_BYTES = 256 << 10, /* exceeded never */
+    SLIDING_WINDOWS = 128,       /* so many in a row make up for its ends, which go one by one */
     LONGEST_SPAN = 2048,         /* bounds the tables, and the rounding errors of one sum */
+    CACHED_BYTES = 2 << 20,      /* a larger operand is worth prefetching */
     GRAIN_BYTES = 64 << 10,
 };
 
-SD_INLINE double double_of_bits(const sd_int64 *word) { return *(const sd_float64 *)word; }
-
 SD_INLINE bool is_spatial(int axis) { return axis != PLANES && axis != CHANNELS; }
 
-static void read_request(sd_separable *s, const sd_request *request) {
-    const sd_layout *to = &request->operand[0], *from = &request->operand[1];
-    const sd_int64 *params = request->params;
-    s->operation = (int)params[0], s->work_dtype = (int)params[1];
-    s->to_dtype = to->dtype, s->from_dtype = from->dtype;
-    const bool is_transposed = params[2], channels_last = params[3];
-    const int rank = (int)params[4], first_spatial = to->ndim - rank;
-    params += 6;
-
-    sd_layout leading[2] = {*to, *from};
-    leading[0].ndim = leading[1].ndim = first_spatial - channels_last;
-    sd_axes_broadcast(&s->batch, leading, 2);
-    sd_axes_merge(&s->batch, 1);
-    const sd_axis planes = s->batch.axis[0];
-    s->batch.axis[0].size = 1;
-    sd_axes_merge(&s->batch, 0);
-    s->to_size[PLANES] = s->from_size[PLANES] = planes.size;
-    s->to_stride[PLANES] = planes.stride[0], s->from_stride[PLANES] = planes.stride[1];
-
-    for (int a = DEPTH; a <= CHANNELS; a++) {
-        const int own = a == CHANNELS ? first_spatial - 1 : to->ndim - (CHANNELS - a);
-        const bool exists = a == CHANNELS ? channels_last : own >= first_spatial;
-        s->to_size[a] = exists ? to->shape[own] : 1;
-        s->from_size[a] = exists ? from->shape[own] : 1;
-        s->to_stride[a] = exists ? to->strides[own] : 0;
-        s->from_stride[a] = exists ? from->strides[own] : 0;
-        sd_mapping *m = &s->mapping[a];
-        *m = (sd_mapping){.size = 1, .stride = 1, .dilation = 1, .divisor = 1};
-        m->is_transposed = is_transposed;
-        m->inputs = is_transposed ? s->to_size[a] : s->from_size[a];
-        m->outputs = is_transposed ? s->from_size[a] : s->to_size[a];
-        if (!exists || a == CHANNELS) continue;
-        m->kind = (int)params[0], m->division = (int)params[1];
-        m->size = params[2], m->stride = params[3], m->dilation = params[4];
-        m->padding = params[5], m->aligns_corners = params[6];
-        m->scale = double_of_bits(params + 7);
-        params += 8;
-    }
-}
-
 static bool needs_pass(const sd_separable *s, int axis) {
-    const sd_mapping *m = &s->mapping[axis];
+    const sd_mapping *m = &s->io.mapping[axis];
     const bool is_identity = m->kind == WINDOWS && m->size == 1 && m->stride == 1 && !m->padding;
     return !is_identity || (s->operation == POOL_ARGMAX && m->inputs > 1);
+}
+
+static bool should_slide(const sd_separable *s) {
+    const sd_mapping *m = &s->io.mapping[WIDTH];
+    if (m->kind != WINDOWS || m->is_transposed || s->operation == POOL_ARGMAX) return false;
+    const bool is_cheap = m->stride == 1 || (m->dilation == 1 && m->size / 4 < m->stride);
+    return is_cheap && s->io.to_size[CHANNELS] == 1 && m->outputs >= SLIDING_WINDOWS;
 }
 
 /* The outermost axis whose pass needs a turned tile, or CHANNELS if none does. */
 static int choose_turn(const sd_separable *s, const bool *has_pass) {
     int turn = CHANNELS;
-    int64_t run = sd_item_size(s->work_dtype) * s->to_size[CHANNELS];
+    int64_t run = sd_item_size(s->work_dtype) * s->io.to_size[CHANNELS];
     for (int a = WIDTH; a >= DEPTH && run < RUN_BYTES; a--) {
         double rows = 1;
         for (int outer = PLANES; outer < a; outer++)
-            rows *= (double)sd_min(s->to_size[outer], s->from_size[outer]);
-        if (has_pass[a] && rows > 1 && (rows >= LEAST_ROWS || turn == CHANNELS)) turn = a;
-        run *= sd_min(RUN_BYTES, sd_max(s->to_size[a], s->from_size[a]));
+            rows *= (double)sd_min(s->io.to_size[outer], s->io.from_size[outer]);
+        if (has_pass[a] && rows > 2 && (rows >= LEAST_ROWS || turn == CHANNELS)) turn = a;
+        run *= sd_min(RUN_BYTES, sd_max(s->io.to_size[a], s->io.from_size[a]));
     }
     return turn;
 }
@@ -87,9 +54,9 @@ static void add_passes(sd_separable *s, const bool *has_pass, int begin, int end
 /* Whether a pass can read the operand where it lies. */
 static bool is_readable(const sd_separable *s) {
     int innermost = CHANNELS;
-    while (innermost > PLANES && s->from_size[innermost] == 1) innermost--;
-    return s->from_dtype == s->work_dtype &&
-           s->from_stride[innermost] == sd_item_size(s->work_dtype);
+    while (innermost > PLANES && s->io.from_size[innermost] == 1) innermost--;
+    return s->io.from_dtype == s->work_dtype &&
+           s->io.from_stride[innermost] == sd_item_size(s->work_dtype);
 }
 
 /* The tile is turned when it is smallest: first if the other passes enlarge it, or else last. */
@@ -97,7 +64,7 @@ static void choose_steps(sd_separable *s, const bool *has_pass, int turn) {
     double growth = 1;
     bool has_straight = false;
     for (int a = DEPTH; a < turn; a++) {
-        growth *= (double)s->to_size[a] / (double)s->from_size[a];
+        growth *= (double)s->io.to_size[a] / (double)s->io.from_size[a];
         has_straight |= has_pass[a];
     }
     const bool turns = turn != CHANNELS, turns_first = turns && (growth > 1 || !has_straight);
@@ -111,40 +78,50 @@ static void choose_steps(sd_separable *s, const bool *has_pass, int turn) {
         add_step(s, COPY, PLANES);
     }
     if (turns_first) add_passes(s, has_pass, DEPTH, turn, PLANES);
-    const bool is_writable = s->to_dtype == s->work_dtype && s->operation != POOL_ARGMAX;
+    const bool is_writable = s->io.to_dtype == s->work_dtype && s->operation != POOL_ARGMAX;
     if (s->step[s->step_count - 1].axis != COPY && !is_writable) add_step(s, COPY, PLANES);
 }
 
 static void set_tile(sd_separable *s, int axis, int64_t size) {
     s->tile[axis] = size;
     s->most_sources[axis] =
-        is_spatial(axis) ? sd_max(sd_sources_about(&s->mapping[axis], size), 1) : size;
+        is_spatial(axis) ? sd_max(sd_sources_about(&s->io.mapping[axis], size), 1) : size;
 }
 
-SD_NOINLINE double tile_bytes(const sd_separable *s) {
-    double bytes = sd_item_size(s->work_dtype);
-    for (int a = 0; a < TILE_AXES; a++) bytes *= (double)sd_max(s->tile[a], s->most_sources[a]);
-    return bytes;
+/* The most that a tile takes up at any step, or only at those that write a buffer. */
+SD_NOINLINE double tile_bytes(const sd_separable *s, bool in_buffers) {
+    int64_t size[IMAGE_AXES];
+    memcpy(size, s->most_sources, sizeof size);
+    double most = 0;
+    for (int done = 0; done <= s->step_count; done++) {
+        const int axis = done ? s->step[done - 1].axis : COPY;
+        if (axis != COPY) size[axis] = s->tile[axis];
+        double bytes = sd_item_size(s->work_dtype);
+        for (int a = 0; a < IMAGE_AXES; a++) bytes *= (double)size[a];
+        const bool is_buffered = done < s->step_count && (done || s->slides);
+        if ((is_buffered || !in_buffers) && bytes > most) most = bytes;
+    }
+    return most;
 }
 
 /* Halves the tile along an axis, in multiples of `unit`, until it fits or is one unit long. */
 SD_NOINLINE void shrink(sd_separable *s, int axis, int64_t unit, int64_t bytes) {
-    while (s->tile[axis] > unit && tile_bytes(s) > (double)bytes)
+    while (s->tile[axis] > unit && tile_bytes(s, bytes == MOST_TILE_BYTES) > (double)bytes)
         set_tile(s, axis, sd_round_up(sd_ceil_div(s->tile[axis], 2), unit));
 }
 
 static void choose_tile(sd_separable *s, int turn) {
-    for (int a = 0; a < TILE_AXES; a++) {
-        set_tile(s, a, s->to_size[a]);
+    for (int a = 0; a < IMAGE_AXES; a++) {
+        set_tile(s, a, s->io.to_size[a]);
         while (s->tile[a] > 1 && sd_max(s->tile[a], s->most_sources[a]) > LONGEST_SPAN)
             set_tile(s, a, sd_ceil_div(s->tile[a], 2));
     }
-    int64_t unit[TILE_AXES] = {1, 1, 1, 1, 1}, rows = turn == CHANNELS ? 1 : LEAST_ROWS;
+    int64_t unit[IMAGE_AXES] = {1, 1, 1, 1, 1}, rows = turn == CHANNELS ? 1 : LEAST_ROWS;
     for (int a = turn - 1; a >= PLANES && rows > 1; a--) {
-        unit[a] = rows * sd_clamp(s->to_size[a] / s->from_size[a], 1, 4);
-        rows = sd_ceil_div(rows, sd_min(s->to_size[a], s->from_size[a]));
+        unit[a] = rows * sd_clamp(s->io.to_size[a] / s->io.from_size[a], 1, 4);
+        rows = sd_ceil_div(rows, sd_min(s->io.to_size[a], s->io.from_size[a]));
     }
-    if (turn == CHANNELS) unit[WIDTH] = 8;
+    if (turn == CHANNELS) unit[WIDTH] = s->slides ? LONGEST_SPAN : 8;
     for (int a = PLANES; a < turn; a++) shrink(s, a, unit[a], GOOD_TILE_BYTES);
     for (int a = DEPTH; a <= WIDTH; a++) shrink(s, a, LEAST_ROWS, MOST_TILE_BYTES);
     shrink(s, CHANNELS, 64, MOST_TILE_BYTES);
@@ -152,30 +129,37 @@ static void choose_tile(sd_separable *s, int turn) {
     /* What still does not fit is the span of one target, which is then taken in parts. */
     for (int a = DEPTH; a <= WIDTH; a++)
         s->most_sources[a] = sd_min(s->most_sources[a], LONGEST_SPAN);
-    for (int a = DEPTH; a <= WIDTH; a++)
-        while (s->most_sources[a] > 1 && tile_bytes(s) > MOST_TILE_BYTES)
-            s->most_sources[a] = sd_ceil_div(s->most_sources[a], 2);
+    while (tile_bytes(s, true) > MOST_TILE_BYTES) {
+        int longest = DEPTH;
+        for (int a = HEIGHT; a <= WIDTH; a++)
+            if (s->most_sources[a] > s->most_sources[longest]) longest = a;
+        s->most_sources[longest] = sd_ceil_div(s->most_sources[longest], 2);
+    }
 }
 
 void sd_plan_separable(sd_separable *s, const sd_request *request) {
-    read_request(s, request);
+    const sd_int64 *params = sd_read_images(&s->io, request);
+    s->operation = (int)params[0], s->work_dtype = (int)params[1];
     s->pass = s->work_dtype == SD_float32   ? SD_ISA(sd_pass_float32)
               : s->work_dtype == SD_float64 ? SD_ISA(sd_pass_float64)
               : s->work_dtype == SD_int64   ? SD_ISA(sd_pass_int64)
                                             : SD_ISA(sd_pass_uint64);
-    bool has_pass[TILE_AXES] = {false};
+    bool has_pass[IMAGE_AXES] = {false};
     for (int a = DEPTH; a <= WIDTH; a++) has_pass[a] = needs_pass(s, a);
     has_pass[WIDTH] |= !has_pass[DEPTH] && !has_pass[HEIGHT];
-    const int turn = choose_turn(s, has_pass);
+    s->slides = should_slide(s);
+    const int turn = s->slides ? CHANNELS : choose_turn(s, has_pass);
     choose_steps(s, has_pass, turn);
     choose_tile(s, turn);
 
     int last = s->step_count - 1;
     while (s->step[last].axis == COPY) last--;
-    s->mapping[s->step[last].axis].divisor = double_of_bits(request->params + 5);
+    s->io.mapping[s->step[last].axis].divisor = *(const sd_float64 *)(params + 2);
 
-    s->buffer_bytes = sd_round_up((int64_t)tile_bytes(s), SD_CACHE_LINE);
-    s->tiles = sd_axes_size(&s->batch);
-    for (int a = 0; a < TILE_AXES; a++) s->tiles *= sd_ceil_div(s->to_size[a], s->tile[a]);
-    s->grain = sd_ceil_div(GRAIN_BYTES, s->buffer_bytes);
+    s->prefetches =
+        sd_layout_size(&request->operand[1]) > CACHED_BYTES / sd_item_size(s->io.from_dtype);
+    s->buffer_bytes = sd_round_up((int64_t)tile_bytes(s, true), SD_CACHE_LINE);
+    s->tiles = sd_axes_size(&s->io.batch);
+    for (int a = 0; a < IMAGE_AXES; a++) s->tiles *= sd_ceil_div(s->io.to_size[a], s->tile[a]);
+    s->grain = sd_ceil_div(GRAIN_BYTES, (int64_t)tile_bytes(s, false));
 }

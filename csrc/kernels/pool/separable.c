@@ -4,15 +4,18 @@
 #include "runtime/buffers.h"
 #include "runtime/threads.h"
 
+enum { FETCHED_RUN_BYTES = 1024 }; /* shorter runs lie so close that the processor fetches them */
+
 /* Part of an operand, or a buffer. Either pointer may be null. */
 typedef struct {
     char *values, *indices;
     int value_dtype, index_dtype;
-    int64_t stride[TILE_AXES];
+    int64_t stride[IMAGE_AXES];
+    bool is_operand;
 } box;
 
 typedef struct {
-    sd_span targets[TILE_AXES], sources[TILE_AXES];
+    sd_span targets[IMAGE_AXES], sources[IMAGE_AXES];
 } tile;
 
 typedef struct {
@@ -22,8 +25,8 @@ typedef struct {
 
 typedef struct {
     const sd_separable *plan;
-    char *buffers[2];
-    sd_tap_table tables[TILE_AXES];
+    char *buffers[3]; /* the steps take turns with two, and the third is for sliding */
+    sd_tap_table tables[IMAGE_AXES];
     char *operand; /* at the first element of the present batch */
 } workspace;
 
@@ -35,13 +38,11 @@ SD_INLINE int64_t arrays_in_buffer(const sd_separable *s) {
 SD_NOINLINE box buffer_box(const sd_separable *s, char *memory, int64_t capacity,
                            const int64_t *size, int outermost) {
     int64_t stride = sd_item_size(s->work_dtype);
-    box made = {memory,
-                s->operation == POOL_ARGMAX ? memory + capacity : NULL,
-                s->work_dtype,
-                stride == 4 ? SD_int32 : SD_int64,
-                {0}};
-    for (int place = TILE_AXES - 1; place >= 0; place--) {
-        const int a = (outermost + place) % TILE_AXES;
+    box made = {memory,        s->operation == POOL_ARGMAX ? memory + capacity : NULL,
+                s->work_dtype, stride == 4 ? SD_int32 : SD_int64,
+                {0},           false};
+    for (int place = IMAGE_AXES - 1; place >= 0; place--) {
+        const int a = (outermost + place) % IMAGE_AXES;
         made.stride[a] = stride;
         stride *= size[a];
     }
@@ -58,8 +59,8 @@ SD_INLINE box moved(box whole, int64_t offset) {
 SD_NOINLINE void pair_axes(sd_axes *axes, const box *to, const box *from, const int64_t *size,
                            int left_out, int outermost) {
     axes->count = 0, axes->operands = 2;
-    for (int place = TILE_AXES - 1; place >= 0; place--) {
-        const int a = (outermost + place) % TILE_AXES;
+    for (int place = IMAGE_AXES - 1; place >= 0; place--) {
+        const int a = (outermost + place) % IMAGE_AXES;
         if (a == left_out || size[a] == 1) continue;
         sd_axis *axis = &axes->axis[axes->count++];
         axis->size = size[a], axis->stride[0] = to->stride[a], axis->stride[1] = from->stride[a];
@@ -103,18 +104,18 @@ SD_INLINE sd_pass_side side_of(const box *whole, int64_t offset, int axis, int64
 
 SD_INLINE bool same_span(sd_span a, sd_span b) { return a.begin == b.begin && a.end == b.end; }
 
-static void pass_box(workspace *w, const tile *t, const box *to, const box *from,
+static void pass_box(workspace *w, sd_span targets, sd_span sources, const box *to, const box *from,
                      const int64_t *size, sd_step step) {
     const sd_separable *s = w->plan;
     const int a = step.axis, item = sd_item_size(s->work_dtype);
     sd_tap_table *table = &w->tables[a];
-    if (!same_span(table->targets, t->targets[a]) || !same_span(table->sources, t->sources[a])) {
-        table->targets = t->targets[a], table->sources = t->sources[a];
-        sd_fill_taps(table, &s->mapping[a], item);
+    if (!same_span(table->targets, targets) || !same_span(table->sources, sources)) {
+        table->targets = targets, table->sources = sources;
+        sd_fill_taps(table, &s->io.mapping[a], item);
     }
     sd_pass pass = {.operation = s->operation, .table = table, .run_bytes = item, .index_step = 1};
-    pass.dilation = s->mapping[a].dilation;
-    for (int inner = a + 1; inner <= WIDTH; inner++) pass.index_step *= s->from_size[inner];
+    pass.dilation = s->io.mapping[a].dilation;
+    for (int inner = a + 1; inner <= WIDTH; inner++) pass.index_step *= s->io.from_size[inner];
 
     sd_axes axes;
     pair_axes(&axes, to, from, size, a, step.outermost);
@@ -122,6 +123,8 @@ static void pass_box(workspace *w, const tile *t, const box *to, const box *from
     if (has_run) pass.run_bytes *= take_axis(&axes, 0).size;
     const sd_axis rows = take_axis(&axes, has_run);
     pass.rows = rows.size;
+    if (from->is_operand && s->prefetches && pass.run_bytes >= FETCHED_RUN_BYTES)
+        pass.fetch_ahead = sd_max(1, s->io.from_size[a] / s->io.to_size[a]) * from->stride[a];
     sd_cursor at;
     sd_cursor_seek(&at, &axes, 0);
     for (int64_t left = sd_axes_size(&axes); left > 0; left--, sd_cursor_next(&at, &axes)) {
@@ -131,12 +134,49 @@ static void pass_box(workspace *w, const tile *t, const box *to, const box *from
     }
 }
 
+/* The pass along the width, where whole windows take the place of channels: all have the taps of
+ * the first. If they lie more than an element apart, each tap is copied to a run of its own. */
+static void slide(workspace *w, const tile *t, const box *to, const box *from,
+                  const int64_t *size) {
+    const sd_separable *s = w->plan;
+    const sd_mapping *m = &s->io.mapping[WIDTH];
+    const sd_step step = {WIDTH, PLANES};
+    const sd_span targets = t->targets[WIDTH], sources = t->sources[WIDTH];
+    const sd_span whole = sd_whole_windows(m, targets, sources);
+    const box after = moved(*to, (whole.end - targets.begin) * to->stride[WIDTH]);
+    if (targets.begin < whole.begin)
+        pass_box(w, (sd_span){targets.begin, whole.begin}, sources, to, from, size, step);
+    if (whole.end < targets.end)
+        pass_box(w, (sd_span){whole.end, targets.end}, sources, &after, from, size, step);
+    if (whole.begin == whole.end) return;
+
+    const sd_span model = {whole.begin, whole.begin + 1}, its_sources = sd_sources_of(m, model);
+    int64_t part[IMAGE_AXES] = {size[PLANES], size[DEPTH], size[HEIGHT], m->size, 1};
+    const int64_t bytes =
+        part[PLANES] * part[DEPTH] * part[HEIGHT] * m->size * sd_item_size(s->work_dtype);
+    const int64_t most = m->stride == 1 ? size[WIDTH] : s->buffer_bytes / bytes;
+    for (int64_t window = whole.begin; window < whole.end; window += most) {
+        part[CHANNELS] = sd_min(most, whole.end - window);
+        const int64_t first = window * m->stride - m->padding - sources.begin;
+        box results = moved(*to, (window - targets.begin) * to->stride[WIDTH]);
+        box taps = moved(*from, first * from->stride[WIDTH]);
+        results.stride[CHANNELS] = to->stride[WIDTH];
+        taps.stride[CHANNELS] = m->stride * from->stride[WIDTH];
+        if (m->stride > 1) {
+            const box runs = buffer_box(s, w->buffers[2], 0, part, PLANES);
+            copy_box(&runs, &taps, part, PLANES);
+            taps = runs;
+        }
+        pass_box(w, model, its_sources, &results, &taps, part, step);
+    }
+}
+
 static void run_steps(workspace *w, const tile *t, const box *result) {
     const sd_separable *s = w->plan;
-    box from = {.values = w->operand, .value_dtype = s->from_dtype};
-    int64_t size[TILE_AXES];
-    for (int a = 0; a < TILE_AXES; a++) {
-        from.values += t->sources[a].begin * (from.stride[a] = s->from_stride[a]);
+    box from = {.values = w->operand, .value_dtype = s->io.from_dtype, .is_operand = true};
+    int64_t size[IMAGE_AXES];
+    for (int a = 0; a < IMAGE_AXES; a++) {
+        from.values += t->sources[a].begin * (from.stride[a] = s->io.from_stride[a]);
         size[a] = sd_span_length(t->sources[a]);
     }
     for (int i = 0; i < s->step_count; i++) {
@@ -145,8 +185,10 @@ static void run_steps(workspace *w, const tile *t, const box *result) {
         box to = i + 1 == s->step_count
                      ? *result
                      : buffer_box(s, w->buffers[i % 2], s->buffer_bytes, size, step.outermost);
-        if (step.axis != COPY) {
-            pass_box(w, t, &to, &from, size, step);
+        if (step.axis == WIDTH && s->slides) {
+            slide(w, t, &to, &from, size);
+        } else if (step.axis != COPY) {
+            pass_box(w, t->targets[step.axis], t->sources[step.axis], &to, &from, size, step);
         } else {
             copy_box(&to, &from, size, step.outermost);
             if (!from.indices) to.indices = NULL;
@@ -160,8 +202,8 @@ static int make_tile(workspace *w, const tile *t, const box *result);
 /* Makes a tile from each half of its sources along an axis, and combines the two. */
 static int make_by_halves(workspace *w, const tile *t, const box *result, int axis) {
     const sd_separable *s = w->plan;
-    int64_t size[TILE_AXES], bytes = sd_item_size(s->work_dtype);
-    for (int a = 0; a < TILE_AXES; a++) bytes *= size[a] = sd_span_length(t->targets[a]);
+    int64_t size[IMAGE_AXES], bytes = sd_item_size(s->work_dtype);
+    for (int a = 0; a < IMAGE_AXES; a++) bytes *= size[a] = sd_span_length(t->targets[a]);
     const size_t room = (size_t)(3 * bytes * arrays_in_buffer(s));
     char *memory = sd_allocate(room);
     if (!memory) return SD_NO_MEMORY;
@@ -175,15 +217,14 @@ static int make_by_halves(workspace *w, const tile *t, const box *result, int ax
         float single = 1;
         double one = 1;
         void *number = s->work_dtype == SD_float32 ? (void *)&single : &one;
-        const sd_tap_table table = {{0, 1}, {0, 2}, SCALED, &(sd_taps){0, 2, 0}, number};
-        s->pass(&(sd_pass){s->operation,
-                           {both.values, both.indices, 0, 0},
-                           {first.values, first.indices, bytes, 0},
-                           &table,
-                           1,
-                           bytes,
-                           1,
-                           0});
+        const sd_tap_table table = {{0, 1}, {0, 2}, SCALED, &(sd_taps){0, 2, 0}, number, 0};
+        s->pass(&(sd_pass){.operation = s->operation,
+                           .to = {both.values, both.indices, 0, 0},
+                           .from = {first.values, first.indices, bytes, 0},
+                           .table = &table,
+                           .rows = 1,
+                           .run_bytes = bytes,
+                           .dilation = 1});
         copy_box(result, &both, size, PLANES);
     }
     sd_release(memory, room);
@@ -200,24 +241,22 @@ static int make_tile(workspace *w, const tile *t, const box *result) {
 
 static bool open_workspace(workspace *w, const sd_separable *s) {
     const int64_t buffer = s->buffer_bytes * arrays_in_buffer(s);
-    int64_t bytes = 2 * buffer, numbers[TILE_AXES], taps[TILE_AXES];
+    int64_t bytes = (2 + s->slides) * buffer, tables[IMAGE_AXES];
     for (int a = DEPTH; a <= WIDTH; a++) {
-        numbers[a] = bytes;
-        taps[a] = bytes += MOST_WEIGHTS * sizeof(double) * sd_max(s->tile[a], s->most_sources[a]);
-        bytes += sd_round_up(s->tile[a] * (int64_t)sizeof(sd_taps), sizeof(double));
+        tables[a] = bytes;
+        bytes += sd_table_bytes(sd_max(s->tile[a], s->most_sources[a]));
     }
     char *memory = sd_scratch((size_t)bytes);
     if (!memory) return false;
-    *w = (workspace){.plan = s, .buffers = {memory, memory + buffer}};
+    *w = (workspace){.plan = s, .buffers = {memory, memory + buffer, memory + 2 * buffer}};
     for (int a = DEPTH; a <= WIDTH; a++)
-        w->tables[a].numbers = memory + numbers[a],
-        w->tables[a].taps = (sd_taps *)(memory + taps[a]);
+        w->tables[a] = sd_table_in(memory + tables[a], sd_max(s->tile[a], s->most_sources[a]));
     return true;
 }
 
 /* Neighbouring tiles share rows of the operand, and the table of the width, which is the longest.
  */
-static const int TILE_ORDER[TILE_AXES] = {CHANNELS, HEIGHT, DEPTH, PLANES, WIDTH};
+static const int TILE_ORDER[IMAGE_AXES] = {CHANNELS, HEIGHT, DEPTH, PLANES, WIDTH};
 
 static int make_tiles(void *context, int64_t begin, int64_t end) {
     const job *work = context;
@@ -226,28 +265,28 @@ static int make_tiles(void *context, int64_t begin, int64_t end) {
     if (!open_workspace(&w, s)) return SD_NO_MEMORY;
     tile t = {0};
     for (int64_t number = begin; number < end; number++) {
-        box result = {.value_dtype = s->to_dtype, .index_dtype = s->to_dtype};
+        box result = {.value_dtype = s->io.to_dtype, .index_dtype = s->io.to_dtype};
         int64_t rest = number, offset = 0;
-        for (int place = 0; place < TILE_AXES; place++) {
+        for (int place = 0; place < IMAGE_AXES; place++) {
             const int a = TILE_ORDER[place];
-            sd_span targets = {0, s->to_size[a]};
-            if (s->tile[a] < s->to_size[a]) {
-                const int64_t pieces = sd_ceil_div(s->to_size[a], s->tile[a]);
+            sd_span targets = {0, s->io.to_size[a]};
+            if (s->tile[a] < s->io.to_size[a]) {
+                const int64_t pieces = sd_ceil_div(s->io.to_size[a], s->tile[a]);
                 targets.begin = rest % pieces * s->tile[a], rest /= pieces;
                 targets.end = sd_min(targets.begin + s->tile[a], targets.end);
             }
-            offset += targets.begin * (result.stride[a] = s->to_stride[a]);
+            offset += targets.begin * (result.stride[a] = s->io.to_stride[a]);
             if (same_span(targets, t.targets[a])) continue;
             t.targets[a] = t.sources[a] = targets;
             if (a == PLANES || a == CHANNELS) continue;
             sd_span *sources = &t.sources[a];
-            *sources = sd_sources_of(&s->mapping[a], targets);
+            *sources = sd_sources_of(&s->io.mapping[a], targets);
             /* Targets with no source get one that their taps leave out, so no box is empty. */
-            sources->begin = sd_min(sources->begin, s->from_size[a] - 1);
+            sources->begin = sd_min(sources->begin, s->io.from_size[a] - 1);
             sources->end = sd_max(sources->end, sources->begin + 1);
         }
         sd_cursor batch;
-        sd_cursor_seek(&batch, &s->batch, rest);
+        sd_cursor_seek(&batch, &s->io.batch, rest);
         w.operand = work->data[1] + batch.offset[1];
         *(s->operation == POOL_ARGMAX ? &result.indices : &result.values) =
             work->data[0] + batch.offset[0] + offset;

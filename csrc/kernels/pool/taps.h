@@ -9,6 +9,7 @@
 
 #define sd_sources_of SD_ISA(sd_sources_of)
 #define sd_sources_about SD_ISA(sd_sources_about)
+#define sd_whole_windows SD_ISA(sd_whole_windows)
 #define sd_fill_taps SD_ISA(sd_fill_taps)
 
 /* Both as in nn/_separable.py. */
@@ -42,8 +43,32 @@ typedef struct {
     sd_span targets, sources;
     sd_weighing weighing;
     sd_taps *taps; /* for each target */
-    void *numbers; /* room for MOST_WEIGHTS times the longer span */
+    void *numbers;
+    int64_t capacity; /* of either span */
 } sd_tap_table;
+
+/* There is room for the table twice, since a transpose is made from its mapping's own table. */
+SD_INLINE int64_t sd_table_bytes(int64_t capacity) {
+    return 2 * capacity * (int64_t)(sizeof(sd_taps) + MOST_WEIGHTS * sizeof(double));
+}
+
+SD_INLINE sd_tap_table sd_table_in(char *memory, int64_t capacity) {
+    char *numbers = memory + 2 * capacity * (int64_t)sizeof(sd_taps);
+    return (sd_tap_table){.taps = (sd_taps *)memory, .numbers = numbers, .capacity = capacity};
+}
+
+/* PyTorch finds the nearest input in float32, whose roundings decide ties. We follow it as far as
+ * float32 can tell the elements apart. */
+enum { LONGEST_IN_FLOAT32 = 1 << 23 };
+
+/* For a mapping that is NEAREST, or else changes nothing. */
+SD_INLINE int64_t sd_nearest_input(const sd_mapping *m, int64_t output) {
+    if (m->kind != NEAREST) return output;
+    bool is_short = sd_max(m->inputs, m->outputs) <= LONGEST_IN_FLOAT32;
+    int64_t input = is_short ? (int64_t)((float)output * (float)m->scale)
+                             : (int64_t)((double)output * m->scale);
+    return sd_min(input, m->inputs - 1);
+}
 
 SD_INLINE int64_t sd_span_length(sd_span span) { return span.end - span.begin; }
 
@@ -52,6 +77,9 @@ sd_span sd_sources_of(const sd_mapping *mapping, sd_span targets);
 
 /* An estimate, from above, of that span's length for any `count` neighbouring targets. */
 int64_t sd_sources_about(const sd_mapping *mapping, int64_t count);
+
+/* Those of the targets, which are WINDOWS, that have all their taps among these sources. */
+sd_span sd_whole_windows(const sd_mapping *mapping, sd_span targets, sd_span sources);
 
 /* Fills a table for its spans, leaving out taps beyond its sources. Numbers have `item` bytes. */
 void sd_fill_taps(sd_tap_table *table, const sd_mapping *mapping, int item);

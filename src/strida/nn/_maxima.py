@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from strida._core.rule import BatchedCall, Call
     from strida._core.spec import Spec
     from strida._core.tensor import Tensor
-    from strida._types import Shape
     from strida.nn._separable import Describer, Mapping
 
 _UNPOOL = Kernel("unpool")
@@ -83,14 +82,23 @@ def _flat(x: Tensor, rank: int) -> Tensor:
     return x.reshape((*x.shape[:-rank], prod(x.shape[-rank:])))
 
 
-def _picked(planes: Tensor, indices: Tensor) -> Tensor:
-    return where(indices < 0, 0, gather(planes, -1, indices))
+def _picked(planes: Tensor, indices: Tensor, rank: int) -> Tensor:
+    picked = gather(_flat(planes, rank), -1, _flat(indices, rank)).reshape(indices.shape)
+    return where(indices < 0, 0, picked)
 
 
-def _plan_unpool(name: str, specs: Sequence[Spec], out: Spec | None, places: int) -> Plan:
-    values, indices = specs
-    result = image_spec(name, work_dtype(values.dtype), indices, (places,))
-    return Plan(result, Launch(name, _UNPOOL, (result, values, indices)))
+def _plan_unpool(
+    name: str,
+    specs: Sequence[Spec],
+    out: Spec | None,
+    describe: Describer,
+    rank: int,
+    params: Params,
+    pooled: Spec,
+) -> Plan:
+    values, mapping = specs[0], describe(name, pooled.shape, *params)
+    result = image_spec(name, work_dtype(values.dtype), values, pooled.shape[-rank:], pooled)
+    return Plan(result, Launch(name, _UNPOOL, (result, *specs), rank, *mapping.words))
 
 
 def _batch_unpool(call: BatchedCall) -> Tensor:
@@ -101,7 +109,9 @@ _unpool = Primitive(
     "unpool",
     _plan_unpool,
     listed=False,
-    rule=Linear(_batch_unpool, lambda call, _, g: _picked(g, call.operands[1]), inputs=1),
+    rule=Linear(
+        _batch_unpool, lambda call, _, g: _picked(g, call.operands[1], call.params[1]), inputs=1
+    ),
 )
 
 
@@ -109,16 +119,15 @@ def maxima_rule(describe: Describer, rank: int) -> Rule:
     """The rule of a primitive that takes maxima. It finds their indices anew, and saves none."""
 
     def indices(call: Call) -> Tensor:
-        return _flat(indices_of_maxima(call.operands[0], describe, rank, call.params, int32), rank)
+        return indices_of_maxima(call.operands[0], describe, rank, call.params, int32)
 
     def pullback(call: Call, number: int, g: Tensor) -> Tensor:
-        shape: Shape = call.operands[0].shape
-        return _unpool.binary(_flat(g, rank), indices(call), (prod(shape[-rank:]),)).reshape(shape)
+        return _unpool.binary(
+            g, indices(call), (describe, rank, call.params, call.operands[0]._spec)
+        )
 
     def pushforward(call: Call, tangents: Sequence[Tensor | None]) -> Tensor | None:
         (tangent,) = tangents
-        if tangent is None:
-            return None
-        return _picked(_flat(tangent, rank), indices(call)).reshape(call.result.shape)
+        return None if tangent is None else _picked(tangent, indices(call), rank)
 
     return Rule(lambda call: batch_images(call, rank), pullback, pushforward, (0,))

@@ -92,10 +92,17 @@ def _window_counts(name: str, window: Window, lengths: Shape, ceil_mode: bool) -
     return tuple(counts) if min(counts) > 0 else window_counts(name, window, lengths)
 
 
+def _is_whole(window: Window, lengths: Shape) -> bool:
+    return all(
+        axis[0] == n and axis[2:4] == (1, 0) for axis, n in zip(window, lengths, strict=True)
+    )
+
+
 def _sliding(name: str, shape: Shape, window: Window, ceil_mode: bool) -> Mapping:
     mapping, lengths = Mapping(), spatial_shape(name, shape, len(window))
     for count, axis in zip(_window_counts(name, window, lengths, ceil_mode), window, strict=True):
         mapping.add_windows(count, axis)
+    mapping.is_reduction = _is_whole(window, lengths)
     return mapping
 
 
@@ -104,7 +111,7 @@ def _sliding_means(
 ) -> Mapping:
     if divisor is not None:
         mapping = _sliding(name, shape, window, ceil_mode)
-        mapping.divisor = divisor
+        mapping.divisor, mapping.is_reduction = divisor, False
         return mapping
     mapping, lengths = Mapping(), spatial_shape(name, shape, len(window))
     counts = _window_counts(name, window, lengths, ceil_mode)
@@ -116,6 +123,7 @@ def _sliding_means(
         else:  # all such axes share one division, which rounds least
             mapping.add_windows(count, axis)
             mapping.divisor *= size
+    mapping.is_reduction = _is_whole(window, lengths)
     return mapping
 
 
@@ -131,6 +139,7 @@ def _fitted(name: str, shape: Shape, counts: Counts) -> Mapping:
             raise ValueError(f"{name}: output_size {counts} of shape {shape} is too big to address")
         else:
             mapping.add_scaled(count, ADAPTIVE, length / count, division=BY_INPUTS)
+    mapping.is_reduction = mapping.lengths == (1,) * len(counts)
     return mapping
 
 
@@ -234,7 +243,7 @@ def max_pool2d(
     """The maximum of each window of `([N,] C, H, W)`.
 
     `stride` defaults to `kernel_size`, and padding never wins. `ceil_mode` keeps a last window that
-    overhangs the end. `return_indices` also gives each maximum's place in its flattened plane, which
+    overhangs the end. `return_indices` also gives each maximum's place in its flattened plane. That
     is where its gradient goes: the first among equals, or the last NaN.
     """
     return _max_pool(2, x, ceil_mode, return_indices, kernel_size, stride, dilation, padding)
@@ -323,7 +332,7 @@ def adaptive_avg_pool1d(x: TensorLike, output_size: OutputSize) -> Tensor:
 def adaptive_avg_pool2d(x: TensorLike, output_size: OutputSize) -> Tensor:
     """The means of `output_size` windows that cover `([N,] C, H, W)`.
 
-    Window `i` of `n` along an axis of `L` goes from `floor(i * L / n)` up to `ceil((i + 1) * L / n)`.
+    Window `i` of `n` along an axis of `L` spans `floor(i * L / n)` up to `ceil((i + 1) * L / n)`.
     A size of None keeps the axis as it is.
     """
     return _adaptive_avg_pool(2, x, output_size)

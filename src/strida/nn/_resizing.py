@@ -6,21 +6,18 @@ from math import inf
 
 from strida._core.cache import new_cache, remember
 from strida._core.conversion import as_tensor
-from strida._core.dtype import float32, float64, uint8, uint16
-from strida._core.plan import Plan
+from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
-from strida._core.spec import make_spec
 from strida._native import literal_key
 from strida.nn._separable import (
     CUBIC,
     LINEAR,
-    MAX,
     NEAREST,
     Mapping,
     image_spec,
+    image_words,
     linear_rule,
     plan_sums,
-    separable_launch,
     spatial_shape,
 )
 from strida.nn._window import listed_axes, per_axis
@@ -46,10 +43,16 @@ _MODES = {
     "trilinear": (LINEAR, (3,)),
     "bicubic": (CUBIC, (2,)),
 }
-# By item size: what the bits of an element are taken for, and what they are moved as.
-_CARRIERS = {1: (uint8, float32), 2: (uint16, float32), 4: (float32,) * 2, 8: (float64,) * 2}
+_NEAREST = Kernel("nearest")
 
 _sizes: dict[bytes, Shape] = new_cache()
+
+
+def _ignores_factor(kind: int, rank: int, ratio: float) -> bool:
+    """Whether PyTorch goes by the ratio of the rounded sizes, rather than by `scale_factor`."""
+    if kind == NEAREST:
+        return rank == 2 and ratio in (1, 2)
+    return kind == LINEAR and ratio == 1
 
 
 def _resized(
@@ -67,9 +70,11 @@ def _resized(
         count = int(wanted)
         if corners:
             scale = (length - 1) / (count - 1) if count > 1 else 0.0
+        elif not factors or _ignores_factor(kind, len(lengths), count / length):
+            scale = length / count
         else:
-            scale = 1 / factors[axis] if factors else length / count
-        if count == length and (kind != CUBIC or scale == 1):
+            scale = 1 / factors[axis]
+        if count == length and scale == 1:
             mapping.add_windows(count)
         else:
             mapping.add_scaled(count, kind, scale, corners)
@@ -81,15 +86,8 @@ def _plan_interpolate(name: str, specs: Sequence[Spec], out: Spec | None, *param
     mapping = _resized(name, x.shape, *params)
     if params[2] != "nearest":
         return plan_sums(name, x, mapping)
-    if x.dtype.kind == "c":
-        raise TypeError(f"{name}: not defined for {x.dtype}")
-    # The maximum of one tap is a copy of it.
-    result, (bits, work) = (
-        image_spec(name, x.dtype, x, mapping.lengths),
-        _CARRIERS[x.dtype.itemsize],
-    )
-    target, source = [make_spec(name, bits, spec.shape, spec.strides) for spec in (result, x)]
-    return Plan(result, separable_launch(name, MAX, work, target, source, mapping))
+    result = image_spec(name, x.dtype, x, mapping.lengths)
+    return Plan(result, Launch(name, _NEAREST, (result, x), *image_words(result, x, mapping)))
 
 
 _interpolate = Primitive(
@@ -137,7 +135,7 @@ def interpolate(
 ) -> Tensor:
     """`(N, C, *spatial)` resized to `size`, or by `scale_factor` with the sizes rounded down.
 
-    `mode` is "nearest" (for 1 to 3 spatial axes, and keeping any real dtype), "linear", "bilinear",
+    `mode` is "nearest" (for 1 to 3 spatial axes, and keeping any dtype), "linear", "bilinear",
     "trilinear" or "bicubic". Elements are cells whose outer edges line up, or with `align_corners`
     points of which the first and last do. There is no smoothing before a reduction.
     """

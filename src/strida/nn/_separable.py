@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from _struct import pack, unpack
 
+from strida._core.dtype import real_dtype
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._core.rule import Linear
 from strida._core.shapes import dense_strides
 from strida._core.spec import make_spec
+from strida._core.tensor import Tensor
+from strida._native import lib
+from strida._ops.reduce import REDUCE
 from strida.nn._operands import real_result, work_dtype
 
 TYPE_CHECKING = False
@@ -20,7 +24,6 @@ if TYPE_CHECKING:
     from strida._core.primitive import Params
     from strida._core.rule import BatchedCall, Call
     from strida._core.spec import Spec
-    from strida._core.tensor import Tensor
     from strida._types import Shape
 
     # Takes a name, the operand's shape and a primitive's params, and checks them.
@@ -40,14 +43,18 @@ def _bits(number: float) -> int:
 
 
 class Mapping:
-    """How the spatial axes of a result come from an operand's. A sum is divided by `divisor`."""
+    """How the spatial axes of a result come from an operand's.
 
-    __slots__ = ("divisor", "lengths", "words")
+    A sum is divided by `divisor`. It `is_reduction` if it takes the plain maximum or mean of a plane.
+    """
+
+    __slots__ = ("divisor", "is_reduction", "lengths", "words")
 
     def __init__(self) -> None:
         self.lengths: Shape = ()
         self.words: Shape = ()
         self.divisor = 1
+        self.is_reduction = False
 
     def add_windows(
         self, count: int, window: Sequence[int] = (1, 1, 1, 0), division: int = UNDIVIDED
@@ -77,24 +84,32 @@ def spatial_shape(name: str, shape: Shape, rank: int) -> Shape:
 
 
 def has_channels_last(x: Spec, rank: int) -> bool:
-    """Whether the channels lie closer together than the elements of any spatial axis."""
-    if x.is_c:
-        return x.shape[-rank:] == (1,) * rank
+    """Whether, unlike in C order, the channels lie closer together than any spatial neighbours."""
     step = abs(x.strides[-rank - 1])
-    if x.shape[-rank - 1] == 1 or not step:
+    if x.is_c or x.shape[-rank - 1] == 1 or not step:
         return False
     spatial = zip(x.shape[-rank:], x.strides[-rank:], strict=True)
     return all(size == 1 or step < abs(stride) for size, stride in spatial)
 
 
-def image_spec(name: str, dtype: DType, model: Spec, lengths: Shape) -> Spec:
-    """A dense spec with the model's leading axes, whose channels come last if the model's do."""
+def image_spec(
+    name: str, dtype: DType, model: Spec, lengths: Shape, like: Spec | None = None
+) -> Spec:
+    """A dense spec with the model's leading axes. Its channels come last if they do in `like`."""
     rank = len(lengths)
     shape, channels = model.shape[:-rank] + lengths, model.ndim - rank - 1
-    if model.is_c or not has_channels_last(model, rank):
+    if not has_channels_last(like or model, rank):
         return make_spec(name, dtype, shape)
     order = (channels, *range(model.ndim - 1, channels, -1), *range(channels - 1, -1, -1))
     return make_spec(name, dtype, shape, dense_strides(shape, dtype.itemsize, order))
+
+
+def image_words(result: Spec, x: Spec, mapping: Mapping, transposed: bool = False) -> Shape:
+    """The parameters that csrc/kernels/pool/images.c reads."""
+    rank = len(mapping.lengths)
+    is_one_pixel = result.shape[-rank:] == (1,) * rank
+    channels_last = has_channels_last(x, rank) if is_one_pixel else not result.is_c
+    return (transposed, channels_last, rank, *mapping.words)
 
 
 def separable_launch(
@@ -104,25 +119,29 @@ def separable_launch(
     result: Spec,
     x: Spec,
     mapping: Mapping,
-    transposed: bool = False,
 ) -> Launch:
-    """The launch that applies a mapping, or its transpose, to `x` converted to the dtype `work`."""
+    """The launch that applies a mapping to `x` converted to the dtype `work`."""
     rank = len(mapping.lengths)
-    channels_last = has_channels_last(result, rank) and has_channels_last(x, rank)
-    settings = operation, work._code, transposed, channels_last, rank, _bits(mapping.divisor)
-    return Launch(name, _SEPARABLE, (result, x), *settings, *mapping.words)
+    if mapping.is_reduction and operation != ARGMAX:
+        code, axes = (
+            lib.SD_MAX if operation == MAX else lib.SD_MEAN,
+            2**x.ndim - 2 ** (x.ndim - rank),
+        )
+        return Launch(name, REDUCE, (result, x), code, work._code, axes)
+    words = image_words(result, x, mapping)
+    return Launch(
+        name, _SEPARABLE, (result, x), *words, operation, work._code, _bits(mapping.divisor)
+    )
 
 
-def plan_sums(name: str, x: Spec, mapping: Mapping, transposed_to: Shape | None = None) -> Plan:
-    """The plan of a linear mapping, or of its transpose onto these spatial lengths."""
-    dtype = real_result(name, (x,))
-    result = image_spec(name, dtype, x, transposed_to or mapping.lengths)
-    work, transposed = work_dtype(dtype), transposed_to is not None
-    return Plan(result, separable_launch(name, SUM, work, result, x, mapping, transposed))
+def plan_sums(name: str, x: Spec, mapping: Mapping) -> Plan:
+    """The plan of a linear mapping."""
+    result = image_spec(name, real_result(name, (x,)), x, mapping.lengths)
+    return Plan(result, separable_launch(name, SUM, work_dtype(result.dtype), result, x, mapping))
 
 
 def batch_images(call: BatchedCall, rank: int) -> Tensor:
-    """The batch rule of a primitive on one image, or one batch of them, with `rank` spatial axes."""
+    """The batch rule of a primitive on an image, or a batch of them, with `rank` spatial axes."""
     (x,) = call.operands
     if x.ndim == rank + 2:
         return call.primitive.unary(x, call.params)
@@ -136,12 +155,24 @@ def _plan_transposed(
     out: Spec | None,
     forward: Primitive,
     describe: Describer,
-    lengths: Shape,
+    rank: int,
     params: Params,
+    original: Spec,
 ) -> Plan:
     (g,) = specs
-    mapping = describe(forward.name, g.shape[: -len(lengths)] + lengths, *params)
-    return plan_sums(name, g, mapping, lengths)
+    result = image_spec(name, g.dtype, g, original.shape[-rank:], original)
+    mapping = describe(forward.name, result.shape, *params)
+    part = real_dtype(g.dtype)  # the two parts of complex numbers go one after the other
+    parts = [make_spec(name, part, spec.shape, spec.strides) for spec in (result, g)]
+    words = (
+        *image_words(result, g, mapping, True),
+        SUM,
+        work_dtype(part)._code,
+        _bits(mapping.divisor),
+    )
+    launch = Launch(name, _SEPARABLE, parts, *words)
+    offsets = range(0, g.dtype.itemsize, part.itemsize)
+    return Plan(result, [(launch, ((0, offset), (1, offset))) for offset in offsets])
 
 
 _transposed = Primitive(
@@ -149,7 +180,7 @@ _transposed = Primitive(
     _plan_transposed,
     listed=False,
     rule=Linear(
-        lambda call: batch_images(call, len(call.params[2])),
+        lambda call: batch_images(call, call.params[2]),
         lambda call, _, g: call.params[0].unary(g, call.params[3]),
     ),
 )
@@ -163,7 +194,7 @@ def linear_rule(describe: Describer, rank_of: Callable[[Any], int]) -> Linear:
 
     def transpose(call: Call, number: int, g: Tensor) -> Tensor:
         (x,) = call.operands
-        lengths = x.shape[-rank_of(x) :]
-        return _transposed.unary(g, (call.primitive, describe, lengths, call.params))
+        spec = x._spec if isinstance(x, Tensor) else x
+        return _transposed.unary(g, (call.primitive, describe, rank_of(x), call.params, spec))
 
     return Linear(lambda call: batch_images(call, rank_of(call.examples[0])), transpose)
