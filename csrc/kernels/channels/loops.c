@@ -239,31 +239,27 @@ SD_INLINE void apply_to_columns(tile_shape shape, tile_view out, tile_view x, ti
     }
 }
 
-SD_INLINE void sum_as(const tile_task *t, variant v) {
+SD_INLINE void run_variant(const tile_task *t, bool sums, variant v) {
     const tile_view g = v.backward ? t->g : t->x;
-    if (t->is_interleaved) sum_columns(t->shape, t->x, g, t->pivots, t->table, v);
-    else sum_rows(t->shape, t->x, g, t->pivots, t->table, v);
-}
-
-SD_INLINE void apply_as(const tile_task *t, variant v) {
-    const tile_view g = v.backward ? t->g : t->x;
-    if (t->is_interleaved) apply_to_columns(t->shape, t->out, t->x, g, t->table, v);
+    if (sums && t->is_interleaved) sum_columns(t->shape, t->x, g, t->pivots, t->table, v);
+    else if (sums) sum_rows(t->shape, t->x, g, t->pivots, t->table, v);
+    else if (t->is_interleaved) apply_to_columns(t->shape, t->out, t->x, g, t->table, v);
     else apply_to_rows(t->shape, t->out, t->x, g, t->table, v);
 }
 
-SD_INLINE void by_direction(const tile_task *t, void loop(const tile_task *, variant), int dtype) {
-    if (t->g.data) loop(t, (variant){dtype, true});
-    else loop(t, (variant){dtype, false});
+SD_INLINE void run_on_dtype(const tile_task *t, bool sums, int dtype) {
+    if (t->g.data) run_variant(t, sums, (variant){dtype, true});
+    else run_variant(t, sums, (variant){dtype, false});
 }
 
-SD_INLINE void by_variant(const tile_task *t, void loop(const tile_task *, variant)) {
+SD_INLINE void run(const tile_task *t, bool sums) {
     const bool may_be_half = TAKES_HALVES && DTYPE == SD_float32;
-    if (may_be_half && t->dtype == SD_float16) by_direction(t, loop, SD_float16);
-    else if (may_be_half && t->dtype == SD_bfloat16) by_direction(t, loop, SD_bfloat16);
-    else by_direction(t, loop, DTYPE);
+    if (may_be_half && t->dtype == SD_float16) run_on_dtype(t, sums, SD_float16);
+    else if (may_be_half && t->dtype == SD_bfloat16) run_on_dtype(t, sums, SD_bfloat16);
+    else run_on_dtype(t, sums, DTYPE);
 }
 
-static void sum(const tile_task *t) { by_variant(t, sum_as); }
-static void apply(const tile_task *t) { by_variant(t, apply_as); }
+static void sum(const tile_task *t) { run(t, true); }
+static void apply(const tile_task *t) { run(t, false); }
 
 const channel_loops SD_TYPED(sd_channel_loops) = {sum, apply};

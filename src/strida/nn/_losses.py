@@ -84,14 +84,15 @@ def _spell_logit_loss(kernel: Callable[..., Any], operands: Sequence[Any]) -> An
 
 
 def _by_target(g: Tensor, x: Tensor, y: Tensor, z: Tensor | float) -> Tensor:
-    x, _, z = _wide((x, y, z))
+    x, y = widened((x, y))[0]
     if not isinstance(z, Tensor):  # then pos_weight is 1
         return -(g * x)
-    return g * (z * _surprise(x) - _surprise(-x))
+    slope: Tensor = z * _surprise(x) - _surprise(-x)
+    return g * slope
 
 
 def _by_pos_weight(g: Tensor, x: Tensor, y: Tensor, z: Tensor) -> Tensor:
-    x, y, _ = _wide((x, y, z))
+    x, y = widened((x, y))[0]
     return g * (y * _surprise(x))
 
 
@@ -129,6 +130,11 @@ def _operands(name: str, *values: Any) -> tuple[list[Any], DType]:
 
     Those that follow are brought to the work's dtype. So is the input, if they are what widens it.
     """
+    x, y = values[:2]
+    if isinstance(x, Tensor) and isinstance(y, Tensor) and values[2] is None is values[-1]:
+        a, b = x._spec, y._spec
+        if a.dtype is b.dtype and a.dtype.kind == "f" and a.shape == b.shape:
+            return list(values), a.dtype  # the usual case, a few calls sooner
     given = [x for x in values[2:] if x is not None]
     x, y, *rest = as_tensors(name, *values[:2], *given)
     if x._spec.shape != y._spec.shape:
