@@ -46,6 +46,7 @@ typedef struct {
     wish_list next;
     elem *own_sums;
     elem *sums[GRADIENTS]; /* of the current task */
+    int64_t cleared;       /* the keys whose sums have been started */
 } backward_room;
 
 SD_INLINE bool wants(const sd_attention *a, int role) { return a->wanted >> role & 1; }
@@ -57,7 +58,7 @@ SD_INLINE int64_t summed_per_task(const backward_job *job) {
 static void lay_out_backward(backward_room *room, area *from, const backward_job *job) {
     const sd_attention *a = job->c.a;
     const int64_t keys = job->keeps_weights ? a->keys : BLOCK, rows = sd_min(a->queries, PANEL);
-    room->next.count = 0;
+
     room->slopes = take(from, sizeof(tile));
     for (int64_t i = 0; i * PANEL < job->group_rows; i++) {
         backward_panel *b = &room->panels[i];
@@ -174,6 +175,18 @@ static void total_block(const call *c, const head *h, backward_room *room, backw
     }
 }
 
+/* Sums are cleared just before their first use, which leaves them in the cache. */
+SD_NOINLINE void clear_sums(const sd_attention *a, backward_room *room, int64_t keys) {
+    const int64_t first = room->cleared;
+    if (keys <= first) return;
+    for (int role = KEYS; role <= VALUES; role++) {
+        const int64_t cols = role == KEYS ? a->key_size : a->value_size;
+        if (wants(a, role))
+            clear_rows(sd_dense_block(room->sums[role] + first * cols, cols, ITEM), keys - first);
+    }
+    room->cleared = keys;
+}
+
 static void pull_back_block(const backward_job *job, const head *h, backward_room *room,
                             int64_t number, backward_panel *b, weighed *w, sd_block keys,
                             sd_block values, int64_t start) {
@@ -186,6 +199,7 @@ static void pull_back_block(const backward_job *job, const head *h, backward_roo
     if (!w->is_seen) return;
     fill_tile(room->slopes, &w->o, p, values, b->turned_cotangent, a->value_size);
     find_slopes(b, w, room->slopes);
+    clear_sums(a, room, start + w->o.keys[w->o.strips - 1]);
     if (wants(a, VALUES))
         add_to_keys(room->sums[VALUES] + start * a->value_size, &w->weights, &w->o, p, b->cotangent,
                     a->value_size);
@@ -200,7 +214,7 @@ static void pull_back_block(const backward_job *job, const head *h, backward_roo
 SD_INLINE sd_block block_from(const backward_job *job, sd_block room, sd_matrix all, int64_t start,
                               int64_t rows, int64_t cols) {
     const sd_matrix block = sd_matrix_at(all, start, 0);
-    return job->keeps_weights ? block.at : staged(room, block, rows, cols, true);
+    return job->keeps_weights ? block.at : staged(room, block, rows, cols, rereads(job->c.a));
 }
 
 static void pull_back_group(const backward_job *job, const head *h, backward_room *room,
@@ -255,23 +269,44 @@ SD_NOINLINE void deliver_sums(const backward_job *job, int64_t unit, elem *sums)
     }
 }
 
+/* Lists what the next group starts with: this head's next queries, or else the next head. */
+static void look_past_group(const backward_job *job, wish_list *next, const head *h, int64_t number,
+                            int64_t first) {
+    const sd_attention *a = job->c.a;
+    head following;
+    next->count = 0;
+    if (job->parts > 1 || !is_worth_fetching(a)) return;
+    if ((first += job->group_rows) >= a->queries) {
+        if (++number == a->unit_count * a->members) return;
+        find_head(&following, &job->c, number / a->members, number % a->members);
+        h = &following, first = 0;
+        const int64_t keys = number % a->members ? 0 : sd_min(a->keys, GROUP * BLOCK);
+        wish_for(next, h->of[VALUES], 0, keys, a->value_size);
+        wish_for(next, h->of[KEYS], 0, keys, a->key_size);
+    }
+    const int64_t rows = sd_min(a->queries - first, job->group_rows);
+    wish_for(next, h->of[RESULT], first, rows, a->value_size);
+    wish_for(next, h->of[COTANGENT], first, rows, a->value_size);
+    wish_for(next, h->of[QUERIES], first, rows, a->key_size);
+}
+
 static void pull_back_task(const backward_job *job, backward_room *room, int64_t task) {
     const sd_attention *a = job->c.a;
     const int64_t unit = task / job->parts, part = task % job->parts;
     const bool is_direct = !job->partial && job->dtype == DTYPE;
     elem *next = job->partial ? job->partial + task * summed_per_task(job) : room->own_sums;
-    for (int role = KEYS; role < GRADIENTS; next += job->summed[role++]) {
+    for (int role = KEYS; role < GRADIENTS; next += job->summed[role++])
         room->sums[role] = is_direct ? (elem *)summed_gradient(job, role, unit) : next;
-        memset(room->sums[role], 0, (size_t)job->summed[role] * ITEM);
-    }
+    memset(room->sums[MASK], 0, (size_t)job->summed[MASK] * ITEM);
+    room->cleared = 0;
 
     head h;
     find_head(&h, &job->c, unit, 0);
     sd_matrix keys = h.of[KEYS], values = h.of[VALUES];
     if (job->keeps_weights) {
         const int64_t count = keys_before(&job->c, a->queries - 1);
-        keys = typed(staged(room->keys, keys, count, a->key_size, true));
-        values = typed(staged(room->values, values, count, a->value_size, true));
+        keys = typed(staged(room->keys, keys, count, a->key_size, rereads(a)));
+        values = typed(staged(room->values, values, count, a->value_size, rereads(a)));
     }
     for (int64_t group = 0; group < a->members * job->groups; group++) {
         /* Dealing back and forth evens out the parts' work under causality. */
@@ -279,9 +314,12 @@ static void pull_back_task(const backward_job *job, backward_room *room, int64_t
         if (sd_min(seat, 2 * job->parts - 1 - seat) != part) continue;
         if (member) find_head(&h, &job->c, unit, member);
         h.of[KEYS] = keys, h.of[VALUES] = values;
-        pull_back_group(job, &h, room, unit * a->members + member,
-                        group % job->groups * job->group_rows);
+        const int64_t number = unit * a->members + member,
+                      first = group % job->groups * job->group_rows;
+        look_past_group(job, &room->next, &h, number, first);
+        pull_back_group(job, &h, room, number, first);
     }
+    clear_sums(a, room, a->keys);
     if (!is_direct && !job->partial) deliver_sums(job, unit, room->own_sums);
 }
 

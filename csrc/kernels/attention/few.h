@@ -64,7 +64,7 @@ static int64_t weigh_for_few(const call *c, const head *h, panel *p, sd_block qu
         if (rows == 1) bias.row_stride = 0;
     }
     const sd_block keys =
-        staged(room, sd_matrix_at(h->of[KEYS], start, 0), count, a->key_size, false);
+        staged_once(room, sd_matrix_at(h->of[KEYS], start, 0), count, a->key_size);
     multiply_with(SD_DOT_TILES, sd_block_transposed(scores), keys, sd_block_transposed(queries),
                   count, p->rows, a->key_size, false, NULL);
     const int64_t padded = sd_round_up(count, STRIP);

@@ -57,16 +57,20 @@ static void attend_few(const call *c, const head *h, forward_room *room, int64_t
     panel *p = room->panels;
     scale_rows(room->queries, staged(room->queries, h->of[QUERIES], p->rows, a->key_size, false),
                p->rows, a->key_size, &by, 0);
+    const int64_t whole = a->value_size / LANES * LANES;
     const sd_block scores = sd_dense_block(room->weights, FEW_BLOCK, ITEM);
     for (int64_t start = begin; start < end; start += FEW_BLOCK) {
         const int64_t count =
             weigh_for_few(c, h, p, room->queries, room->keys, start, sd_min(end - start, FEW_BLOCK),
                           scores, sd_dense_block(room->bias, FEW_BLOCK, ITEM));
         if (!count) continue;
-        const sd_block values = staged(room->values, sd_matrix_at(h->of[VALUES], start, 0), count,
-                                       a->value_size, false);
+        const sd_block values =
+            staged_once(room->values, sd_matrix_at(h->of[VALUES], start, 0), count, a->value_size);
         if (start > begin) fade_sums(p, a->value_size);
-        multiply(p->sums, scores, values, p->rows, a->value_size, count, true, NULL);
+        multiply(p->sums, scores, values, p->rows, whole, count, true, NULL);
+        if (whole < a->value_size)
+            multiply(sd_block_at(p->sums, 0, whole), scores, sd_block_at(values, 0, whole), p->rows,
+                     a->value_size - whole, count, true, NULL);
     }
 }
 
@@ -97,9 +101,9 @@ static void attend_panels(const call *c, forward_room *room, int64_t panels, con
     for (int64_t start = now->begin; start < now->end; start += BLOCK) {
         const int64_t count = sd_min(now->end - start, BLOCK);
         const sd_block keys =
-            staged(room->keys, sd_matrix_at(h->of[KEYS], start, 0), count, a->key_size, false);
+            staged_once(room->keys, sd_matrix_at(h->of[KEYS], start, 0), count, a->key_size);
         const sd_block values = staged(room->values, sd_matrix_at(h->of[VALUES], start, 0), count,
-                                       a->value_size, a->queries > 2 * STRIP);
+                                       a->value_size, rereads(a));
         look_ahead(a, &room->next, now, start + count, then);
         for (panel *p = room->panels; p < room->panels + panels; p++) {
             outline o;

@@ -46,11 +46,13 @@ static int64_t grain_for(const sd_attention *a, int64_t queries, int64_t keys) {
     return (int64_t)(GRAIN_WORK / work) + 1;
 }
 
+/* Whether there are so many queries that keys and values are read many times over. */
+SD_INLINE bool rereads(const sd_attention *a) { return a->queries > 2 * STRIP; }
+
 /* Small operands are likely to be in L2 already, and small heads leave no time to fetch in. */
 SD_INLINE bool is_worth_fetching(const sd_attention *a) {
     const double rows = (double)a->unit_count * (double)(a->members * a->queries + a->keys);
-    return a->queries > 2 * STRIP &&
-           rows * (double)(a->key_size + a->value_size) * ITEM > CACHED_BYTES;
+    return rereads(a) && rows * (double)(a->key_size + a->value_size) * ITEM > CACHED_BYTES;
 }
 
 /* A work area. Its pieces are taken twice: first without memory, to find its size. */
@@ -103,14 +105,21 @@ SD_NOINLINE void copy_padded(sd_block to, sd_matrix from, int64_t rows, int64_t 
     move(typed(to), from, rows, cols);
 }
 
+SD_INLINE bool is_readable(sd_matrix x) { return x.dtype == DTYPE && x.at.col_stride == ITEM; }
+
 /* A matrix as tiles can read it: where it lies if possible, or else in `room`. Rows that lie far
  * apart crowd into a few of the cache's sets, so they are gathered if they will be `reused`. */
 SD_INLINE sd_block staged(sd_block room, sd_matrix from, int64_t rows, int64_t cols, bool reused) {
-    if (from.dtype == DTYPE && from.at.col_stride == ITEM && cols % LANES == 0 &&
+    if (is_readable(from) && cols % LANES == 0 &&
         (!reused || from.at.row_stride == room.row_stride))
         return from.at;
     copy_padded(room, from, rows, cols);
     return room;
+}
+
+/* The same for a reader that stops at the end of each row. */
+SD_INLINE sd_block staged_once(sd_block room, sd_matrix from, int64_t rows, int64_t cols) {
+    return is_readable(from) ? from.at : staged(room, from, rows, cols, false);
 }
 
 /* Row r of `to` becomes that of `from`, which has whole vectors, times factor[r * step]. */
@@ -150,7 +159,7 @@ SD_INLINE void multiply_with(int kind, sd_block c, sd_block a, sd_block b, int64
         t.cols = kind == SD_OUTER_TILES ? sd_next_panel((cols - col) * ITEM, widest * ITEM) / ITEM
                                         : sd_min(cols - col, widest);
         t.b.data = sd_block_at(b, 0, col).data;
-        const int width = sd_tile_width(family, t.cols);
+        const int width = t.cols < family->unit ? 0 : sd_tile_width(family, t.cols);
         for (int64_t row = 0; row < rows;) {
             const int left = (int)(rows - row), height = sd_tile_height(family, width, left);
             t.count = left % height ? sd_max(1, left / height - 1) : left / height;
@@ -164,7 +173,7 @@ SD_INLINE void multiply_with(int kind, sd_block c, sd_block a, sd_block b, int64
     }
 }
 
-/* The rows of b are read in whole vectors. */
+/* The rows of b are read in whole vectors, unless they are shorter than one. */
 SD_NOINLINE void multiply(sd_block c, sd_block a, sd_block b, int64_t rows, int64_t cols,
                           int64_t depth, bool adds, wish_list *next) {
     multiply_with(SD_OUTER_TILES, c, a, b, rows, cols, depth, adds, next);

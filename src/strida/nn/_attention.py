@@ -5,6 +5,7 @@ from __future__ import annotations
 from _struct import pack, unpack
 from math import inf
 
+from strida._core.cache import new_cache, remember
 from strida._core.conversion import as_tensors
 from strida._core.dtype import bool_, int64
 from strida._core.plan import Kernel, Launch, Plan
@@ -14,6 +15,7 @@ from strida._core.rule import RESULT
 from strida._core.shapes import as_int, broadcast, dense_strides
 from strida._core.spec import make_spec
 from strida._core.tensor import Tensor
+from strida._native import run_cached
 from strida._ops.choice import where
 from strida._ops.math import exp
 from strida._ops.ranges import arange
@@ -38,6 +40,9 @@ _NAME = "scaled_dot_product_attention"
 _MASK = 3
 _FORWARD, _BACKWARD = Kernel("attention"), Kernel("attention_backward")
 
+# These stay the same while a generator's keys grow, and make a new plan on each step.
+_batch_shapes: dict[tuple[Shape, ...], Shape] = new_cache()
+
 
 def _mismatch(name: str, problem: str, specs: Sequence[Spec]) -> ValueError:
     names = ("q", "k", "v", "mask")
@@ -47,14 +52,15 @@ def _mismatch(name: str, problem: str, specs: Sequence[Spec]) -> ValueError:
 
 def _batch_shape(name: str, specs: Sequence[Spec]) -> Shape:
     """The result's axes before the last two, from q, k, v and any mask."""
-    q, k, v, *mask = [x.shape[:-2] for x in specs]
-    if q == k == v and not mask:
-        return q
+    key = tuple([x.shape[:-2] for x in specs])
+    if (known := _batch_shapes.get(key)) is not None:
+        return known
+    q, k, v, *mask = key
     try:
         asking, shared = broadcast(name, (q, *mask)), broadcast(name, (k, v))
         if asking and shared and 1 < shared[-1] < asking[-1] and not asking[-1] % shared[-1]:
             shared = (*shared[:-1], 1)
-        return broadcast(name, (asking, shared))
+        return remember(_batch_shapes, key, broadcast(name, (asking, shared)))
     except ValueError:
         problem = "batch axes must broadcast, and the heads of k and v must divide those of q"
         raise _mismatch(name, problem, specs) from None
@@ -243,4 +249,6 @@ def scaled_dot_product_attention(
         scale = _as_scale(scale)
     if is_causal:
         operands.append(query_offset)
-    return _attention(operands, (scale, mask is not None, bool(is_causal)))
+    params = (scale, mask is not None, bool(is_causal))
+    result = run_cached(_attention.plans, operands, params, None)
+    return _attention(operands, params) if result is None else result
