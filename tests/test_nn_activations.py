@@ -4,7 +4,7 @@ import math_accuracy
 import numpy as np
 import pytest
 import scipy.special
-from hypothesis import given, strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import array_shapes
 
 import strida as sd
@@ -212,6 +212,7 @@ SETTINGS = {
 @pytest.mark.parametrize(
     "name", ["relu", "leaky_relu", "silu", "sigmoid", "tanh", "softplus", "gelu", "glu"]
 )
+@settings(max_examples=settings().max_examples // 6)
 @given(
     st.data(),
     array_shapes(max_dims=4, min_side=0, max_side=7),

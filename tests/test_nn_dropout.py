@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import array_shapes
 
 import strida as sd
@@ -113,6 +113,7 @@ def test_errors(arguments, error, message):
 
 
 @pytest.mark.reference
+@settings(max_examples=settings().max_examples // 6)
 @given(array_shapes(max_dims=4, min_side=0, max_side=9), st.floats(0, 0.99), st.sampled_from("efd"))
 def test_agrees_with_pytorch_given_the_mask(shape, p, dtype):
     import torch

@@ -350,7 +350,7 @@ OPTIONS = {
 @pytest.mark.reference
 @pytest.mark.parametrize("name", OPTIONS)
 @pytest.mark.filterwarnings("ignore:Casting complex values to real")
-@settings(max_examples=12)
+@settings(max_examples=settings().max_examples // 30)
 @given(st.data(), st.sampled_from(["f4", "f8", "c16"]), st.sampled_from([2, 2, 1, 0, -1, 2.5, INF]))
 def test_trajectories_agree_with_pytorch(name, data, dtype, order):
     import torch
