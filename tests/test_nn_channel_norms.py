@@ -42,8 +42,9 @@ def test_awkward_data_keeps_its_accuracy(x):
         np.testing.assert_allclose(y, expected, *[16 * np.finfo(x.dtype).eps] * 2)
 
 
-def test_nan_and_inf_stay_in_their_channel_or_group(isa):
-    x = sd.randn((3, 4, 19), sd.float32, seed=0)
+@pytest.mark.parametrize("dtype", [sd.float32, sd.float16, sd.bfloat16])
+def test_nan_and_inf_stay_in_their_channel_or_group(dtype, isa):
+    x = sd.randn((3, 4, 19), seed=0).astype(dtype)
     x[0, 0, 0], x[1, 3, 18] = sd.inf, sd.nan
     mean, var = sd.zeros(4), sd.ones(4)
     spoiled = sd.isnan(nn.batch_norm(x, mean, var, training=True))

@@ -6,6 +6,7 @@
 #include "simd/element.h"
 #include "simd/folding.h"
 #include "simd/lanes.h"
+#include "simd/store_halves.h"
 #include "simd/widen.h"
 
 /* The lanes of each sum: as many as keep the adders busy, and still fit AVX2's registers. */
@@ -163,14 +164,6 @@ SD_INLINE vec load_row(const char *from, int64_t count, bool is_short, variant v
         from = (const char *)&some;
     }
     return is_half(v) ? (vec)load_as_float32(from, v.dtype) : load(from);
-}
-
-SD_INLINE void store_halves(char *to, vfloat32 value, int dtype) {
-    typedef uint16_t halves __attribute__((vector_size(VEC_BYTES / 2), aligned(1), may_alias));
-    const vuint32 bits = (vuint32)value, rounded = bits + 0x7fff + (bits >> 16 & 1);
-    const vuint32 upper = vselect(value != value, bits | 0x400000, rounded) >> 16;
-    if (dtype == SD_float16) store_float16(to, value);
-    else *(halves *)to = __builtin_convertvector(upper, halves); /* as narrow_to_bfloat16 does */
 }
 
 SD_INLINE void store_row(char *to, vec value, int64_t count, bool is_short, variant v) {
