@@ -15,6 +15,10 @@ enum {
     /* Work is counted in multiply-adds of vectors. */
     PIXEL_WORK = 12,
     GRAIN_WORK = 12000,
+    /* Fetching ahead pays for images beyond L2, if streams are short or sums long enough to hide
+       it. */
+    NEAR_BYTES = 2 << 20,
+    MANY_TAPS = 16,
     ENOUGH_SUMS = 256, /* lanes of a weight gradient, to keep threads busy */
 };
 
@@ -151,6 +155,9 @@ static int prepare_depthwise(sd_plan *base, const sd_request *request) {
         return SD_UNSUPPORTED;
     plan_tiles(plan);
     plan_runs(plan, window);
+    plan->looks_ahead =
+        base->largest > NEAR_BYTES / sd_item_size(operand[0].dtype) &&
+        (plan->tiles == 1 || is_channels_last(&plan->source) || plan->taps >= MANY_TAPS);
     plan->shares =
         sd_min(sd_ceil_div(ENOUGH_SUMS, plan->weight.channels), plan->target.batch * plan->tiles);
 

@@ -43,7 +43,7 @@ typedef struct {
 
 typedef struct {
     enum depthwise_product product;
-    bool has_bias;
+    bool has_bias, looks_ahead;
     depthwise_image source, target, weight, bias;
     depthwise_axis axis[2];
     int64_t multiplier, taps, tiles;
@@ -56,6 +56,13 @@ typedef struct {
     int16_t phase_start[MAX_PHASES + 1];
     depthwise_run runs[MAX_TAPS];
 } depthwise_plan;
+
+/* Whether the channels of a pixel lie closer than the pixels of a row, and fill part of a vector.
+ */
+SD_INLINE bool is_channels_last(const depthwise_image *image) {
+    return image->channels >= 4 && image->channel_stride &&
+           sd_abs(image->channel_stride) <= sd_abs(image->stride[X]);
+}
 
 /* The source's pixels that so many positions read. */
 SD_INLINE int64_t source_extent(const depthwise_axis *axis, int64_t positions) {

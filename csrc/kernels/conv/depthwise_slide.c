@@ -20,7 +20,8 @@ typedef struct {
     const depthwise_run *runs, *end;
     const vec *weights, *source;
     vec *target;
-    const vec *bias; /* what the sums are added to, or NULL for what the target holds */
+    const vec *bias;  /* what the sums are added to, or NULL for what the target holds */
+    lookahead *ahead; /* two: this target's and the next source's; or NULL */
 } row_job;
 
 /* Each pixel is loaded once for all the taps of a run that meet it. */
@@ -43,11 +44,12 @@ SD_INLINE void slide_blocks(const row_job *row, int block, bool strided) {
     const vec *source = at.source;
     vec *target = at.target;
     for (int64_t left = axis->positions; left > 0; left -= block, source += block * step) {
+        if (at.ahead) fetch_step(&at.ahead[0]), fetch_step(&at.ahead[1]);
         vec sums[MAX_BLOCK] = {0};
         for (const depthwise_run *run = at.runs; run < at.end; run++) {
             const vec *pixels = source + run->offset, *weights = at.weights + run->tap;
             if (strided) {
-                EACH (k, block) sums[k] = vfma(*weights, pixels[k * step], sums[k]);
+                EACH (k, block) sums[k] = vfma(*weights, *pixels, sums[k]), pixels += step;
             } else if (run->length == 3) add_run(sums, block, pixels, weights, tap_step, 3);
             else if (run->length == 4) add_run(sums, block, pixels, weights, tap_step, 4);
             else if (run->length == 1) add_run(sums, block, pixels, weights, tap_step, 1);
@@ -103,10 +105,11 @@ static bool are_finite(const vec *values, int64_t count) {
 }
 
 static void slide_tile(const depthwise_plan *plan, vec *target, const vec *source,
-                       const lane_tiles *source_tiles, const vec *weights, const vec *bias) {
+                       const lane_tiles *source_tiles, const vec *weights, const vec *bias,
+                       lookahead *ahead) {
     const depthwise_axis *y = &plan->axis[Y], *x = &plan->axis[X];
     const bool plain = plan->product == FORWARD || are_finite(weights, plan->taps);
-    row_job row = {.plan = plan, .weights = weights};
+    row_job row = {.plan = plan, .weights = weights, .ahead = ahead};
     for (int64_t r = 0; r < y->positions; r++) {
         row.source = source + r * y->step * plan->source_pitch;
         const int16_t *start = plan->phase_start;
@@ -148,6 +151,21 @@ static void assign_lanes(lane_work *work, const depthwise_plan *plan, int64_t gr
     }
 }
 
+/* The planes of the source that add to one of the target. */
+SD_INLINE int64_t terms(const depthwise_plan *plan) {
+    return plan->product == FORWARD ? 1 : plan->multiplier;
+}
+
+/* Each lane's tile of the source for one term, and the plane of the weight that goes with it. */
+SD_NOINLINE void find_sources(lane_tiles *tiles, int64_t *filters, const slide_job *job,
+                              const lane_work *work, int64_t term) {
+    const depthwise_plan *plan = job->plan;
+    int64_t inputs[LANES];
+    for (int l = 0; l < LANES; l++) filters[l] = work->channel[l] * terms(plan) + term;
+    find_tiles(tiles, plan, true, job->data[SOURCE], work,
+               plan->product == FORWARD ? input_channels(inputs, plan, work) : filters);
+}
+
 static int slide_groups(void *context, int64_t begin, int64_t end) {
     const slide_job *job = context;
     const depthwise_plan *plan = job->plan;
@@ -158,28 +176,37 @@ static int slide_groups(void *context, int64_t begin, int64_t end) {
     if (!weights) return SD_NO_MEMORY;
     vec *source = weights + plan->taps, *target = source + plan->source_pixels,
         *spare = target + plan->target_pixels;
-    const int64_t terms = plan->product == FORWARD ? 1 : plan->multiplier;
+    const int64_t steps = plan->target_pixels / plan->block;
+    lane_work works[2];
+    lookahead ahead[2];
+    assign_lanes(&works[begin & 1], plan, begin);
     for (int64_t group = begin; group < end; group++) {
-        lane_work work;
-        lane_tiles tiles;
+        const lane_work *work = &works[group & 1];
+        lane_work *next = &works[~group & 1];
+        lane_tiles tiles, targets;
+        int64_t filters[LANES];
+        assign_lanes(next, plan, sd_min(group + 1, end - 1));
+        find_tiles(&targets, plan, false, job->data[TARGET], work, work->channel);
+        if (plan->looks_ahead) {
+            look_ahead(&ahead[0], &targets, steps);
+            find_sources(&tiles, filters, job, next, 0);
+            look_ahead(&ahead[1], &tiles, steps);
+        }
         vec bias = {0};
-        assign_lanes(&work, plan, group);
         if (plan->has_bias) {
-            find_planes(&tiles, &plan->bias, job->data[BIAS], work.channel);
+            find_planes(&tiles, &plan->bias, job->data[BIAS], work->channel);
             read_tiles(&bias, 1, &tiles, spare);
         }
-        for (int64_t term = 0; term < terms; term++) {
-            int64_t filter[LANES], inputs[LANES];
-            for (int l = 0; l < LANES; l++) filter[l] = work.channel[l] * terms + term;
-            find_planes(&tiles, &plan->weight, job->data[WEIGHT], filter);
-            read_tiles(weights, plan->weight.size[X], &tiles, spare);
-            find_tiles(&tiles, plan, true, job->data[SOURCE], &work,
-                       plan->product == FORWARD ? input_channels(inputs, plan, &work) : filter);
+        for (int64_t term = 0; term < terms(plan); term++) {
+            lane_tiles planes;
+            find_sources(&tiles, filters, job, work, term);
+            find_planes(&planes, &plan->weight, job->data[WEIGHT], filters);
+            read_tiles(weights, plan->weight.size[X], &planes, spare);
             read_tiles(source, plan->source_pitch, &tiles, spare);
-            slide_tile(plan, target, source, &tiles, weights, term ? NULL : &bias);
+            slide_tile(plan, target, source, &tiles, weights, term ? NULL : &bias,
+                       plan->looks_ahead ? ahead : NULL);
         }
-        find_tiles(&tiles, plan, false, job->data[TARGET], &work, work.channel);
-        write_tiles(target, plan->target_pitch, &tiles, spare);
+        write_tiles(target, plan->target_pitch, &targets, spare);
     }
     return SD_OK;
 }

@@ -129,9 +129,29 @@ SD_INLINE void move_channels(vec *tile, int64_t pitch, const lane_tiles *tiles, 
     }
 }
 
-/* Between the image and a dense copy of the region `all` for each lane. */
-SD_INLINE void move_dense(char *const *dense, region all, const lane_tiles *tiles, bool writes) {
+/* Whether the lanes' regions fill one run of memory, as small planes do. */
+static bool is_one_run(const lane_tiles *tiles, region all) {
     const depthwise_image *image = tiles->image;
+    const int item = sd_item_size(image->dtype);
+    const sd_block first = {tiles->plane[0], image->stride[Y], image->stride[X]};
+    bool is_run = tiles->same_corner && sd_block_is_dense(first, all.rows, all.cols, item);
+    for (int l = 1; l < LANES && is_run; l++)
+        is_run = tiles->plane[l] == first.data + l * all.rows * all.cols * item;
+    return is_run;
+}
+
+/* Between the image and a dense copy of the region `all` for each lane. */
+SD_INLINE void move_dense(char *const *dense, region all, const lane_tiles *tiles, bool as_run,
+                          bool writes) {
+    const depthwise_image *image = tiles->image;
+    if (as_run) {
+        const int64_t count = LANES * all.rows * all.cols;
+        char *run = tiles->plane[0] + region_offset(tiles, 0, all);
+        convert(sd_dense_block(dense[0], count, ITEM),
+                sd_dense_block(run, count, sd_item_size(image->dtype)), image->dtype, 1, count,
+                writes);
+        return;
+    }
     for (int l = 0; l < LANES; l++) {
         const region part = tiles->same_corner ? all : inside(tiles, l);
         if (!writes && part.rows * part.cols < all.rows * all.cols)
@@ -163,8 +183,7 @@ SD_INLINE void move_tiles(vec *tile, int64_t pitch, const lane_tiles *tiles, vec
                           bool writes) {
     const depthwise_image *image = tiles->image;
     const region all = inside_any(tiles);
-    const bool by_channel = image->channels >= 4 && image->channel_stride &&
-                            sd_abs(image->channel_stride) <= sd_abs(image->stride[X]);
+    const bool by_channel = is_channels_last(image);
     if (!writes)
         clear_around(tile, pitch, tiles->size,
                      by_channel && !tiles->same_corner ? (region){0} : all);
@@ -174,17 +193,39 @@ SD_INLINE void move_tiles(vec *tile, int64_t pitch, const lane_tiles *tiles, vec
         return;
     }
     const bool direct = tiles->same_corner && image->dtype == DTYPE && image->stride[X] == ITEM;
+    const bool as_run = !direct && is_one_run(tiles, all);
     char *dense[LANES];
     if (!direct) {
         /* An odd number of vectors apart, the copies fall in different sets of the cache. */
-        const int64_t apart = sd_ceil_div(all.rows * all.cols, LANES) | 1;
-        for (int l = 0; l < LANES; l++) dense[l] = (char *)(spare + l * apart);
-        if (!writes) move_dense(dense, all, tiles, false);
+        const int64_t count = all.rows * all.cols,
+                      apart = as_run ? count : (sd_ceil_div(count, LANES) | 1) * LANES;
+        for (int l = 0; l < LANES; l++) dense[l] = (char *)spare + l * apart * ITEM;
+        if (!writes) move_dense(dense, all, tiles, as_run, false);
     }
     turn_region(tile, pitch, all, direct ? tiles->plane : dense,
                 direct ? region_offset(tiles, 0, all) : 0,
                 direct ? image->stride[Y] : all.cols * ITEM, writes);
-    if (writes && !direct) move_dense(dense, all, tiles, true);
+    if (writes && !direct) move_dense(dense, all, tiles, as_run, true);
+}
+
+void look_ahead(lookahead *ahead, const lane_tiles *tiles, int64_t steps) {
+    const depthwise_image *image = tiles->image;
+    const region all = inside_any(tiles);
+    const int64_t row_bytes = all.cols * image->stride[X];
+    ahead->lines_per_step = ahead->stream = ahead->line = 0;
+    if (!all.rows || (all.rows > 1 && image->stride[Y] != row_bytes)) return;
+    if (is_channels_last(image)) {
+        ahead->streams = 1, ahead->lines = all.rows * all.cols, ahead->stride = image->stride[X];
+    } else if (image->stride[X] == sd_item_size(image->dtype)) {
+        ahead->streams = LANES, ahead->stride = SD_CACHE_LINE;
+        ahead->lines = all.rows * row_bytes / SD_CACHE_LINE + 1;
+    } else {
+        return;
+    }
+    /* Where a pixel's lanes span two lines, the group before has brought in the first. */
+    for (int s = 0, l = LANES - (int)ahead->streams; l < LANES; s++, l++)
+        ahead->start[s] = tiles->plane[l] + region_offset(tiles, l, all);
+    ahead->lines_per_step = sd_ceil_div(ahead->lines * ahead->streams, steps);
 }
 
 void read_tiles(vec *to, int64_t pitch, const lane_tiles *tiles, vec *spare) {

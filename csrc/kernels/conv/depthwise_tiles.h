@@ -6,6 +6,7 @@
 
 #define read_tiles SD_TYPED(sd_depthwise_read)
 #define write_tiles SD_TYPED(sd_depthwise_write)
+#define look_ahead SD_TYPED(sd_depthwise_look_ahead)
 
 /* What each lane works on. Spare lanes repeat another. */
 typedef struct {
@@ -28,6 +29,29 @@ SD_INLINE int64_t spare_pixels(int64_t pixels) { return pixels + 3 * WIDEST; }
 /* Pixels outside the image are read as zeros, and are not written. */
 void read_tiles(vec *to, int64_t pitch, const lane_tiles *tiles, vec *spare);
 void write_tiles(vec *from, int64_t pitch, const lane_tiles *tiles, vec *spare);
+
+/* Tiles that are moved next, to be fetched in small steps between the sums. The processor's own
+ * guesses fail on a short stream for each lane, and would leave memory idle during the sums. */
+typedef struct {
+    const char *start[LANES];
+    int64_t streams, lines, stride; /* each stream has so many cache lines, so many bytes apart */
+    int64_t lines_per_step;         /* zero once all is fetched */
+    int64_t stream, line;
+} lookahead;
+
+void look_ahead(lookahead *ahead, const lane_tiles *tiles, int64_t steps);
+
+SD_INLINE void fetch_step(lookahead *ahead) {
+    for (int64_t due = ahead->lines_per_step; due > 0;) {
+        const int64_t count = sd_min(due, ahead->lines - ahead->line);
+        const char *at = ahead->start[ahead->stream] + ahead->line * ahead->stride;
+        for (int64_t i = 0; i < count; i++) __builtin_prefetch(at + i * ahead->stride, 0, 2);
+        due -= count, ahead->line += count;
+        if (ahead->line < ahead->lines) return;
+        ahead->line = 0;
+        if (++ahead->stream == ahead->streams) due = ahead->lines_per_step = 0;
+    }
+}
 
 SD_INLINE void set_tile(lane_work *work, int lane, const depthwise_plan *plan, int64_t tile) {
     const int64_t across = plan->axis[X].tiles, row = across == 1 ? tile : tile / across;

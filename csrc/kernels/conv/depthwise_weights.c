@@ -12,20 +12,23 @@ enum { WEIGHT, SOURCE, TARGET };
 enum {
     TAPS_AT_ONCE = 9,
     BAND = 128, /* positions, which stay in L1 while all the taps pass over them */
+    POSITIONS_PER_FETCH = 16,
     TILES_PER_SUM = 32,
 };
 
 typedef struct {
     const depthwise_plan *plan;
     char *const *data;
-    double *partial; /* by share, channel and tap */
+    double *partial; /* a row for each tap, with the channels of one share after another */
+    int64_t pitch;
 } weights_job;
 
 typedef struct {
     const depthwise_plan *plan;
     const vec *source, *target;
     int64_t rows, cols;
-    vmask lanes; /* those that count */
+    lookahead *ahead; /* two, for the next source and target; or NULL */
+    vmask lanes;      /* those that count */
 } band;
 
 /* `count` may run past the last tap, which is then repeated: `totals` has room for that. */
@@ -38,8 +41,12 @@ SD_INLINE void add_taps(vec *totals, const band *part, int64_t first, int count)
     for (int64_t r = 0; r < part->rows; r++) {
         const vec *pixel = part->source + r * plan->axis[Y].step * plan->source_pitch,
                   *gradient = part->target + r * plan->target_pitch;
-        for (const vec *end = gradient + part->cols; gradient < end; gradient++, pixel += step)
-            EACH (t, count) sums[t] = vfma(*gradient, pixel[offset[t]], sums[t]);
+        for (int64_t left = part->cols; left > 0; left -= POSITIONS_PER_FETCH) {
+            if (part->ahead) fetch_step(&part->ahead[0]), fetch_step(&part->ahead[1]);
+            const vec *end = gradient + sd_min(left, POSITIONS_PER_FETCH);
+            for (; gradient < end; gradient++, pixel += step)
+                EACH (t, count) sums[t] = vfma(*gradient, pixel[offset[t]], sums[t]);
+        }
     }
     EACH (t, count)
         totals[first + t] = vselect(part->lanes, totals[first + t] + sums[t], totals[first + t]);
@@ -112,6 +119,23 @@ static vmask assign_lanes(lane_work *work, const depthwise_plan *plan, int64_t g
     return active;
 }
 
+/* The tiles of one turn of a group of lanes. */
+typedef struct {
+    lane_work work;
+    lane_tiles source, target;
+    vmask active;
+} turn_work;
+
+SD_NOINLINE void find_turn(turn_work *found, const weights_job *job, int64_t group, int64_t turn) {
+    const depthwise_plan *plan = job->plan;
+    const lane_work *work = &found->work;
+    int64_t inputs[LANES];
+    found->active = assign_lanes(&found->work, plan, group, turn);
+    find_tiles(&found->source, plan, true, job->data[SOURCE], work,
+               input_channels(inputs, plan, work));
+    find_tiles(&found->target, plan, false, job->data[TARGET], work, work->channel);
+}
+
 static int sum_groups(void *context, int64_t begin, int64_t end) {
     const weights_job *job = context;
     const depthwise_plan *plan = job->plan;
@@ -123,28 +147,35 @@ static int sum_groups(void *context, int64_t begin, int64_t end) {
     vec *source = totals + room, *target = source + plan->source_pixels,
         *spare = target + plan->target_pixels;
     const int64_t turns = sd_ceil_div(plan->target.batch * plan->tiles, plan->shares);
+    const int64_t steps = sd_ceil_div(taps, TAPS_AT_ONCE) * plan->axis[Y].positions *
+                          sd_ceil_div(plan->axis[X].positions, POSITIONS_PER_FETCH);
+    lookahead ahead[2];
+    const band tile = {plan, source, target, .ahead = plan->looks_ahead ? ahead : NULL};
+    turn_work works[2];
+    int latest = 0;
+    find_turn(&works[latest], job, begin, 0);
     for (int64_t group = begin; group < end; group++) {
-        double *partial = job->partial + group * LANES * taps;
-        const int64_t lanes = sd_min(LANES, plan->shares * plan->target.channels - group * LANES);
-        memset(partial, 0, (size_t)(lanes * taps) * sizeof(double));
         for (int64_t turn = 0; turn < turns;) {
+            const bool is_first = turn == 0;
             memset(totals, 0, (size_t)room * VEC_BYTES);
             for (int64_t stop = sd_min(turns, turn + TILES_PER_SUM); turn < stop; turn++) {
-                lane_work work;
-                lane_tiles tiles;
-                int64_t inputs[LANES];
-                const vmask active = assign_lanes(&work, plan, group, turn);
-                if (!vany(active)) continue;
-                find_tiles(&tiles, plan, true, job->data[SOURCE], &work,
-                           input_channels(inputs, plan, &work));
-                read_tiles(source, plan->source_pitch, &tiles, spare);
-                find_tiles(&tiles, plan, false, job->data[TARGET], &work, work.channel);
-                read_tiles(target, plan->target_pitch, &tiles, spare);
-                add_tiles(totals, (band){.plan = plan, .source = source, .target = target}, &work,
-                          active);
+                turn_work *now = &works[latest], *next = &works[latest ^= 1];
+                if (turn + 1 < turns) find_turn(next, job, group, turn + 1);
+                else find_turn(next, job, sd_min(group + 1, end - 1), 0);
+                if (!vany(now->active)) continue;
+                if (plan->looks_ahead) {
+                    look_ahead(&ahead[0], &next->source, steps);
+                    look_ahead(&ahead[1], &next->target, steps);
+                }
+                read_tiles(source, plan->source_pitch, &now->source, spare);
+                read_tiles(target, plan->target_pitch, &now->target, spare);
+                add_tiles(totals, tile, &now->work, now->active);
             }
-            for (int64_t l = 0; l < lanes; l++)
-                for (int64_t t = 0; t < taps; t++) partial[l * taps + t] += totals[t][l];
+            for (int64_t t = 0; t < taps; t++) {
+                double *restrict partial = job->partial + t * job->pitch + group * LANES;
+                const elem *total = (const elem *)&totals[t];
+                for (int l = 0; l < LANES; l++) partial[l] = (is_first ? 0 : partial[l]) + total[l];
+            }
         }
     }
     return SD_OK;
@@ -153,24 +184,28 @@ static int sum_groups(void *context, int64_t begin, int64_t end) {
 int SD_TYPED(sd_depthwise_weights)(const sd_plan *base, char *const *data) {
     const depthwise_plan *plan = (const depthwise_plan *)base->state;
     const depthwise_image *weight = &plan->weight;
-    const int64_t count = weight->channels * plan->taps, cols = weight->size[X];
-    const size_t bytes = (size_t)(plan->shares * count) * sizeof(double);
-    weights_job job = {plan, data, sd_allocate(bytes)};
+    const int64_t channels = weight->channels, cols = weight->size[X];
+    const int64_t groups = sd_ceil_div(plan->shares * channels, LANES);
+    /* An odd number of groups keeps the rows in different sets of the cache. */
+    const int64_t pitch = (groups | 1) * LANES;
+    const size_t bytes = (size_t)(plan->taps * pitch) * sizeof(double);
+    weights_job job = {plan, data, sd_allocate(bytes), pitch};
     if (!job.partial) return SD_NO_MEMORY;
     const int status = sd_parallel_for(
-        sd_ceil_div(plan->shares * weight->channels, LANES),
-        plan->grain * plan->shares / (plan->target.batch * plan->tiles), sum_groups, &job);
+        groups, plan->grain * plan->shares / (plan->target.batch * plan->tiles), sum_groups, &job);
     if (status == SD_OK) {
-        for (int64_t share = 1; share < plan->shares; share++)
-            for (int64_t i = 0; i < count; i++) job.partial[i] += job.partial[share * count + i];
+        for (double *row = job.partial; row < job.partial + plan->taps * pitch; row += pitch)
+            for (int64_t share = 1; share < plan->shares; share++)
+                for (int64_t c = 0; c < channels; c++) row[c] += row[share * channels + c];
         const int64_t together =
             weight->stride[Y] == cols * weight->stride[X] ? weight->size[Y] : 1;
-        for (int64_t r = 0; r < weight->size[Y]; r += together)
-            sd_convert_block((sd_block){data[WEIGHT] + r * weight->stride[Y],
-                                        weight->channel_stride, weight->stride[X]},
-                             weight->dtype,
-                             sd_dense_block(job.partial + r * cols, plan->taps, sizeof(double)),
-                             SD_float64, weight->channels, together * cols);
+        for (int64_t r = 0; r < weight->size[Y]; r += together) {
+            const sd_block to = {data[WEIGHT] + r * weight->stride[Y], weight->channel_stride,
+                                 weight->stride[X]},
+                           from = sd_dense_block(job.partial + r * cols * pitch, pitch, 8);
+            sd_convert_block(to, weight->dtype, sd_block_transposed(from), SD_float64, channels,
+                             together * cols);
+        }
     }
     sd_release(job.partial, bytes);
     return status;

@@ -17,6 +17,8 @@ _PRODUCTS = {"forward": 0, "input": 1, "weight": 2}
 # The first two are limits of csrc/kernels/conv/depthwise.h. The third bounds its scratch: the least
 # tile has the pixels under a few neighbouring windows.
 _MAX_TAPS, _MAX_PHASES, _MAX_PIXELS = 1024, 256, 12288
+# Beyond so many filters of one channel, the general path's matrix products are faster.
+_MAX_MULTIPLIER = {"forward": 16, "input": 32, "weight": 16}
 
 
 def depthwise_launch(
@@ -35,6 +37,9 @@ def depthwise_launch(
     """
     weight = result if product == "weight" else specs[1]
     if weight.shape[1] != 1 or len(window) > 2 or not (result.size and specs[0].size):
+        return None
+    channels = (result if product == "input" else specs[0]).shape[1]
+    if weight.shape[0] > _MAX_MULTIPLIER[product] * channels:
         return None
     taps = phases = pixels = 1
     params = [_PRODUCTS[product]]
