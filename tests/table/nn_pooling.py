@@ -136,7 +136,7 @@ AVG_OPTIONS = [{}, {"count_include_pad": False}, {"divisor_override": 7}]
 
 
 def cases(geometries, options, dtypes, always=()):
-    """Every geometry with every option. The dtypes take turns, beside those that are `always` there."""
+    """Every geometry with every option. The dtypes take turns, beside those `always` there."""
 
     def make(rng):
         turn = 0

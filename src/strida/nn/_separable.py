@@ -45,7 +45,7 @@ def _bits(number: float) -> int:
 class Mapping:
     """How the spatial axes of a result come from an operand's.
 
-    A sum is divided by `divisor`. It `is_reduction` if it takes the plain maximum or mean of a plane.
+    A sum is divided by `divisor`. It `is_reduction` if it takes the maximum or mean of a plane.
     """
 
     __slots__ = ("divisor", "is_reduction", "lengths", "words")
