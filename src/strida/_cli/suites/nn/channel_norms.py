@@ -1,5 +1,7 @@
 """Cases of batch norm, group norm, embeddings and elementwise losses."""
 
+from dataclasses import replace
+
 from strida._cli.case import Case, Input
 from strida._cli.suites.nn.passes import both_passes, forward
 
@@ -35,7 +37,14 @@ def _loss(name: str, *shape: int) -> list[Case]:
     return both_passes(f"{name}/{_label(shape)}", f"F.{name}(x, y)", inputs, ("x",))
 
 
-_TOKENS = {"ids": Input((8, 100), "int64", 0, 30522), "w": Input((30522, 384), "float32")}
+def _embedding(rows: int, width: int, tokens: int) -> list[Case]:
+    """A lookup moves only the rows that it picks, and its backward pass writes the whole table."""
+    table = Input((rows, width), "float32")
+    inputs = {"ids": Input((tokens,), "int64", 0, rows), "w": table}
+    alone, both = both_passes(f"embedding/{rows}x{width}", "F.embedding(ids, w)", inputs, ("w",))
+    picked = 2 * Input((tokens, width), "float32").nbytes
+    return [replace(alone, traffic=picked), replace(both, traffic=2 * picked + table.nbytes)]
+
 
 CASES = [
     _inference(1, 64, 56, 56),
@@ -45,7 +54,7 @@ CASES = [
     *_training(200, 300),
     *_group_norm(32, 2, 320, 32, 32),
     *_group_norm(8, 50, 48, 7, 7),
-    *both_passes("embedding/30522x384", "F.embedding(ids, w)", _TOKENS, ("w",)),
+    *_embedding(30522, 384, 800),
     *_loss("mse_loss", 200, 1000),
     *_loss("binary_cross_entropy_with_logits", 200, 1000),
 ]
