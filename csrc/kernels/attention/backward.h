@@ -156,8 +156,8 @@ static void add_to_mask(const backward_job *job, backward_room *room, int64_t nu
              end_of_strip(p, s) - s * STRIP, o->keys[s]);
 }
 
-static void weigh_and_note(const call *c, const head *h, panel *p, sd_block keys, int64_t start,
-                           weighed *w, tile *bias) {
+SD_NOINLINE void weigh_and_note(const call *c, const head *h, panel *p, sd_block keys,
+                                int64_t start, weighed *w, tile *bias) {
     w->is_seen = weigh_block(c, h, p, keys, start, c->a->keys, &w->weights, &w->o, bias);
     memcpy(w->top, p->top, sizeof w->top);
 }

@@ -16,7 +16,7 @@ typedef struct {
     wish wishes[6];
 } wish_list;
 
-SD_INLINE void wish_for(wish_list *list, sd_matrix x, int64_t first, int64_t rows, int64_t cols) {
+SD_NOINLINE void wish_for(wish_list *list, sd_matrix x, int64_t first, int64_t rows, int64_t cols) {
     if (rows <= 0 || x.at.col_stride != sd_item_size(x.dtype)) return;
     const char *row = sd_block_at(x.at, first, 0).data;
     list->wishes[list->count++] = (wish){row, rows, cols * x.at.col_stride, x.at.row_stride};

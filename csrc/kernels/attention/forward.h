@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     head h;
     int64_t first, last, begin, end;
-} task;
+} forward_task;
 
 static void lay_out_forward(forward_room *room, area *from, const forward_job *job) {
     const sd_attention *a = job->c.a;
@@ -41,7 +41,7 @@ static void lay_out_forward(forward_room *room, area *from, const forward_job *j
     room->bias = take(from, sizeof(tile));
 }
 
-SD_INLINE void fade_sums(const panel *p, int64_t cols) {
+SD_NOINLINE void fade_sums(const panel *p, int64_t cols) {
     for (int64_t i = 0; i < p->rows; i += LANES) {
         if (!any_lane(is_unequal(load(p->fade + i), splat(1)))) continue;
         const sd_block sums = sd_block_at(p->sums, i, 0);
@@ -75,12 +75,12 @@ static void attend_few(const call *c, const head *h, forward_room *room, int64_t
 }
 
 /* Lists what is needed after the block of keys that ends at `stop`. */
-static void look_ahead(const sd_attention *a, wish_list *next, const task *now, int64_t stop,
-                       const task *then) {
+static void look_ahead(const sd_attention *a, wish_list *next, const forward_task *now,
+                       int64_t stop, const forward_task *then) {
     next->count = 0;
     if (!is_worth_fetching(a)) return;
     const bool is_last = stop >= now->end;
-    const task *reader = is_last ? then : now;
+    const forward_task *reader = is_last ? then : now;
     if (reader) {
         const int64_t start = is_last ? then->begin : stop,
                       count = sd_min(reader->end - start, BLOCK);
@@ -93,8 +93,8 @@ static void look_ahead(const sd_attention *a, wish_list *next, const task *now, 
         wish_for(next, now->h.of[RESULT], now->first, now->last - now->first, a->value_size);
 }
 
-static void attend_panels(const call *c, forward_room *room, int64_t panels, const task *now,
-                          const task *then) {
+static void attend_panels(const call *c, forward_room *room, int64_t panels,
+                          const forward_task *now, const forward_task *then) {
     const sd_attention *a = c->a;
     const head *h = &now->h;
     for (int64_t i = 0; i < panels; i++) turn_queries(c, h, &room->panels[i]);
@@ -128,7 +128,7 @@ SD_NOINLINE void finish_panel(const sd_attention *a, const head *h, panel *p) {
                  1);
 }
 
-static void find_task(task *t, const forward_job *job, int64_t number) {
+static void find_task(forward_task *t, const forward_job *job, int64_t number) {
     const sd_attention *a = job->c.a;
     const int64_t group = number / job->parts, of_head = group / job->groups;
     find_head(&t->h, &job->c, of_head / a->members, of_head % a->members);
@@ -140,8 +140,8 @@ static void find_task(task *t, const forward_job *job, int64_t number) {
 }
 
 /* Leaves the outcome in `partial` if there is one, and otherwise in the result. */
-static void attend_task(const call *c, forward_room *room, const task *now, const task *then,
-                        panel *partial) {
+static void attend_task(const call *c, forward_room *room, const forward_task *now,
+                        const forward_task *then, panel *partial) {
     const sd_attention *a = c->a;
     int64_t panels = 0;
     for (int64_t row = now->first; row < now->last; row += PANEL)
@@ -165,10 +165,10 @@ static int attend_tasks(void *context, int64_t begin, int64_t end) {
     lay_out_forward(&room, &memory, job);
     if (!open_area(&memory)) return SD_NO_MEMORY;
     lay_out_forward(&room, &memory, job);
-    task tasks[2];
+    forward_task tasks[2];
     find_task(&tasks[begin % 2], job, begin);
     for (int64_t number = begin; number < end; number++) {
-        task *then = number + 1 < job->tasks ? &tasks[(number + 1) % 2] : NULL;
+        forward_task *then = number + 1 < job->tasks ? &tasks[(number + 1) % 2] : NULL;
         if (then) find_task(then, job, number + 1);
         attend_task(&job->c, &room, &tasks[number % 2], then,
                     job->partial ? job->partial + number : NULL);

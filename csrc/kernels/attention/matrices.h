@@ -40,7 +40,7 @@ SD_NOINLINE void find_head(head *h, const call *c, int64_t unit, int64_t member)
 }
 
 /* The grain for tasks that each take this many queries through this many keys. */
-static int64_t grain_for(const sd_attention *a, int64_t queries, int64_t keys) {
+SD_NOINLINE int64_t grain_for(const sd_attention *a, int64_t queries, int64_t keys) {
     const double work = (double)(queries + READ_QUERIES) * (double)(keys + STRIP) *
                         (double)(a->key_size + a->value_size + STRIP);
     return (int64_t)(GRAIN_WORK / work) + 1;
@@ -50,7 +50,7 @@ static int64_t grain_for(const sd_attention *a, int64_t queries, int64_t keys) {
 SD_INLINE bool rereads(const sd_attention *a) { return a->queries > 2 * STRIP; }
 
 /* Small operands are likely to be in L2 already, and small heads leave no time to fetch in. */
-SD_INLINE bool is_worth_fetching(const sd_attention *a) {
+SD_NOINLINE bool is_worth_fetching(const sd_attention *a) {
     const double rows = (double)a->unit_count * (double)(a->members * a->queries + a->keys);
     return rereads(a) && rows * (double)(a->key_size + a->value_size) * ITEM > CACHED_BYTES;
 }
@@ -67,7 +67,7 @@ SD_INLINE void *take(area *from, int64_t bytes) {
     return (void *)piece;
 }
 
-static bool open_area(area *measured) {
+SD_NOINLINE bool open_area(area *measured) {
     const size_t bytes = (size_t)measured->used;
     *measured = (area){bytes > MAX_SCRATCH_BYTES ? sd_allocate(bytes) : sd_scratch(bytes), 0};
     return measured->data;
@@ -78,7 +78,7 @@ static void close_area(area *done) {
 }
 
 /* Room for rows of whole vectors, at a stride that leaves a tile's columns enough cache sets. */
-SD_INLINE sd_block take_rows(area *from, int64_t rows, int64_t cols) {
+SD_NOINLINE sd_block take_rows(area *from, int64_t rows, int64_t cols) {
     const int64_t bytes = sd_round_up(cols * ITEM, VEC_BYTES);
     const int64_t stride = bytes % (16 * VEC_BYTES) ? bytes : sd_packed_stride(bytes);
     return (sd_block){take(from, rows * stride), stride, ITEM};
@@ -109,7 +109,8 @@ SD_INLINE bool is_readable(sd_matrix x) { return x.dtype == DTYPE && x.at.col_st
 
 /* A matrix as tiles can read it: where it lies if possible, or else in `room`. Rows that lie far
  * apart crowd into a few of the cache's sets, so they are gathered if they will be `reused`. */
-SD_INLINE sd_block staged(sd_block room, sd_matrix from, int64_t rows, int64_t cols, bool reused) {
+SD_NOINLINE sd_block staged(sd_block room, sd_matrix from, int64_t rows, int64_t cols,
+                            bool reused) {
     if (is_readable(from) && cols % LANES == 0 &&
         (!reused || from.at.row_stride == room.row_stride))
         return from.at;
@@ -138,8 +139,8 @@ SD_NOINLINE void scale_rows(sd_block to, sd_block from, int64_t rows, int64_t co
 }
 
 /* The same into a result, whose rows are contiguous but may be of a narrower dtype. */
-static void deliver_rows(sd_matrix to, sd_block from, int64_t rows, int64_t cols,
-                         const elem *factor, int step) {
+SD_NOINLINE void deliver_rows(sd_matrix to, sd_block from, int64_t rows, int64_t cols,
+                              const elem *factor, int step) {
     scale_rows(to.dtype == DTYPE ? to.at : from, from, rows, cols, factor, step);
     if (to.dtype != DTYPE) move(to, typed(from), rows, cols);
 }

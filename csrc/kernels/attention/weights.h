@@ -65,7 +65,7 @@ SD_INLINE vec biased(vec score, vec bias) {
     return pick(is_equal(bias, splat(HIDDEN)), bias, score + bias);
 }
 
-static void start_panel(panel *p, int64_t first, int64_t rows) {
+SD_NOINLINE void start_panel(panel *p, int64_t first, int64_t rows) {
     p->first = first, p->rows = rows;
     for (int i = 0; i < PANEL; i += LANES)
         store(p->top + i, splat(HIDDEN)), store(p->total + i, splat(0)),
