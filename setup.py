@@ -71,7 +71,7 @@ def units(preludes: dict[str, list[str]]) -> Iterator[Unit]:
             for isa, flags in INSTRUCTION_SETS.items():
                 flags = [f"-DISA_NAME={isa}", *flags, *defines, *preludes.get(isa, ())]
                 yield Unit(source, f"{dtype}.{isa}", flags)
-    for source in sorted(SOURCES.glob("runtime/*.c")):
+    for source in sorted([*SOURCES.glob("runtime/*.c"), *SOURCES.glob("tape/*.c")]):
         yield Unit(source, "baseline", [])
     python = [f"-I{sysconfig.get_path('include')}", f"-DPy_LIMITED_API={LIMITED_API}"]
     for source in sorted(SOURCES.glob("python/*.c")):

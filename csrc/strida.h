@@ -60,7 +60,7 @@ uintptr_t sd_find_loop(const char *name, int first_dtype, int last_dtype);
 
 /* A request is a run of int64: the number of operands; for each operand, output first, its dtype,
  * rank, shape and byte strides; then the kernel's own parameters. `plan` is the address of
- * sd_plan_size(kernel) zeroed bytes, which the caller owns. */
+ * sd_plan_size(kernel) zeroed bytes, which the caller owns and keeps the request with. */
 size_t sd_plan_size(uintptr_t kernel);
 int sd_prepare(uintptr_t plan, uintptr_t kernel, const char *request);
 

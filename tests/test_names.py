@@ -20,16 +20,16 @@ NAMES = {
     complexfloating concat concatenate conj conjugate convolve copy copysign copyto corrcoef cos
     cosh count_nonzero cov cross cumprod cumsum cumulative_prod cumulative_sum custom_vjp deg2rad
     delete dequantize diag diagonal diff digitize divide divmod dot dstack dtype e einsum empty
-    empty_cache empty_like equal erf errstate exp exp2 expand_dims expm1 eye fill_diagonal finfo
+    empty_cache empty_like equal erf errstate exp exp2 expand_dims expm1 eye fft fill_diagonal finfo
     flatnonzero flatten flip float16 float32 float64 float8 float8_e4m3fn float8_e5m2 floating floor
     floor_divide fmax fmin fmod from_dlpack frombuffer fromfunc fromfunction fromiter full full_like
     gather generic get_default_dtype get_num_threads get_printoptions grad gradient greater
     greater_equal he_normal hessian histogram hstack hypot identity iinfo imag index_select indices
     inexact inf info inner insert int16 int32 int4 int64 int8 integer interp intersect1d intp invert
-    iota isclose isdtype isfinite isin isinf isnan isscalar issubdtype ix_ jacfwd jacrev jvp kron
-    left_shift less less_equal lexsort linspace load log log10 log1p log2 logaddexp logical_and
-    logical_not logical_or logical_xor logspace logsumexp masked_fill masked_select matmul
-    matrix_transpose max maximum may_share_memory mean median memory_stats meshgrid mgrid min
+    iota isclose isdtype isfinite isin isinf isnan isscalar issubdtype ix_ jacfwd jacrev jit jvp
+    kron left_shift less less_equal lexsort linalg linspace load log log10 log1p log2 logaddexp
+    logical_and logical_not logical_or logical_xor logspace logsumexp masked_fill masked_select
+    matmul matrix_transpose max maximum may_share_memory mean median memory_stats meshgrid mgrid min
     minimum mod moveaxis multiply nan nan_to_num nanmax nanmean nanmin nanstd nansum nanvar ndarray
     ndim negative newaxis nextafter nn no_grad nonzero not_equal number ones ones_like optim outer
     pad partition percentile permute permute_dims pi polyval positive pow power printoptions prod
@@ -73,6 +73,9 @@ NAMES = {
     astype eval forward load_state_dict named_modules named_parameters parameters register_buffer
     state_dict train training zero_grad
     """,
+    sd.linalg: "",
+    # One line apart from the entry above.
+    sd.fft: "",
     sd.optim: "Adam AdamW SGD clip_grad_norm",
     sd.optim.Adam: "load_state_dict lr state_dict step zero_grad",
     sd.registry: "devices get is_available ops register",
@@ -88,6 +91,7 @@ NOT_IN_THE_TABLE = {
     "test_derivatives": "grad hessian jacfwd jacrev jvp value_and_grad vjp",
     "test_distributions": "binomial poisson",
     "test_errors": "set_num_threads",
+    "test_jit": "jit",
     "test_load": "load",
     "test_modules": "functional_call",
     "test_printing": "get_printoptions printoptions set_printoptions",
@@ -116,7 +120,7 @@ def test_every_function_has_a_row_in_the_table():
     elsewhere = " ".join(NOT_IN_THE_TABLE.values()).split()
     missing = [
         f"{space.__name__}.{name}"
-        for space in (sd, sd.nn, sd.random, sd.random.Generator)
+        for space in (sd, sd.nn, sd.linalg, sd.fft, sd.random, sd.random.Generator)
         for name in NAMES[space].split()
         if callable(member := getattr(space, name)) and not isinstance(member, (type, sd.dtype))
         if id(member) not in covered and name not in elsewhere

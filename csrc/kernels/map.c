@@ -5,13 +5,11 @@
  *
  * The work is cut into tiles of rows by columns, where columns are the output's fastest axis. A
  * tile of short rows is "flat": the loop runs once over all of it. Otherwise it runs once a row. */
-#include "kernels/block.h"
-#include "kernels/loop.h"
+#include "kernels/runs.h"
 #include "kernels/tuning.h"
 #include "runtime/axes.h"
 #include "runtime/buffers.h"
 #include "runtime/threads.h"
-#include "simd/vec.h"
 
 typedef enum {
     DIRECT,   /* the loop can use the operand's own memory */
@@ -49,29 +47,17 @@ typedef struct {
     const char *loaded[SD_MAX_OPERANDS]; /* whose values a broadcast operand's buffer holds */
 } tile;
 
-/* A run shorter than one step goes through padded copies. */
-SD_NOINLINE void run_padded(const map_plan *plan, const sd_run *run) {
+void sd_run_padded(const sd_loop *loop, const sd_run *run) {
     _Alignas(SD_CACHE_LINE) char padded[SD_MAX_OPERANDS][SD_MAX_LANES * SD_MAX_ITEM];
-    sd_run whole = {plan->loop->lanes, run->scalars, {padded[0]}};
-    for (int i = 1; i < plan->grid.operands; i++) {
-        int item = plan->operand[i].work_item;
+    sd_run whole = {loop->lanes, run->scalars, {padded[0]}};
+    for (int i = 1; i <= loop->inputs; i++) {
+        int item = sd_item_size(loop->dtype[i]);
         whole.data[i] = run->scalars >> i & 1 ? run->data[i] : padded[i];
         memset(padded[i], 0, (size_t)(whole.count * item));
         memcpy(padded[i], run->data[i], (size_t)(run->count * item));
     }
-    plan->loop->run(&whole);
-    memcpy(run->data[0], padded[0], (size_t)(run->count * plan->operand[0].work_item));
-}
-
-SD_INLINE void load_scalar(const operand *op, char *buffer, char *from, int lanes) {
-    char converted[SD_MAX_ITEM];
-    if (op->dtype != op->work_dtype) {
-        sd_convert_block((sd_block){converted, 0, 0}, op->work_dtype, (sd_block){from, 0, 0},
-                         op->dtype, 1, 1);
-        from = converted;
-    }
-    vbits value = splat_item(from, op->work_item);
-    for (int at = 0; at < lanes * op->work_item; at += VEC_BYTES) store_bits(buffer + at, value);
+    loop->run(&whole);
+    memcpy(run->data[0], padded[0], (size_t)(run->count * sd_item_size(loop->dtype[0])));
 }
 
 static void stream_tile(const tile *t, sd_block from, int item) {
@@ -123,11 +109,12 @@ static void compute_tile(const map_job *job, tile *t) {
             char *row = run.data[i] = work[i].data + r * work[i].row_stride;
             if (plan->operand[i].access != SCALAR) continue;
             run.data[i] = t->scratch + plan->operand[i].buffer;
-            if (t->loaded[i] != row) load_scalar(&plan->operand[i], run.data[i], row, lanes);
+            if (t->loaded[i] != row)
+                sd_load_scalar(run.data[i], plan->operand[i].work_dtype, row,
+                               plan->operand[i].dtype, lanes);
             t->loaded[i] = row;
         }
-        if (run.count >= lanes) plan->loop->run(&run);
-        else run_padded(plan, &run);
+        sd_run_loop(plan->loop, &run);
     }
 
     if (job->streams) stream_tile(t, work[0], out->work_item);

@@ -14,6 +14,9 @@ enum {
     TURN_ROW_BYTES = 128,
     /* Operations that move more than this write past the caches, which could not hold it. */
     STREAM_BYTES = 20 << 20,
+    /* One value's share of a fusion's tile, and the length below which a tile has several rows. */
+    FUSED_TILE_BYTES = 2 << 10,
+    FUSED_SHORT_ROW = 64,
     /* An axis shorter than this does not fill vectors on its own. */
     SHORT_AXIS = 16,
 };

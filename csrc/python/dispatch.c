@@ -125,7 +125,7 @@ static PyObject *give_up(void) {
 
 /* A shortcut holds the program, the result's spec and bytes, and the operands' dtypes as scalars.
  */
-static PyObject *run_shortcut(PyObject *shortcut, call *c) {
+static PyObject *run_shortcut(PyObject *plan, PyObject *shortcut, call *c) {
     _Alignas(SD_MAX_ITEM) char scalars[1 + MOST_OPERANDS][SD_MAX_ITEM];
     for (int i = 1; c->scalars >> i; i++) {
         if (!(c->scalars >> i & 1)) continue;
@@ -146,7 +146,13 @@ static PyObject *run_shortcut(PyObject *shortcut, call *c) {
     PyThreadState *waiting = sd_is_brief(program) ? NULL : PyEval_SaveThread();
     int status = sd_run_program(program, c->addresses);
     if (waiting) PyEval_RestoreThread(waiting);
-    if (status == SD_OK) return result;
+    if (status == SD_OK) {
+        c->values[0] = result;
+        if (SD_UNLIKELY(sd_recordings))
+            sd_record_launches(plan, program,
+                               &(sd_operands){c->count, c->values, c->addresses, c->scalars});
+        return result;
+    }
     Py_DECREF(result);
     /* Some of `out` may have been written, so this failure alone allows no second try. */
     if (status == SD_NO_MEMORY && c->values[0] != Py_None) return PyErr_NoMemory();
@@ -170,11 +176,17 @@ PyObject *sd_py_run_cached(PyObject *module, PyObject *const *args, Py_ssize_t c
     if (!plan || plan == Py_None) return plan;
     PyObject *shortcut = PyObject_GetAttr(plan, shortcut_name), *result = shortcut;
     if (shortcut && shortcut != Py_None) {
-        result = run_shortcut(shortcut, &c);
+        result = run_shortcut(plan, shortcut, &c);
         Py_DECREF(shortcut);
     }
     Py_DECREF(plan); /* which owns the launches, and may have left the cache meanwhile */
     return result;
+}
+
+int sd_announce_write(sd_storage *storage) {
+    sd_storage *root = sd_root_of(storage);
+    root->writes++;
+    return root->saved ? sd_copy_out_saved(root, copy_out) : 0;
 }
 
 PyObject *sd_py_spare_saved(PyObject *module, PyObject *storage) {
@@ -219,8 +231,5 @@ int sd_add_tensor_slots(PyObject *module) {
     PyType_Slot slots[] = {{Py_tp_dealloc, free_tensor}, {Py_tp_members, members}, {0}};
     PyType_Spec spec = {"strida._native.TensorSlots", sizeof(tensor), 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
-    PyObject *type = PyType_FromSpec(&spec);
-    int status = type ? PyModule_AddObjectRef(module, "TensorSlots", type) : -1;
-    Py_XDECREF(type);
-    return status;
+    return sd_add_type(module, "TensorSlots", &spec);
 }

@@ -67,6 +67,7 @@ PyObject *sd_py_store_scalar(PyObject *module, PyObject *const *args, Py_ssize_t
     int dtype = (int)PyLong_AsLong(args[1]);
     PyObject *storage = sd_new_storage((size_t)sd_item_size(dtype), &data);
     if (storage && sd_store_number(data, dtype, args[0]) < 0) Py_CLEAR(storage);
+    if (storage) sd_mark_literal((sd_storage *)storage);
     return storage;
 }
 

@@ -19,18 +19,28 @@ static PyMethodDef functions[] = {
     {"track", FASTCALL(sd_py_track), NULL},
     {"run_cached", FASTCALL(sd_py_run_cached), NULL},
     {"prepare", FASTCALL(sd_py_prepare), NULL},
+    {"record_launches", sd_py_record_launches, METH_VARARGS, NULL},
+    {"mark_literal", sd_py_mark_literal, METH_O, NULL},
     {"make_dlpack", sd_py_make_dlpack, METH_VARARGS, NULL},
     {"take_dlpack", sd_py_take_dlpack, METH_O, NULL},
     {"literal_key", sd_py_literal_key, METH_O, NULL},
     {0},
 };
 
+int sd_add_type(PyObject *module, const char *name, PyType_Spec *spec) {
+    PyObject *type = PyType_FromSpec(spec);
+    int status = type ? PyModule_AddObjectRef(module, name, type) : -1;
+    Py_XDECREF(type);
+    return status;
+}
+
 /* cffi calls this one, and has let go of the GIL. */
 int sd_export_to_python(uintptr_t address) {
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *module = (PyObject *)address;
     bool failed = PyModule_AddFunctions(module, functions) < 0 || sd_add_storage(module) < 0 ||
-                  sd_add_tensor_slots(module) < 0 || sd_add_saved(module) < 0;
+                  sd_add_tensor_slots(module) < 0 || sd_add_saved(module) < 0 ||
+                  sd_add_recording(module) < 0;
     PyErr_Clear();
     PyGILState_Release(gil);
     return failed ? SD_NO_MEMORY : SD_OK;

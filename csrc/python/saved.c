@@ -1,6 +1,6 @@
 /* Saved: a tensor that a backward pass will read. The storage that owns its memory keeps it in a
  * list, which it leaves when it dies, and the next write to that memory replaces it with a copy. */
-#include "python/python.h"
+#include "python/recording.h"
 
 #include <structmember.h>
 
@@ -9,6 +9,7 @@ typedef struct sd_saved {
     PyObject *tensor;
     sd_storage *root; /* NULL once it is in no list */
     struct sd_saved *next, **link;
+    const sd_recording *recording; /* that it was saved during; only ever compared */
 } saved;
 
 static PyObject *new_saved(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -18,6 +19,7 @@ static PyObject *new_saved(PyTypeObject *type, PyObject *args, PyObject *keyword
     if (!self) return NULL;
     sd_storage *root = sd_root_of((sd_storage *)((sd_tensor *)tensor)->storage);
     self->tensor = Py_NewRef(tensor);
+    self->recording = sd_recordings ? sd_this_threads_recording : NULL;
     self->root = (sd_storage *)Py_NewRef((PyObject *)root);
     self->link = &root->saved, self->next = root->saved;
     if (self->next) self->next->link = &self->next;
@@ -45,7 +47,11 @@ int sd_copy_out_saved(sd_storage *root, PyObject *copy_out) {
     bool failed = false;
     while (root->saved && !failed) {
         saved *self = (saved *)Py_NewRef((PyObject *)root->saved);
+        /* A graph from before a recording is none of its business: replays spare those anyway. */
+        sd_recording *recording = sd_this_threads_recording;
+        if (self->recording != recording) sd_this_threads_recording = NULL;
         PyObject *copy = PyObject_CallFunctionObjArgs(copy_out, self->tensor, NULL);
+        sd_this_threads_recording = recording;
         if (!(failed = !copy)) {
             PyObject *original = self->tensor;
             self->tensor = copy;
@@ -67,8 +73,5 @@ int sd_add_saved(PyObject *module) {
     PyType_Slot slots[] = {
         {Py_tp_new, new_saved}, {Py_tp_dealloc, free_saved}, {Py_tp_members, members}, {0}};
     PyType_Spec spec = {"strida._native.Saved", sizeof(saved), 0, Py_TPFLAGS_DEFAULT, slots};
-    PyObject *type = PyType_FromSpec(&spec);
-    int status = type ? PyModule_AddObjectRef(module, "Saved", type) : -1;
-    Py_XDECREF(type);
-    return status;
+    return sd_add_type(module, "Saved", &spec);
 }

@@ -20,10 +20,19 @@ static PyObject *make_storage(char *data, Py_ssize_t nbytes, bool readonly, PyOb
     self->trace = Py_NewRef(Py_None); /* never NULL, which makes it quick to read from Python */
     self->base = self->state = self->former = NULL;
     self->saved = NULL, self->writes = self->detached = 0, self->is_detached = false;
+    self->mark = NULL, self->changes = 0;
     return (PyObject *)self;
 }
 
+/* One that no other storage has the memory of. */
+static PyObject *make_root(char *data, Py_ssize_t nbytes, bool readonly, PyObject *owner) {
+    PyObject *self = make_storage(data, nbytes, readonly, owner);
+    if (SD_UNLIKELY(sd_recordings) && self) sd_mark_new((storage *)self);
+    return self;
+}
+
 static void destroy(storage *self) {
+    if (SD_UNLIKELY(self->mark)) sd_drop_mark(self);
     if (self->pooled) sd_release(self->data, (size_t)self->nbytes);
     if (self->is_detached) ((storage *)self->owner)->detached--;
     Py_XDECREF(self->owner);
@@ -67,7 +76,7 @@ static void free_storage(PyObject *object) {
 PyObject *sd_new_storage(size_t bytes, char **data) {
     if (!(*data = sd_allocate(bytes)))
         return PyErr_Format(PyExc_MemoryError, "cannot allocate %zu bytes", bytes);
-    PyObject *self = make_storage(*data, (Py_ssize_t)bytes, false, NULL);
+    PyObject *self = make_root(*data, (Py_ssize_t)bytes, false, NULL);
     if (!self) sd_release(*data, bytes);
     return self;
 }
@@ -86,7 +95,7 @@ PyObject *sd_py_foreign_storage(PyObject *module, PyObject *args) {
     int readonly;
     PyObject *owner;
     if (!PyArg_ParseTuple(args, "KnpO", &address, &nbytes, &readonly, &owner)) return NULL;
-    return make_storage((char *)(uintptr_t)address, nbytes, readonly, owner);
+    return make_root((char *)(uintptr_t)address, nbytes, readonly, owner);
 }
 
 PyObject *sd_py_buffer_storage(PyObject *module, PyObject *args) {
@@ -98,7 +107,7 @@ PyObject *sd_py_buffer_storage(PyObject *module, PyObject *args) {
     PyObject *pin = PyMemoryView_FromObject(exporter), *self = NULL;
     Py_buffer view;
     if (pin && PyObject_GetBuffer(pin, &view, PyBUF_STRIDED_RO) == 0) {
-        self = make_storage((char *)view.buf + low, high - low, view.readonly, pin);
+        self = make_root((char *)view.buf + low, high - low, view.readonly, pin);
         PyBuffer_Release(&view);
     }
     Py_XDECREF(pin);
@@ -112,6 +121,7 @@ PyObject *sd_py_alias_storage(PyObject *module, PyObject *const *args, Py_ssize_
     storage *alias = (storage *)make_storage(PyLong_AsVoidPtr(args[1]), PyLong_AsSsize_t(args[2]),
                                              root->readonly, (PyObject *)root);
     if (!alias) return NULL;
+    if (SD_UNLIKELY(((storage *)args[0])->mark)) sd_share_mark(alias, (storage *)args[0]);
     if ((alias->is_detached = count == 3)) {
         root->detached++;
     } else {
@@ -134,6 +144,8 @@ PyObject *sd_py_sink_storage(PyObject *module, PyObject *object) {
     storage *inner =
         (storage *)make_storage(outer->data, outer->nbytes, outer->readonly, outer->owner);
     if (!inner) return NULL;
+    sd_share_mark(inner, outer);
+    inner->changes = ++sd_root_of(outer)->changes;
     swap(&inner->trace, &outer->trace), swap(&inner->base, &outer->base);
     swap(&inner->state, &outer->state), swap(&inner->former, &outer->former);
     outer->former = Py_NewRef((PyObject *)inner);
@@ -181,6 +193,7 @@ static PyObject *get_root(PyObject *object, void *unused) {
 
 static int export_bytes(PyObject *object, Py_buffer *view, int flags) {
     storage *self = (storage *)object;
+    if (sd_recordings) sd_spoil_recording(); /* which cannot see what is done with them */
     if (self->data)
         return PyBuffer_FillInfo(view, object, self->data, self->nbytes, self->readonly, flags);
     view->obj = NULL;
@@ -197,6 +210,7 @@ static PyMemberDef members[] = {
     {"_address", T_ULONGLONG, offsetof(storage, data), READONLY, NULL},
     {"_readonly", T_BOOL, offsetof(storage, readonly), READONLY, NULL},
     {"_writes", T_PYSSIZET, offsetof(storage, writes), READONLY, NULL},
+    {"_changes", T_PYSSIZET, offsetof(storage, changes), 0, NULL},
     {"_trace", T_OBJECT_EX, offsetof(storage, trace), 0, NULL},
     {"_base", T_OBJECT, offsetof(storage, base), 0, NULL},
     {"_state", T_OBJECT, offsetof(storage, state), 0, NULL},

@@ -22,17 +22,15 @@ static void measure_span(const sd_layout *layout, int64_t *low, int64_t *high) {
 
 int sd_prepare(uintptr_t address, uintptr_t kernel, const char *packed) {
     sd_plan *plan = (sd_plan *)address;
-    const sd_int64 *words = (const sd_int64 *)packed;
+    plan->kernel = (const sd_kernel *)kernel, plan->request = (const sd_int64 *)packed;
+    if ((plan->count = (int)*plan->request) > SD_MAX_OPERANDS) return SD_UNSUPPORTED;
     sd_request request;
-    plan->count = request.count = (int)*words++;
-    if (request.count > SD_MAX_OPERANDS) return SD_UNSUPPORTED;
+    sd_read_request(&request, plan->request);
     for (int i = 0; i < request.count; i++) {
-        words = sd_read_layout(&request.operand[i], words);
         measure_span(&request.operand[i], &plan->low[i], &plan->high[i]);
         plan->largest = sd_max(plan->largest, sd_layout_size(&request.operand[i]));
     }
-    request.params = words;
-    return ((const sd_kernel *)kernel)->prepare(plan, &request);
+    return plan->kernel->prepare(plan, &request);
 }
 
 /* Overlap goes by address: plans know no offsets, and two storages can wrap one buffer. An empty
@@ -57,12 +55,10 @@ int sd_launch(uintptr_t address, const uintptr_t *addresses) {
     return launch(plan, data, plan->count);
 }
 
-static const sd_int64 *next_step(const sd_int64 *step) { return step + 2 + 2 * step[1]; }
-
 int sd_run_program(const char *program, const uintptr_t *addresses) {
     int status = SD_OK;
     for (const sd_int64 *step = (const sd_int64 *)program; *step && !status;
-         step = next_step(step)) {
+         step = sd_next_launch(step)) {
         uintptr_t bound[SD_MAX_OPERANDS];
         for (int i = 0; i < step[1]; i++)
             bound[i] = addresses[step[2 + 2 * i]] + (uintptr_t)step[3 + 2 * i];
@@ -72,9 +68,9 @@ int sd_run_program(const char *program, const uintptr_t *addresses) {
 }
 
 int sd_is_brief(const char *program) {
-    int64_t left = 4096;
+    int64_t left = SD_BRIEF_ELEMENTS;
     for (const sd_int64 *step = (const sd_int64 *)program; *step && left >= 0;
-         step = next_step(step))
+         step = sd_next_launch(step))
         left -= ((const sd_plan *)(uintptr_t)*step)->largest;
     return left >= 0;
 }

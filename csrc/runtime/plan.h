@@ -27,10 +27,12 @@ typedef struct sd_plan {
     /* The bytes that each operand spans, relative to its address. Empty operands span none. */
     int64_t low[SD_MAX_OPERANDS], high[SD_MAX_OPERANDS];
     int64_t largest; /* the elements of the largest operand */
+    const struct sd_kernel *kernel;
+    const sd_int64 *request; /* that it was prepared from, for fusions */
     int64_t state[];
 } sd_plan;
 
-typedef struct {
+typedef struct sd_kernel {
     int (*prepare)(sd_plan *plan, const sd_request *request);
     size_t state_size;
 } sd_kernel;
@@ -47,6 +49,18 @@ SD_INLINE const sd_int64 *sd_read_layout(sd_layout *layout, const sd_int64 *word
     *layout = (sd_layout){(int)words[0], ndim, words + 2, words + 2 + ndim};
     return words + 2 + 2 * ndim;
 }
+
+SD_INLINE void sd_read_request(sd_request *request, const sd_int64 *words) {
+    request->count = (int)*words++;
+    for (int i = 0; i < request->count; i++) words = sd_read_layout(&request->operand[i], words);
+    request->params = words;
+}
+
+/* The step of a program after this one; strida.h describes them. */
+SD_INLINE const sd_int64 *sd_next_launch(const sd_int64 *step) { return step + 2 + 2 * step[1]; }
+
+/* Work on fewer elements is not worth letting go of the GIL. */
+enum { SD_BRIEF_ELEMENTS = 4096 };
 
 SD_INLINE int64_t sd_layout_size(const sd_layout *layout) {
     int64_t size = 1;

@@ -95,11 +95,18 @@ unsqueeze = expand_dims
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from strida import nn as nn, optim as optim, random as random, registry as registry
+    from strida import (
+        fft as fft,
+        linalg as linalg,
+        nn as nn,
+        optim as optim,
+        random as random,
+        registry as registry,
+    )
     from strida._later import *
 else:
     del TYPE_CHECKING
-    _SUBMODULES = ("nn", "optim", "random", "registry")
+    _SUBMODULES = ("fft", "linalg", "nn", "optim", "random", "registry")
 
     def __getattr__(name):
         """Loads the submodules and the families of `_later` on first use."""

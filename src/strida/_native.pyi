@@ -18,6 +18,7 @@ class Storage:
     _trace: Any
     _base: Any
     _state: Any
+    _changes: int  # on a root: raising it voids the recordings that have captured it
 
     @property
     def nbytes(self) -> int: ...
@@ -54,6 +55,46 @@ class Saved:
     def __init__(self, tensor: Tensor, /) -> None: ...
     @property
     def tensor(self) -> Tensor: ...
+
+@final
+class Tape:
+    """The launches that a thread makes between `start` and `stop`; see csrc/python/recording.h."""
+
+    is_spoiled: bool  # by something that a replay could not do
+
+    @property
+    def fallible_calls(self) -> int:
+        """How many calls so far could have refused a value."""
+    @property
+    def size(self) -> tuple[int, int]:
+        """The number of launches, and the bytes of the arena."""
+    def start(self) -> None: ...
+    def stop(self) -> None: ...
+    def add_input(self, alias: Storage, address: int, is_leaf: bool, /) -> None:
+        """Makes a storage over just the span of a tensor at `address` the next input."""
+    def varies(self, storage: Storage, /) -> bool:
+        """Whether its values may depend on inputs or on captured memory."""
+    def is_allocated(self, storage: Storage, /) -> bool:
+        """Whether its memory was allocated while recording."""
+    def is_input(self, storage: Storage, /) -> bool:
+        """Whether it is a stand-in for an input, or an alias of one."""
+    def keep(self, storage: Storage, /) -> tuple[bool, int, int] | None:
+        """Makes memory outlast a replay. Gives whether it is an input or else a result, its number
+        among those, and its address; None if it is captured."""
+    def is_self_contained(self) -> bool:
+        """Whether nothing else holds what was allocated, and something holds what is captured."""
+    def finish(self) -> list[Storage]:
+        """Builds the tape unless it is spoiled, and hands over the results."""
+    def replay(self, inputs: list[Tensor], /) -> list[Storage] | tuple[Any, ...] | bool | None:
+        """New results, and last the arena. If a kernel refuses a value: those, the number of the
+        call, its plan and its operands' specs, and their addresses. Nothing has run if it gives
+        None, as the inputs overlap in another way, or False, as it is void."""
+
+def record_launches(plan: object, program: bytes, tensors: tuple[Tensor, ...], /) -> None:
+    """Tells the tapes of a plan that has run on a result and its operands."""
+
+def mark_literal(storage: Storage, /) -> None:
+    """Tells a tape that new memory has been filled, but not by a launch."""
 
 def set_up_dispatch(
     tensor: type[Tensor], scalars: tuple[Spec, ...], copy_out: Callable[[Tensor], Tensor], /

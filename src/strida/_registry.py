@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import strida
-from strida._core.cache import clear_caches
+from strida._core.cache import replace_kernels
 from strida._core.device import NAMES, Device
 from strida._core.primitive import PRIMITIVES, Primitive, call_with_builtin
 
@@ -18,7 +18,7 @@ _builtins: dict[str, Kernel] = {}
 
 
 def _namespaces() -> tuple[object, ...]:
-    return strida, strida.nn, strida.random
+    return strida, strida.nn, strida.random, strida.linalg, strida.fft
 
 
 def _primitives() -> dict[str, Primitive]:
@@ -77,5 +77,5 @@ def register(op: str, device: str, kernel: Kernel) -> Kernel:
         replacements.pop(device, None)
     else:
         replacements[device] = kernel
-    clear_caches()
+    replace_kernels()
     return previous

@@ -1,7 +1,7 @@
-"""Names for annotations. Only type checkers import this module: `typing` is slow to load."""
+"""Names for annotations. The import of strida does not load this module, since `typing` is slow."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, SupportsIndex, TypeAlias
 
 from strida._core.dtype import DType
 from strida._core.tensor import Tensor
@@ -98,3 +98,24 @@ class BinaryFunction(Protocol):
 
     def at(self, x: Tensor, index: Any, values: TensorLike, /) -> None:
         """`x[index] = function(x[index], values)`, one element at a time."""
+
+
+class CacheInfo(NamedTuple):
+    """How many calls of a jitted function were replayed, recorded, and run eagerly."""
+
+    hits: int
+    misses: int
+    eager: int
+
+
+class JittedFunction(Protocol):
+    """What `jit` gives."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Gives what the function would."""
+
+    def cache_info(self) -> CacheInfo:
+        """The counts of calls so far."""
+
+    def cache_clear(self) -> None:
+        """Forgets the recordings, and sets the counts to zero."""

@@ -8,7 +8,7 @@ import sys
 import textwrap
 
 import strida as sd
-from strida._core.cache import clear_caches
+from strida._core.cache import replace_kernels
 from strida._core.plan import Kernel
 from strida._native import lib
 
@@ -23,7 +23,7 @@ def _select(name):
     lib.sd_select_isa(name.encode())
     for kernel in _KERNELS:
         kernel.__init__(kernel.name)
-    clear_caches()
+    replace_kernels()
 
 
 @contextlib.contextmanager

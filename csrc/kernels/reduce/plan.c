@@ -141,6 +141,17 @@ static void size_work(reduce_plan *plan) {
                                 (strip_work / (double)plan->parts + (double)plan->partial_bytes));
 }
 
+bool sd_takes_source(const sd_plan *base) {
+    const reduce_plan *plan = (const reduce_plan *)base->state;
+    if (base->run != sd_run_reduction || plan->strips * plan->parts < 2 * plan->grain) return false;
+    const int item = sd_item_size(plan->in_dtype);
+    const bool along_leaf = plan->leaf.whole.stride[IN] == item;
+    const sd_cut *inner = along_leaf ? &plan->leaf : &plan->strip;
+    const sd_cut *outer = along_leaf ? &plan->strip : &plan->leaf;
+    return inner->whole.stride[IN] == item &&
+           (inner->piece >= FUSED_SHORT_ROW || outer->whole.stride[IN] == inner->piece * item);
+}
+
 static int prepare_reduce(sd_plan *base, const sd_request *request) {
     reduce_plan *plan = (reduce_plan *)base->state;
     const sd_layout *out = &request->operand[OUT], *in = &request->operand[IN];

@@ -6,6 +6,8 @@
 
 #define sd_run_reduction SD_ISA(sd_run_reduction)
 #define sd_run_decision SD_ISA(sd_run_decision)
+#define sd_takes_source SD_ISA(sd_takes_source)
+#define sd_reduce_from SD_ISA(sd_reduce_from)
 
 enum { FOLD_BYTES = 512 }; /* dense rows under half of this are read several as one */
 
@@ -30,3 +32,18 @@ int sd_run_reduction(const sd_plan *base, char *const *data);
 
 /* The same for a single truth value, which the first leaf often settles. */
 int sd_run_decision(const sd_plan *base, char *const *data);
+
+/* A dense input that is not in memory. `produce` computes a range of its elements, numbered in the
+ * order that they would lie in, with `scratch` that `set_up` has had. Each is asked for once. */
+typedef struct {
+    void (*set_up)(const void *context, char *scratch);
+    void (*produce)(const void *context, char *scratch, char *to, int64_t first, int64_t count);
+    const void *context;
+    int64_t scratch_bytes;
+} sd_source;
+
+/* Whether the plan's leaves are long runs of such an input, and enough for several threads. */
+bool sd_takes_source(const sd_plan *base);
+
+/* sd_run_reduction, with the same leaves and tree. */
+int sd_reduce_from(const sd_plan *base, char *out, const sd_source *source);

@@ -19,8 +19,9 @@
 typedef struct {
     const reduce_plan *plan;
     char *out, *in;
-    char *part_results;  /* strips * parts partials, if parts > 1 */
-    atomic_bool decided; /* for `any` and `all` of everything: a leaf has settled the answer */
+    char *part_results;      /* strips * parts partials, if parts > 1 */
+    atomic_bool decided;     /* for `any` and `all` of everything: a leaf has settled the answer */
+    const sd_source *source; /* if there is one, `in` only serves to count offsets from */
 } reduce_job;
 
 /* One strip, on its way through its leaves. */
@@ -28,6 +29,8 @@ typedef struct {
     const reduce_plan *plan;
     char *in, *buffer, *spare; /* a leaf and a partial */
     int64_t width;
+    const reduce_job *job;
+    char *produced; /* the source's scratch, and after it a leaf */
     sd_cursor leaf;
 } strip_walk;
 
@@ -79,6 +82,21 @@ static void reduce_folded(const strip_walk *walk, sd_partial *to, const char *fr
     merge(plan, to, &rest, width);
 }
 
+/* Computes the block that would lie at `from`. */
+SD_NOINLINE sd_block produce_leaf(const strip_walk *walk, sd_block from, int64_t rows,
+                                  int64_t cols) {
+    const sd_source *source = walk->job->source;
+    const int item = sd_item_size(walk->plan->in_dtype);
+    if (from.col_stride != item)
+        return sd_block_transposed(produce_leaf(walk, sd_block_transposed(from), cols, rows));
+    const sd_block to = sd_dense_block(walk->produced + source->scratch_bytes, cols, item);
+    if (sd_block_is_dense(from, rows, cols, item)) cols *= rows, rows = 1;
+    for (int64_t r = 0; r < rows; r++)
+        source->produce(source->context, walk->produced, sd_block_at(to, r, 0).data,
+                        (sd_block_at(from, r, 0).data - walk->job->in) / item, cols);
+    return to;
+}
+
 static void reduce_leaf(strip_walk *walk, sd_partial *to) {
     const reduce_plan *plan = walk->plan;
     int64_t length = sd_piece_at(&plan->leaf, &walk->leaf);
@@ -86,6 +104,7 @@ static void reduce_leaf(strip_walk *walk, sd_partial *to) {
     sd_block from = {walk->in + walk->leaf.offset[IN], plan->strip.whole.stride[IN],
                      plan->leaf.whole.stride[IN]};
     if (!plan->across) from = sd_block_transposed(from);
+    if (walk->produced) from = produce_leaf(walk, from, rows, cols);
     if (!plan->direct)
         from = sd_stage_block(walk->buffer, plan->work_dtype, from, plan->in_dtype, rows, cols);
     if (plan->fold > 1 && length >= plan->fold) {
@@ -152,8 +171,13 @@ static int64_t first_leaf(const reduce_plan *plan, int64_t part) {
 static int reduce_tasks(void *context, int64_t begin, int64_t end) {
     const reduce_job *job = context;
     const reduce_plan *plan = job->plan;
-    char *scratch = sd_scratch((size_t)plan->scratch_bytes);
+    const sd_source *source = job->source;
+    const int64_t leaf_bytes = plan->strip.piece * plan->leaf.piece * sd_item_size(plan->in_dtype);
+    const int64_t more = source ? source->scratch_bytes + leaf_bytes : 0;
+    char *scratch = sd_scratch((size_t)(plan->scratch_bytes + more));
     if (!scratch) return SD_NO_MEMORY;
+    char *produced = source ? scratch + plan->scratch_bytes : NULL;
+    if (source) source->set_up(source->context, produced);
     char *spare = scratch + plan->buffer_bytes, *stack = spare + plan->partial_bytes;
     sd_cursor strip;
     sd_cursor_seek(&strip, &plan->kept, begin % plan->strips);
@@ -161,7 +185,7 @@ static int reduce_tasks(void *context, int64_t begin, int64_t end) {
         int64_t part = task / plan->strips, first = first_leaf(plan, part);
         strip_walk walk;
         walk.plan = plan, walk.in = job->in + strip.offset[IN], walk.buffer = scratch;
-        walk.spare = spare;
+        walk.spare = spare, walk.job = job, walk.produced = produced;
         walk.width = sd_piece_at(&plan->strip, &strip);
         sd_partial result = partial_at(plan, stack);
         if (plan->leaves == 0) { /* a block of no rows gives the identity */
@@ -199,10 +223,9 @@ static void merge_parts(const reduce_job *job) {
     }
 }
 
-int sd_run_reduction(const sd_plan *base, char *const *data) {
+SD_INLINE int reduce(const sd_plan *base, char *out, char *in, const sd_source *source) {
     const reduce_plan *plan = (const reduce_plan *)base->state;
-    reduce_job job = {plan, data[OUT] + plan->origin[OUT], data[IN] + plan->origin[IN], NULL,
-                      false};
+    reduce_job job = {plan, out + plan->origin[OUT], in + plan->origin[IN], NULL, false, source};
     int64_t tasks = plan->strips * plan->parts;
     if (plan->parts == 1) return sd_parallel_for(tasks, plan->grain, reduce_tasks, &job);
     size_t bytes = (size_t)(tasks * plan->partial_bytes);
@@ -211,6 +234,14 @@ int sd_run_reduction(const sd_plan *base, char *const *data) {
     if (status == SD_OK) merge_parts(&job);
     sd_release(job.part_results, bytes);
     return status;
+}
+
+int sd_run_reduction(const sd_plan *base, char *const *data) {
+    return reduce(base, data[OUT], data[IN], NULL);
+}
+
+int sd_reduce_from(const sd_plan *base, char *out, const sd_source *source) {
+    return reduce(base, out, out, source);
 }
 
 static int decide_by_leaves(void *context, int64_t begin, int64_t end) {
@@ -229,7 +260,7 @@ static int decide_by_leaves(void *context, int64_t begin, int64_t end) {
 
 int sd_run_decision(const sd_plan *base, char *const *data) {
     const reduce_plan *plan = (const reduce_plan *)base->state;
-    reduce_job job = {plan, data[OUT], data[IN] + plan->origin[IN], NULL, false};
+    reduce_job job = {plan, data[OUT], data[IN] + plan->origin[IN], NULL, false, NULL};
     int status = decide_by_leaves(&job, 0, 1);
     if (status == SD_OK && !job.decided)
         status = sd_parallel_for(plan->leaves, plan->leaves / plan->parts, decide_by_leaves, &job);

@@ -18,6 +18,8 @@ BUDGET = 8192  # a plan, the largest entry, takes about 5 KB
 _caches: list[dict[Any, Any]] = []
 _spent = 0
 
+generation = 0  # of the kernels. Recordings keep their plans through `clear_caches`, but not this.
+
 
 def new_cache(cache: dict[Any, Any] | None = None) -> dict[Any, Any]:
     """An empty cache, or the one given. Read it directly, and write it with `remember`."""
@@ -35,6 +37,13 @@ def remember(cache: dict[Key, Value], key: Key, value: Value, weight: int = 1) -
     _spent += weight
     cache[key] = value
     return value
+
+
+def replace_kernels() -> None:
+    """Voids all that was planned or recorded, since operations now run other kernels."""
+    global generation
+    generation += 1
+    clear_caches()
 
 
 def clear_caches() -> None:

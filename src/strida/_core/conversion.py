@@ -6,11 +6,12 @@ from strida._core.device import device_flags
 from strida._core.dlpack import import_dlpack
 from strida._core.dtype import bool_, complex128, float64, int64, uint64
 from strida._core.foreign import from_array_interface, from_buffer
-from strida._core.primitive import assign
+from strida._core.primitive import assign, duplicate
 from strida._core.promotion import default_for, promote_all
+from strida._core.recording import recorders
 from strida._core.spec import META, WEAK_SPECS, make_spec, spec_like
 from strida._core.tensor import Tensor, new_tensor, tensor_at
-from strida._native import store_lists, survey_lists
+from strida._native import mark_literal, store_lists, survey_lists
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,6 +49,9 @@ def _from_numbers(name: str, nested: object, shape: Shape, dtype: DType) -> Tens
         store_lists(result._address, result._spec.packed, nested)
     except (OverflowError, TypeError) as error:
         raise type(error)(f"{name}: {error}") from None
+    if recorders:  # a replay copies the numbers from here
+        mark_literal(result._storage)
+        return duplicate(result)
     return result
 
 

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from strida._core.cache import new_cache, remember
 from strida._core.plan import Plan, check_writable, copy_launch, result_spec
+from strida._core.recording import give_up_recording, recorders
 from strida._core.rule import Rule, Write, broadcasting
 from strida._core.shapes import broadcasts_to
 from strida._core.spec import META, PADDED, WEAK, WEAK_SPECS, make_spec, scalar_spec, spec_like
 from strida._core.tensor import Tensor, dense, new_tensor, tensor_at
 from strida._core.thread import thread
-from strida._native import lib, run_cached, set_up_dispatch, store_scalar
+from strida._native import lib, record_launches, run_cached, set_up_dispatch, store_scalar
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -151,6 +152,10 @@ class Primitive:
         if plan.result.flags & META:
             return True
         status = lib.sd_run_program(plan.program, [x._address for x in (result, *operands)])
+        if recorders and not status:
+            record_launches(plan, plan.program, (result, *operands))
+        elif recorders and status != lib.SD_OVERLAP:
+            give_up_recording()  # or what a function does on catching the error would be frozen
         if status == lib.SD_BAD_VALUE and plan.explain:
             raise plan.explain(operands)
         if status not in (lib.SD_OK, lib.SD_OVERLAP):
@@ -165,6 +170,7 @@ class Primitive:
         out: Tensor | None,
         plan: Plan,
     ) -> Tensor:
+        give_up_recording()  # a registered kernel is Python, which must run in every call
         if self is copyto and out is not None:
             call_with_builtin(self.name, kernel, out, *operands, casting="unsafe")
             return out

@@ -13,6 +13,7 @@ from strida._core.dtype import (
     real_dtype,
     sized,
 )
+from strida._core.recording import give_up_recording
 from strida._core.spec import WEAK
 
 TYPE_CHECKING = False
@@ -40,6 +41,7 @@ def set_default_dtype(dtype: DTypeLike) -> None:
     if chosen.kind != "f" or chosen in FOR_STORAGE:
         raise TypeError(f"set_default_dtype: {chosen} is not a real floating dtype to compute in")
     _default_float = chosen
+    give_up_recording()
     clear_caches()
 
 

@@ -27,6 +27,8 @@ def as_int(name: str, value: Any, what: str) -> int:
             return index(value)
     except TypeError:
         pass
+    except RuntimeError as error:  # from a tensor whose value a transform keeps from Python
+        raise RuntimeError(f"{name}: {str(error).removeprefix('index: ')}") from None
     raise TypeError(f"{name}: {what} must be an integer, not {value!r}")
 
 

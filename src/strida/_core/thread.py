@@ -17,6 +17,7 @@ class _ThreadState(_local):
     paused = -1  # by `no_grad`: reverse traces up to this level record nothing
     outer_pauses: tuple[int, ...] = ()
     region: Any = None  # of `remat`
+    recorder: Any = None  # of `jit`
 
 
 thread = _ThreadState()

@@ -16,6 +16,7 @@ from __future__ import annotations
 from _thread import allocate_lock
 
 from strida._core.primitive import assign, duplicate
+from strida._core.recording import refuse_to_freeze
 from strida._core.rule import Write
 from strida._core.shapes import span
 from strida._core.spec import META, READONLY, make_spec
@@ -167,11 +168,18 @@ def highest_trace(name: str, values: Sequence[object]) -> Trace | None:
     return max(traces, key=lambda trace: trace.level, default=None)
 
 
-def plain(name: str, x: Tensor, *, exported: bool = False) -> Tensor:
-    """`x` below all traces, for its values to be read, or `exported` beyond the library's sight."""
+def untracked(name: str, x: Tensor, exported: bool = False) -> Tensor:
+    """`x` below all traces."""
     x = dense(x)
     while (trace := trace_of(name, x)) is not None:
         x = trace.read(name, x, exported)
+    return x
+
+
+def plain(name: str, x: Tensor, *, exported: bool = False) -> Tensor:
+    """The same, for its values to be read, or `exported` beyond the library's sight."""
+    x = untracked(name, x, exported)
+    refuse_to_freeze(name, x)
     if exported and not x._spec.flags & READONLY:
         spare_saved(x._storage)  # since writes from outside go unseen
     return x
@@ -182,7 +190,7 @@ def detached(storage: Storage, keeps_tangents: bool = False) -> Storage:
     if (trace := _live_trace("detach", storage)) is not None:
         return trace.detached(storage, keeps_tangents)
     root = storage._root
-    return alias_storage(root, root._address, root.nbytes)
+    return alias_storage(storage, root._address, root.nbytes)
 
 
 def detached_tensor(x: Tensor, keeps_tangents: bool = False) -> Tensor:

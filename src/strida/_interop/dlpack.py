@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from strida._core.conversion import convert
 from strida._core.dlpack import CODES, IS_COPIED, READ_ONLY, import_dlpack
+from strida._core.recording import refuse_to_freeze
 from strida._core.spec import META, PADDED, READONLY
 from strida._core.trace import plain
 from strida._native import make_dlpack
@@ -63,6 +64,7 @@ def to_dlpack(
     obstacle = _obstacle(self, versioned)
     if obstacle and copy is not None and not copy:
         raise BufferError(f"__dlpack__: copy=False, but the tensor needs a copy: {obstacle}")
+    refuse_to_freeze("__dlpack__")
     x = plain("__dlpack__", self, exported=True)
     x = make_copy(x) if copy or obstacle else x
     flags = (IS_COPIED if copy or obstacle else 0) | (READ_ONLY if x._spec.flags & READONLY else 0)

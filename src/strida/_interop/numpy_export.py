@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from strida._core.dtype import sized
+from strida._core.recording import refuse_to_freeze
 from strida._core.spec import META, PADDED, READONLY
 from strida._ops.reinterpret import view
 from strida._ops.values import readable
@@ -19,6 +20,7 @@ def array_interface(self: Tensor, /) -> dict[str, Any]:
     if self.dtype._typestr is None or self._spec.flags & META:
         # NumPy then turns to __array__, which can do more and can say what is wrong.
         raise AttributeError(f"a {self.dtype} tensor on {self.device} has no __array_interface__")
+    refuse_to_freeze("__array_interface__")
     x = readable("__array_interface__", self, exported=True)
     spec = x._spec
     # Consumers keep `self` alive, but not a temporary copy: that goes as a buffer, which they hold.

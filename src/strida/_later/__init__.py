@@ -23,5 +23,6 @@ from strida._transforms.custom import *
 from strida._transforms.functional import *
 from strida._transforms.imperative import *
 from strida._transforms.jacobians import *
+from strida._transforms.jit import *
 from strida._transforms.mapping import *
 from strida._transforms.remat import *

@@ -7,6 +7,7 @@ from _operator import index as as_index
 from strida._core.cache import new_cache, remember
 from strida._core.conversion import UnconvertibleError
 from strida._core.dtype import bool_
+from strida._core.recording import varies
 from strida._core.spec import META
 from strida._core.tensor import Tensor
 from strida._core.trace import trace_of
@@ -56,7 +57,7 @@ def normalized(index: Any) -> tuple[tuple[Any, ...], bool]:
     """The items of an index as basic types and tensors, and whether there are tensors among them.
 
     A 0-d integer tensor stands for a NumPy scalar, so in an otherwise basic index it gives a view.
-    Under `vmap` it may have no one value, and then it stays a tensor.
+    Under `vmap` and `jit` it may have no one value, and then it stays a tensor.
     """
     items, scalars, is_advanced = [], False, False
     for item in index if isinstance(index, tuple) else (index,):
@@ -72,6 +73,7 @@ def normalized(index: Any) -> tuple[tuple[Any, ...], bool]:
                     or spec.flags & META
                     or item is not given
                     or (item._storage._trace and trace_of("index", item))
+                    or varies(item)
                 ):
                     is_advanced = True
                 else:

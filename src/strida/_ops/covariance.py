@@ -51,13 +51,9 @@ def _as_weights(what: str, weights: TensorLike, rows: Tensor) -> Tensor:
         raise RuntimeError(f"cov: {what} of shape {found.shape} for {rows.shape[1]} observations")
     if what == "fweights":
         fractional = found != rint(found)
-        found = spoiled(
-            found, refuse(fractional, lambda: TypeError("cov: fweights must be whole numbers"))
-        )
-    message = f"cov: {what} cannot be negative"
-    found = spoiled(
-        found, refuse(found < 0, lambda: ValueError(f"{message}: {float(found.min())}"))
-    )
+        found = spoiled(found, refuse(fractional, TypeError, "cov: fweights must be whole numbers"))
+    message = f"cov: {what} cannot be negative: {{}}"
+    found = spoiled(found, refuse(found < 0, ValueError, message, found.min(initial=0)))
     return convert("cov", found, real(rows).dtype, rows.device)
 
 

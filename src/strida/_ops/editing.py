@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from strida._core.conversion import as_tensor, as_tensors
 from strida._core.dtype import bool_, int64
+from strida._core.recording import varies
 from strida._core.shapes import normalize_axis
 from strida._core.spec import META
 from strida._core.trace import trace_of
@@ -73,7 +74,7 @@ def _positions(name: str, indices: Tensor, x: Tensor, axis: int, last: int) -> T
 
 def is_opaque(name: str, x: Tensor) -> bool:
     """Whether the values of `x` are not for Python to read: it is meta, or a transform has it."""
-    return bool(x._spec.flags & META) or trace_of(name, x) is not None
+    return bool(x._spec.flags & META) or trace_of(name, x) is not None or varies(x)
 
 
 def _as_block(values: Tensor, shape: Shape) -> Tensor:

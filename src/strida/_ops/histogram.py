@@ -5,6 +5,7 @@ from __future__ import annotations
 from strida._core.conversion import as_operands, as_tensor, convert
 from strida._core.dtype import bool_, float64, int64, uint8, work_dtype
 from strida._core.promotion import check_computable, promote
+from strida._core.recording import recorders
 from strida._core.shapes import as_int
 from strida._core.trace import plain
 from strida._ops import reduce
@@ -127,14 +128,9 @@ def _outer_edges(x: Tensor, bounds: Sequence[Any] | None) -> tuple[Any, Any]:
     else:
         low, high = (reduce.min(x), reduce.max(x)) if x.size else (0, 1)
     wrong = ~(isfinite(low) & isfinite(high))
-    verdict = refuse(
-        wrong, lambda: ValueError(f"histogram: the range [{low}, {high}] is not finite")
-    )
-    refuse(
-        greater(low, high),
-        lambda: ValueError(f"histogram: the range [{low}, {high}] ends before it starts"),
-    )
-    if verdict is None:
+    verdict = _refuse_range(wrong, low, high, "is not finite")
+    _refuse_range(greater(low, high), low, high, "ends before it starts")
+    if verdict is None and not recorders:
         return (low - 0.5, high + 0.5) if low == high else (low, high)
     is_point = equal(low, high)  # `_even_edges` spoils what is wrong with these
     return where(is_point, low - 0.5, low), where(is_point, high + 0.5, high)
@@ -165,13 +161,13 @@ def _even_edges(x: Tensor, low: Any, high: Any, count: int) -> Tensor:
     )
     dtype = result_type(low, high, x) if x.dtype.kind == "f" else promote(x.dtype, work)
     edges = convert("histogram", concat((inner, last[None])), dtype)
-    verdict = refuse(
-        ~(edges[:-1] < edges[1:]),
-        lambda: ValueError(
-            f"histogram: [{low}, {high}] cannot be cut into {count} bins in {dtype}"
-        ),
-    )
-    return spoiled(edges, verdict)
+    fault = f"cannot be cut into {count} bins in {dtype}"
+    return spoiled(edges, _refuse_range(~(edges[:-1] < edges[1:]), low, high, fault))
+
+
+def _refuse_range(wrong: Tensor, low: Any, high: Any, fault: str) -> Tensor | None:
+    ends = [convert("histogram", end) for end in (low, high)]
+    return refuse(wrong, ValueError, f"histogram: the range [{{}}, {{}}] {fault}", *ends)
 
 
 def _edges(x: Tensor, bins: Any, bounds: Sequence[Any] | None, is_weighted: bool) -> Tensor:
@@ -226,7 +222,7 @@ def histogram(
     places = searchsorted(edges, x, side="right")
     # Counts have no NaN to spoil them with, so edges that cannot be read get a place that raises.
     is_unordered = ~(edges[:-1] <= edges[1:])
-    verdict = refuse(is_unordered, lambda: ValueError("histogram: bin edges must not decrease"))
+    verdict = refuse(is_unordered, ValueError, "histogram: bin edges must not decrease")
     if edges.size > 1:
         places = where(x == edges[-1], edges.size - 1, places)
     places = spoiled(places, verdict, edges.size + 1)

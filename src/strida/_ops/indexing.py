@@ -7,6 +7,7 @@ from strida._core.dtype import FOR_STORAGE, bool_, float64
 from strida._core.plan import check_writable
 from strida._core.primitive import assign
 from strida._core.promotion import is_castable
+from strida._core.recording import recorder, recorders
 from strida._core.spec import META, WEAK_SPECS
 from strida._core.tensor import Tensor
 from strida._ops import arithmetic
@@ -57,7 +58,12 @@ def getitem(self: Tensor, index: Any, /) -> Tensor:
     elif (view := view_at(self, index)) is not None:
         return view if view._spec.ndim or not _is_element(index) else copied(view)
     items, is_advanced = normalized(index)
-    return (get_advanced if is_advanced else getitem)(self, items)
+    result = (get_advanced if is_advanced else getitem)(self, items)
+    if recorders and is_advanced and result.ndim and (own := recorder()):
+        tensors = [item for item in items if isinstance(item, Tensor)]
+        if not any(item.ndim or item.dtype is bool_ for item in tensors):
+            own.copied_row(result, self)
+    return result
 
 
 def setitem(self: Tensor, index: Any, value: TensorLike, /) -> None:

@@ -6,6 +6,7 @@ from strida._core.conversion import as_tensor, as_tensors, convert
 from strida._core.dtype import bool_, complex128, int64, sized
 from strida._core.plan import Kernel, Launch, Plan, check_writable, copy_launch
 from strida._core.primitive import Primitive, deliver
+from strida._core.recording import recorders
 from strida._core.rule import Linear, Rule, Write, broadcasting
 from strida._core.shapes import broadcast, reduced_axes
 from strida._core.spec import make_spec, scalar_spec, spec_like
@@ -166,7 +167,7 @@ def count_nonzero(
 
 def _listed(name: str, primitive: Primitive, x: Tensor) -> Tensor:
     is_ready = x._spec.dtype is bool_ and not x._spec.flags and not x._storage._trace
-    mask = x if is_ready else _truth(name, readable(name, x))
+    mask = x if is_ready and not recorders else _truth(name, readable(name, x))
     return primitive.unary(mask, (tolist(_count.unary(mask)),))
 
 

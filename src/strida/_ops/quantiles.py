@@ -134,7 +134,8 @@ def _weighted_positions(name: str, shares: Tensor, fractions: Tensor) -> Tensor:
     total = window(running, 1, running.shape[1] - 1, running.shape[1])
     verdict = refuse(
         (shares < 0) | (total / total != 1),
-        lambda: ValueError(f"{name}: weights must be finite, nonnegative and not all zero"),
+        ValueError,
+        f"{name}: weights must be finite, nonnegative and not all zero",
     )
     reached = where(running == 0, -1, running / total)
     return spoiled(reduce.sum(reached[:, None] < fractions[:, None], 2), verdict, shares.shape[1])
@@ -163,7 +164,9 @@ def _quantile(
         raise ValueError(f"{name}: q has too many axes: {asked.shape}")
     verdict = refuse(
         ~((asked >= 0) & (asked <= whole)),
-        lambda: ValueError(f"{name}: q must be in the range [0, {whole}], not {asked.tolist()}"),
+        ValueError,
+        f"{name}: q must be in the range [0, {whole}], not {{}}",
+        asked,
     )
     rows, shape = _rows(name, x, axis, keepdims)
     if not (count := rows.shape[1]):

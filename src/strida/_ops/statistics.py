@@ -78,7 +78,7 @@ def average(
     dtype = promote(averaged(x.dtype), weights.dtype)
     shares = convert("average", aligned_weights("average", weights, x, axis), work_dtype(dtype))
     total = reduce.sum(shares, axes_of("average", x, axis), keepdims=keepdims)
-    verdict = refuse(total == 0, lambda: ZeroDivisionError("average: the weights sum to zero"))
+    verdict = refuse(total == 0, ZeroDivisionError, "average: the weights sum to zero")
     total = spoiled(total, verdict)
     mean = convert("average", reduce.sum(x * shares, axis, keepdims=keepdims) / total, dtype)
     mean = deliver("average", mean, out)

@@ -2,18 +2,40 @@
 
 from __future__ import annotations
 
+from strida._core.dtype import int8
+from strida._core.plan import Kernel, Launch, Plan
+from strida._core.primitive import Primitive
+from strida._core.spec import make_spec
+from strida._core.tensor import Tensor
+from strida._core.trace import untracked
 from strida._ops import reduce
 from strida._ops.elementwise import choose
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Sequence
 
-    from strida._core.tensor import Tensor
+    from strida._core.spec import Spec
+
+_NONNEGATIVE = Kernel("nonnegative")
 
 
-def refuse(wrong: Tensor, error: Callable[[], Exception]) -> Tensor | None:
-    """Raises `error()` if any of `wrong` is true.
+def _plan_check(
+    name: str, specs: Sequence[Spec], out: Spec | None, kind: type[Exception], message: str
+) -> Plan:
+    def explain(operands: Sequence[Tensor]) -> Exception:
+        return kind(message.format(*[x.tolist() for x in operands[1:]]))
+
+    check = Launch(name, _NONNEGATIVE, specs[:1])
+    return Plan(make_spec(name, int8, (0,)), [(check, ((1, 0),))], (), explain)
+
+
+# A launch rather than a test in Python, so that a replay makes it too.
+_check = Primitive("check", _plan_check, listed=False)
+
+
+def refuse(wrong: Tensor, kind: type[Exception], message: str, *shown: Tensor) -> Tensor | None:
+    """Raises if any of `wrong` is true, with the values of `shown` in the message's braces.
 
     On the meta device and under `vmap` there is no telling, so it gives the verdict for `spoiled`.
     """
@@ -21,11 +43,10 @@ def refuse(wrong: Tensor, error: Callable[[], Exception]) -> Tensor | None:
     if verdict.device == "meta":
         return verdict
     try:
-        is_wrong = bool(verdict)
+        flag, *values = (untracked("check", x) for x in (verdict, *shown))
     except RuntimeError:
         return verdict
-    if is_wrong:
-        raise error()
+    _check((-flag.astype(int8), *values), (kind, message))
     return None
 
 

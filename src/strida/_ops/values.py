@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from strida._core.conversion import UnconvertibleError, as_operands
+from strida._core.recording import recorders
 from strida._core.shapes import as_ints
 from strida._core.spec import META
 from strida._core.trace import plain
@@ -30,7 +31,7 @@ def readable(name: str, x: Tensor, *, exported: bool = False) -> Tensor:
 
 
 def _load(name: str, x: Tensor) -> Any:
-    if x._spec.flags or x._storage._trace:
+    if x._spec.flags or x._storage._trace or recorders:
         x = readable(name, x)
     return load_lists(x._address, x._spec.packed)
 

@@ -112,6 +112,15 @@ class Leaf(Input):
     tensor: Any  # a weak reference to the leaf itself, as against its views
     shown_grad: Any  # and one to the alias of `grad` that users have
 
+    @property
+    def gradient(self) -> Tensor | None:
+        """`grad`, for those who set it."""
+        return self.grad
+
+    @gradient.setter
+    def gradient(self, value: Tensor | None) -> None:
+        self.grad, self.shown_grad = value, None
+
 
 class WriteNode(Node):
     """A storage after a write to the window at `offset`. `before` is its node until then."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from _thread import allocate_lock
 from _weakref import ref
 
+from strida._core.recording import give_up_recording, recorder, recorders, void_recordings_of
 from strida._core.spec import PADDED, READONLY
 from strida._core.tensor import Tensor, dense, tensor_at
 from strida._core.thread import thread
@@ -95,6 +96,8 @@ def set_requires_grad(self: Tensor, /, flag: bool = True) -> Tensor:
         if not flag:
             storage = self._storage
             storage._trace = storage._base = storage._state = None
+            void_recordings_of(self)
+            give_up_recording()
         return self
     if not flag:
         return self
@@ -112,29 +115,51 @@ def set_requires_grad(self: Tensor, /, flag: bool = True) -> Tensor:
     storage._state = leaf = Leaf(storage._base._spec)
     leaf.place, leaf.grad = (x._spec, x._address - storage._base._address), None
     leaf.lock, leaf.tensor, leaf.shown_grad = allocate_lock(), ref(self), None
+    void_recordings_of(self)
+    if recorders and (listener := recorder()):
+        listener.new_leaves.append(leaf)
     if self._spec.flags & PADDED:
         del self._padding
     self._spec, self._storage, self._address = x._spec, storage, x._address
     return self
 
 
+def _before_reading(leaf: Leaf, through: Tensor | None) -> None:
+    if (own := recorder()) and own.follows(leaf, through):
+        own.reads(leaf, "gradient")
+
+
+def _store(leaf: Leaf, gradient: Tensor | None, through: Tensor | None) -> None:
+    leaf.grad, leaf.shown_grad = gradient, None
+    if recorders and (own := recorder()) and own.follows(leaf, through):
+        own.sets(leaf, "gradient")
+
+
+def own_gradient(x: Tensor) -> Tensor | None:
+    """The very tensor that the gradient of `x` is kept in, which no tracked value may be put in."""
+    leaf = leaf_of(x)
+    if recorders and leaf:
+        _before_reading(leaf, x)
+    return None if leaf is None else leaf.grad
+
+
 def get_grad(self: Tensor, /) -> Tensor | None:
     """The sum of the gradients that `backward` has found for this leaf; None until there is one."""
-    leaf = leaf_of(self)
-    if leaf is None or leaf.grad is None:
+    if (gradient := own_gradient(self)) is None:
         return None
+    leaf = self._storage._state
     # An alias: a tracked write to the leaf's own tensor would make a cycle through the graph.
     shown: Tensor | None = leaf.shown_grad and leaf.shown_grad()
     if shown is None:
-        leaf.shown_grad = ref(shown := detach(leaf.grad))
+        leaf.shown_grad = ref(shown := detach(gradient))
     return shown
 
 
 def set_grad(self: Tensor, value: TensorLike | None, /) -> None:
     """Replaces the gradient."""
     if leaf := leaf_of(self):
-        leaf.grad = None if value is None else detach(as_direction("grad", value, self._spec))
-        leaf.shown_grad = None
+        gradient = None if value is None else detach(as_direction("grad", value, self._spec))
+        _store(leaf, gradient, self)
     elif value is not None:
         raise RuntimeError("grad: only a leaf that requires a gradient has one")
 
@@ -182,11 +207,13 @@ def backward(
 
 def _accumulate(leaf: Leaf, gradient: Tensor | None) -> None:
     with leaf.lock:  # threads may share parameters
+        if recorders:
+            _before_reading(leaf, None)
         if leaf.grad is None:
-            leaf.grad = gradient
+            _store(leaf, gradient, None)
         elif gradient is not None:
             if leaf.grad._spec.flags & READONLY:
-                leaf.grad, leaf.shown_grad = copy(leaf.grad), None
+                _store(leaf, copy(leaf.grad), None)
             add(leaf.grad, gradient, leaf.grad)
 
 

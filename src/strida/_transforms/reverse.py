@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from strida._core.recording import recorder, recorders
 from strida._core.rule import Call, Write
 from strida._core.tensor import Tensor, tensor_at
 from strida._core.thread import thread
@@ -155,6 +156,13 @@ class ReverseTrace(DerivativeTrace):
             write = (primitive, params, rule.values, base, out._spec, offset)
             node.recipe = Recipe(overwritten, sources, write, storage._base)
         storage._state = node
+        if (
+            recorders
+            and (own := recorder())
+            and self is PERMANENT
+            and not own.tape.is_allocated(storage)
+        ):
+            own.tracked_targets.append(out)
 
     def read(self, name: str, x: Tensor, exported: bool) -> Tensor:
         """Under `no_grad` there is no derivative to lose."""

@@ -8,7 +8,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _rebuilt(model: Any, items: Iterable[Any]) -> Any:
+def rebuilt(model: Any, items: Iterable[Any]) -> Any:
+    """A container like `model`, with these items."""
     if isinstance(model, dict):
         result = model.copy()  # which keeps a subclass and its settings
         result.update(zip(model, items, strict=True))
@@ -26,7 +27,7 @@ def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
     if not is_branch(tree):
         return None if tree is None else function(tree)
     children = tree.values() if isinstance(tree, dict) else tree
-    return _rebuilt(tree, [mapped(function, child) for child in children])
+    return rebuilt(tree, [mapped(function, child) for child in children])
 
 
 def leaves(tree: Any) -> list[Any]:

@@ -4,10 +4,19 @@ from __future__ import annotations
 
 from strida._core.conversion import as_tensor
 from strida._core.dtype import DType
+from strida._core.recording import recorder, recorders, void_recordings_of
 from strida._core.tensor import Tensor
 from strida._transforms.derivative import INEXACT
 from strida.nn._parameter import Parameter
-from strida.nn._state import BUFFER, PARAMETER, UNSAVED_BUFFER, load_state, places, replace
+from strida.nn._state import (
+    BUFFER,
+    PARAMETER,
+    UNSAVED_BUFFER,
+    load_state,
+    places,
+    replace,
+    void_places,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,10 +37,23 @@ class Module:
 
     __module__ = "strida.nn"
 
-    training = True
+    _training = True
     # Members are ordinary attributes, which are quick to read; this says which tensors count. It is
     # replaced and never changed, so subclasses need not call `__init__`.
     _roles: Mapping[str, str] = {}
+
+    @property
+    def training(self) -> bool:
+        """Whether dropout drops, and batch norms follow the batch. It is true at first."""
+        if recorders and (own := recorder()):
+            own.reads(self, "_training")
+        return self._training
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        self._training = mode
+        if recorders and (own := recorder()):
+            own.sets(self, "_training")
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What a call computes."""
@@ -42,6 +64,7 @@ class Module:
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name)
         if isinstance(value, Parameter):
             vars(self)["_roles"] = {**self._roles, name: PARAMETER}
         elif name in self._roles and value is not None:
@@ -52,6 +75,10 @@ class Module:
                 )
             value = as_tensor(f"{type(self).__name__}.{name}", value)
         super().__setattr__(name, value)
+        if old is not value and isinstance(old, Module):
+            void_places(list(places(old)) or list(places(self)))
+        elif old is not value and isinstance(old, Tensor):
+            void_recordings_of(old)
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
@@ -150,7 +177,7 @@ class Module:
         settings = [
             f"{name}={value!r}"
             for name, value in vars(self).items()
-            if isinstance(value, (int, float, str, tuple)) and name[0] != "_" and name != "training"
+            if isinstance(value, (int, float, str, tuple)) and name[0] != "_"
         ]
         lines = [f"({name}): {child!r}" for name, child in self._children()]
         if not lines:
@@ -184,7 +211,9 @@ def functional_call(
         for place in changed:
             given = by_key[place.key] if place.key in params else stand_ins[id(place.tensor)]
             vars(place.module)[place.name] = given
+        void_places(changed)
         return module(*args, **kwargs)
     finally:
         for place in changed:
+            void_recordings_of(vars(place.module)[place.name])
             vars(place.module)[place.name] = place.tensor

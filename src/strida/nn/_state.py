@@ -7,13 +7,14 @@ from collections import namedtuple
 from strida._core.conversion import as_tensor
 from strida._core.primitive import assign
 from strida._core.promotion import is_castable
+from strida._core.recording import void_recordings_of
 from strida._transforms.derivative import INEXACT
 from strida._transforms.imperative import no_grad
 from strida.nn._parameter import Parameter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
+    from collections.abc import Iterable, Iterator, Mapping, Sequence
 
     from strida._core.tensor import Tensor
     from strida._types import TensorLike
@@ -45,6 +46,12 @@ def places(module: Module, prefix: str = "") -> Iterator[Place]:
         yield from places(child, f"{prefix}{name}.")
 
 
+def void_places(found: Iterable[Place]) -> None:
+    """Has jitted functions look again at what the module holds."""
+    for place in found:
+        void_recordings_of(place.tensor)
+
+
 def replace(found: Sequence[Place], values: Mapping[int, Tensor]) -> None:
     """Puts `values[id(tensor)]` wherever a tensor was, so that shared ones stay shared."""
     made: dict[int, Tensor] = {}
@@ -59,6 +66,7 @@ def replace(found: Sequence[Place], values: Mapping[int, Tensor]) -> None:
     for place in found:
         if id(old := place.tensor) in made:
             vars(place.module)[place.name] = made[id(old)]
+            void_recordings_of(old)
             if isinstance(old, Parameter):
                 old._is_replaced, old.grad = True, None
 

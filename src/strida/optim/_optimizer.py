@@ -15,7 +15,7 @@ from strida._core.spec import META, READONLY
 from strida._core.tensor import Tensor
 from strida._ops.arithmetic import add
 from strida._ops.creation import zeros
-from strida._transforms.imperative import detach, leaf_of
+from strida._transforms.imperative import detach, leaf_of, own_gradient
 from strida._transforms.reverse import PERMANENT
 from strida.nn._pointwise import as_setting
 
@@ -156,8 +156,7 @@ class Optimizer:
         """Updates each parameter that has a gradient. Calls `closure` first, for its result."""
         result = None if closure is None else closure()
         for slot in self._slots:
-            leaf = leaf_of(slot.parameter)
-            if leaf is not None and (gradient := leaf.grad) is not None:
+            if (gradient := own_gradient(slot.parameter)) is not None:
                 if slot.names:
                     add(slot.step, 1, slot.step)
                 self._update(slot, PERMANENT.unwrap(slot.parameter), gradient)
@@ -231,9 +230,8 @@ class Optimizer:
 
 def writable_gradient(parameter: Tensor) -> Tensor | None:
     """The gradient of a parameter. One that was set to a read-only tensor is replaced by a copy."""
-    leaf = leaf_of(parameter)
-    if leaf is None or leaf.grad is None:
-        return None
-    if leaf.grad._spec.flags & READONLY:
-        parameter.grad = leaf.grad.copy()
-    return leaf.grad
+    gradient = own_gradient(parameter)
+    if gradient is None or not gradient._spec.flags & READONLY:
+        return gradient
+    parameter.grad = gradient.copy()
+    return own_gradient(parameter)

@@ -9,6 +9,7 @@ from _thread import RLock
 from strida._core.conversion import convert
 from strida._core.dtype import uint32, uint64
 from strida._core.primitive import assign
+from strida._core.recording import give_up_recording, recorder, recorders
 from strida._core.shapes import as_ints
 from strida._core.tensor import Tensor
 from strida._core.thread import thread
@@ -37,9 +38,15 @@ def _replace_lock() -> None:
 os.register_at_fork(after_in_child=_replace_lock)
 
 
+def _lock_in_replays() -> None:
+    if own := recorder():
+        own.lock = lambda: _lock
+
+
 def key_from_seed(name: str, seed: ShapeLike | None) -> int:
     """The 64-bit key for one integer, for several, or for None: the system's entropy."""
     if seed is None:
+        give_up_recording()
         return int.from_bytes(os.urandom(8), "little")
     numbers = as_ints(name, plain(name, seed) if isinstance(seed, Tensor) else seed, "a seed")
     if numbers and min(numbers) < 0:
@@ -63,6 +70,8 @@ class Stream:
 
     def next_key(self) -> Tensor:
         """The key of one draw, as a uint32 pair. Inside `vmap` it is batched."""
+        if recorders:
+            _lock_in_replays()
         with _lock:
             key = threefry(self.key_pair, self.draws_pair)
             self.draws += 1
@@ -70,6 +79,7 @@ class Stream:
 
     def spawn(self, count: int) -> list[Stream]:
         """New independent streams. This one's draws stay as they were."""
+        _lock_in_replays()
         numbers = arange(count, dtype=uint64) + _FIRST_CHILD
         with _lock:
             counters = (numbers + self.children).view(uint32).reshape(count, 2)

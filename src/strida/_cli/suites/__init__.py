@@ -5,9 +5,11 @@ from fnmatch import fnmatchcase
 
 from strida._cli import CommandError
 from strida._cli.case import Suite
-from strida._cli.suites import costs, derivatives, index, matmul, nn, small, stream
+from strida._cli.suites import costs, derivatives, index, jit, linalg, matmul, nn, small, stream
 
-SUITES = tuple(module.SUITE for module in (small, stream, matmul, index, nn, derivatives, costs))
+SUITES = tuple(
+    module.SUITE for module in (small, stream, matmul, index, nn, linalg, jit, derivatives, costs)
+)
 
 
 def _matching(term: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""What is paid only once: the import, and the first operation on a shape."""
+"""What is paid only once: the import, the first operation on a shape, and recording under jit."""
 
 import os
 import subprocess
@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any
 
 from strida._cli.case import OURS, Budget, Case, Suite
+from strida._cli.suites.jit import first_calls
 from strida._core.cache import clear_caches
 
 _SHAPES = [(rows, cols) for rows in range(2, 14) for cols in range(2, 14)]
@@ -61,4 +62,4 @@ def _cases() -> Iterator[Case]:
         )
 
 
-SUITE = Suite("costs", list(_cases()), rivals=())
+SUITE = Suite("costs", [*_cases(), *first_calls()], rivals=())

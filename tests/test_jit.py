@@ -1,0 +1,318 @@
+"""`jit`: signatures, what it follows, what it refuses, and when it runs eagerly."""
+
+import gc
+import threading
+import weakref
+
+import numpy as np
+import pytest
+
+import strida as sd
+from support.arrays import bits
+
+
+def counts(f):
+    return tuple(f.cache_info())
+
+
+def test_python_runs_once_for_each_signature():
+    runs = []
+
+    @sd.jit
+    def f(x, scale=1.0, *, shift=0):
+        """Doc."""
+        runs.append(1)
+        return {"y": [x * scale + shift], "shape": x.shape, "none": None}
+
+    x = sd.arange(6.0).reshape(2, 3)
+    assert f(x)["y"][0].tolist() == x.tolist() and f.__doc__ == "Doc."
+    assert f(x + 1)["y"][0].tolist() == (x + 1).tolist() and f(x)["shape"] == (2, 3)
+    assert len(runs) == 1 and f.cache_info() == (2, 1, 0) and f.cache_info().misses == 1
+    for args in ((x.T,), (x.astype("f4"),), (x[:1],), (x, 0.0), (x, -0.0), (x, 0), (x, False)):
+        assert bits(f(*args)["y"][0]) == bits(args[0] * (args[1:] or [1.0])[0] + 0)
+    f(x, shift=1), f(x, float("nan")), f(x, float("nan"))
+    assert counts(f) == (3, 10, 0)
+    f.cache_clear()
+    assert counts(f) == (0, 0, 0) and f(x) and len(runs) == 11
+
+
+def test_arguments_of_other_kinds():
+    f = sd.jit(lambda x, where, axis: x[where].sum(axis))
+    for scale in (1, 2):
+        assert f(np.ones((3, 2)) * scale, slice(1, None), np.int64(0)).tolist() == [2 * scale] * 2
+    assert counts(f) == (1, 1, 0)
+    with pytest.raises(TypeError, match="not a set"):
+        f(sd.ones(2), {1}, 0)
+    with pytest.raises(TypeError, match="jit: expected a function"):
+        sd.jit(3)
+
+
+def test_the_default_dtype_and_grad_mode_are_part_of_the_signature():
+    f = sd.jit(lambda: sd.ones(2) * 2)
+    assert f().dtype == sd.float64
+    sd.set_default_dtype(sd.float32)
+    try:
+        assert f().dtype == sd.float32
+    finally:
+        sd.set_default_dtype(sd.float64)
+    with sd.no_grad():
+        f()
+    assert f().dtype == sd.float64 and counts(f) == (1, 3, 0)
+
+
+def test_results_are_new_each_time_and_keep_their_relations():
+    w = sd.zeros(2)
+
+    @sd.jit
+    def f(x):
+        y, literal = x * 2, sd.asarray([1.0, 2.0])
+        literal[0] += x[0]
+        return y, y[::-1], x, x[1:], w, literal, sd.asarray([7])
+
+    results = [f(x := sd.full(3, float(n))) for n in range(3)]
+    for n, (y, flipped, _, _, captured, literal, constant) in enumerate(results):
+        y[0] += 100
+        constant += 1
+        assert flipped.tolist() == [2 * n, 2 * n, 2 * n + 100] and captured is w
+        assert literal.tolist() == [1 + n, 2] and constant.tolist() == [8]
+    assert results[-1][2] is x and sd.may_share_memory(results[-1][3], x)
+    assert counts(f) == (2, 1, 0)
+
+
+def test_closures_are_read_and_written_by_reference():
+    total, scale, array = sd.zeros(3), sd.ones(1), np.ones(3)
+
+    @sd.jit
+    def add(x):
+        total[...] += x * scale * array
+
+    add(sd.ones(3))
+    scale[0], array[0] = 10, 2
+    add(sd.ones(3))
+    assert total.tolist() == [21, 11, 11] and counts(add) == (1, 1, 0)
+
+
+def test_an_argument_is_told_from_a_closure_that_it_once_was():
+    w = sd.arange(3.0)
+    f = sd.jit(lambda x: x.detach() - 2 * w)
+    assert f(w).tolist() == [0, -1, -2] and f(sd.zeros(3)).tolist() == [0, -2, -4]
+    assert counts(f) == (1, 1, 0)
+
+
+@pytest.mark.parametrize("length", [8, 40_000])
+def test_arguments_that_overlap_each_other_or_a_closure(length):
+    def run(wrap):
+        memory = sd.arange(3.0 * length)
+        third = memory[2 * length :]
+
+        @wrap
+        def f(a, b):
+            a += b * 2
+            a *= third
+            return b + 1
+
+        starts = [(0, length), (0, 0), (1, 0), (0, 1), (2 * length, 0), (2 * length - 1, 0)] * 2
+        return [bits(f(memory[i : i + length], memory[j : j + length])) for i, j in starts], memory
+
+    (found, ours), (expected, theirs) = run(sd.jit), run(lambda f: f)
+    assert found == expected and bits(ours) == bits(theirs)
+
+
+def test_a_replay_spares_saved_values():
+    t, u = sd.asarray([2.0, 3.0]), sd.ones(2)
+    f = sd.jit(lambda v: (t.fill(9), v.fill(7)))
+    for _ in range(3):
+        t[:], u[:] = [2, 3], 1
+        y = ((x := sd.ones(2, requires_grad=True)) * t * u).sum()
+        f(u)
+        y.backward()
+        assert x.grad.tolist() == [2, 3]
+    assert counts(f) == (2, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("item", lambda x: x.sum().item()),
+        ("bool", lambda x: 1 if x.sum() > 0 else 0),
+        ("float", lambda x: float(x[0])),
+        ("tolist", lambda x: x.tolist()),
+        ("index", lambda x: x[x > 0]),
+        ("nonzero", lambda x: sd.nonzero(x)),
+        ("unique", lambda x: sd.unique(x)),
+        ("numpy", lambda x: x.numpy()),
+        ("__array_interface__", lambda x: np.asarray(sd.ones(2))),
+        ("ones", lambda x: sd.ones(x.argmax())),
+        ("item", lambda x: sd.rand(()).item()),
+    ],
+)
+def test_reading_a_value_names_the_operation(name, read):
+    with pytest.raises(RuntimeError, match=rf"^{name}\w*: under jit"):
+        sd.jit(read)(sd.ones(3))
+    assert sd.ones(1).item() == 1
+
+
+def test_values_that_cannot_change_may_be_read():
+    f = sd.jit(lambda x: sd.repeat(x[[True, False, True]], [1, 2]) * int(sd.arange(3).sum()))
+    assert [f(sd.arange(3) + n).tolist() for n in (0, 1)] == [[0, 6, 6], [3, 9, 9]]
+
+
+def test_errors_during_a_replay_are_those_of_eager_code():
+    log = sd.zeros(2)
+
+    def f(table, i, weights):
+        log[0] += 1
+        table[i]  # dead, but it can fail
+        log[1] += 1
+        return sd.average(table, weights=weights)
+
+    jitted, table = sd.jit(f), sd.arange(3.0)
+    assert jitted(table, sd.asarray([0, 2]), table + 0).item() == 5 / 3
+    for args in ((table, sd.asarray([1, 7]), table + 0), (table, sd.asarray([1, 1]), table * 0)):
+        with pytest.raises((IndexError, ZeroDivisionError)) as expected:
+            f(*args)
+        with pytest.raises(expected.type) as found:
+            jitted(*args)
+        assert str(found.value) == str(expected.value)
+    assert log.tolist() == [5, 3] and counts(jitted)[1:] == (1, 0)
+
+
+def test_a_scalar_tensor_as_an_index():
+    @sd.jit
+    def f(rows, i):
+        rows[i] += 1
+        return rows[i, 1:]
+
+    rows = sd.zeros((3, 2))
+    assert [f(rows, sd.asarray(i)).tolist() for i in (0, 2, -1)] == [[1], [1], [2]]
+    assert rows.tolist() == [[1, 1], [0, 0], [2, 2]] and counts(f) == (2, 1, 0)
+    with pytest.raises(IndexError, match="3"):
+        f(rows, sd.asarray(3))
+    with pytest.raises(RuntimeError, match="is a copy, so a write to it is lost"):
+        sd.jit(lambda rows, i: rows[i].fill(1))(rows, sd.asarray(1))
+
+
+def test_draws_go_on_as_in_eager_code():
+    def run(wrap):
+        sd.random.seed(5)
+        rng = sd.random.default_rng(1)
+        f = wrap(lambda: (sd.randn(3), rng.integers(9, size=4), sd.rand(2, seed=0)))
+        return [bits(x) for _ in range(3) for x in (*f(), sd.rand(1), rng.random())]
+
+    assert run(sd.jit) == run(lambda f: f)
+    unseeded = sd.jit(lambda: sd.random.default_rng().random())
+    assert unseeded() != unseeded()
+
+
+def test_state_that_the_function_sets_up_or_rebinds():
+    state = {}
+
+    def lazily(x):
+        if not state:
+            state["sum"] = sd.zeros(2)
+        state["sum"] += x
+        return state["sum"] * 1
+
+    def rebinding(x):
+        state["sum"] = state["sum"] + x if state else x * 1
+        return state["sum"]
+
+    for f, expected in ((lazily, (3, 1, 1)), (rebinding, (0, 0, 5))):
+        state.clear()
+        jitted = sd.jit(f)
+        assert [jitted(sd.ones(2))[0].item() for _ in range(5)] == [1, 2, 3, 4, 5]
+        assert counts(jitted) == expected
+
+
+def test_a_container_that_the_function_changes():
+    @sd.jit
+    def f(params, log):
+        params["w"] = params["w"] * 2
+        log[0] = params["b"]
+
+    params, log = {"w": sd.ones(1), "b": (b := sd.zeros(1))}, [sd.zeros(1)]
+    for _ in range(3):
+        f(params, log)
+    assert params["w"].item() == 8 and params["b"] is b and log[0] is b
+
+
+def test_what_cannot_be_replayed_runs_eagerly():
+    def in_a_thread(x):
+        (worker := threading.Thread(target=lambda: y.fill(x[0])), y := sd.zeros(2))[0].start()
+        worker.join()
+        return y
+
+    def on_new_foreign_memory(x):
+        y = sd.asarray(np.zeros(2))
+        y += x
+        return y * 1
+
+    def catching(x):
+        try:
+            return x[(x * 2).astype(int)]
+        except IndexError:
+            return x
+
+    for f in (in_a_thread, on_new_foreign_memory, catching, lambda x: x.pad(1, 0)[1:]):
+        jitted = sd.jit(f)
+        for value in (1.0, 0.25, 3.0):
+            assert jitted(sd.full(2, value)).tolist() == f(sd.full(2, value)).tolist()
+        assert counts(jitted) == (0, 0, 3)
+    double = sd.jit(lambda x: x * 2)
+    assert double(sd.ones(2, device="meta")).device == "meta"
+    assert double(sd.ones(1).pad(1)).tolist() == [0, 2, 0] and counts(double) == (0, 0, 2)
+
+
+def test_a_registered_kernel_reaches_recordings():
+    f, x = sd.jit(lambda x: sd.exp(x) + 1), sd.zeros(1)
+    assert f(x).item() == 2
+    previous = sd.registry.register("exp", "cpu", lambda x: np.asarray(x) + 5)
+    try:
+        assert [f(x + n).item() for n in (0, 1)] == [6, 7]
+    finally:
+        sd.registry.register("exp", "cpu", previous)
+    assert [f(x).item() for _ in range(2)] == [2, 2] and counts(f) == (1, 2, 2)
+
+
+def test_nested_and_as_a_method():
+    class Scale:
+        def __init__(self, by):
+            self.by = sd.full(1, by)
+
+        @sd.jit
+        def of(self, x):
+            return x * self.by
+
+    two, three = Scale(2), Scale(3)
+    f = sd.jit(lambda x: two.of(three.of(x)))
+    assert [f(sd.full(1, n)).item() for n in (1, 2)] == [6, 12] and counts(f) == (1, 1, 0)
+    assert [scale.of(sd.ones(1, int)).item() for scale in (two, three, two)] == [2, 3, 2]
+
+
+def test_calls_from_several_threads():
+    rng, found = sd.random.default_rng(0), {}
+    f = sd.jit(lambda x: ((sd.tanh(x @ x) + x).sum(0), rng.random()))
+
+    def work(number):
+        x = sd.full((70, 70), number / 100)
+        found[number] = [(bits(y), draw.item()) for y, draw in (f(x) for _ in range(40))]
+
+    threads = [threading.Thread(target=work, args=(number,)) for number in range(4)]
+    [thread.start() for thread in threads], [thread.join() for thread in threads]
+    for number, results in found.items():
+        x = sd.full((70, 70), number / 100)
+        assert {y for y, _ in results} == {bits((sd.tanh(x @ x) + x).sum(0))}
+    assert len({draw for results in found.values() for _, draw in results}) == 160
+
+
+def test_the_cache_is_bounded_and_lets_go():
+    f = sd.jit(lambda x, n: x * sd.asarray([float(n)] * 1000))
+    x = sd.ones(1000)
+    before = sd.memory_stats()["in_use"]
+    for n in range(500):
+        f(x, n), f(x, -1)
+    assert sd.memory_stats()["in_use"] - before <= 64 * 8000 and counts(f) == (499, 501, 0)
+    argument = weakref.ref(x)
+    del x, f
+    gc.collect()
+    assert argument() is None and sd.memory_stats()["in_use"] <= before - 8000

@@ -1,0 +1,202 @@
+"""`jit` with transforms, gradients, modules and optimisers."""
+
+import pytest
+
+import strida as sd
+from strida import nn
+from support.arrays import bits
+
+
+def energy(x):
+    x = x.copy()
+    x[1:] += sd.sin(x[:-1])
+    return (x**2).sum()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        sd.grad(energy),
+        sd.vmap(sd.value_and_grad(energy)),
+        sd.hessian(energy),
+        sd.grad(sd.remat(energy)),
+        lambda x: sd.jvp(energy, (x,), (x,)),
+    ],
+)
+def test_around_a_transform(f):
+    jitted = sd.jit(f)
+    for seed in range(3):
+        x = sd.randn((3, 4), seed=seed)
+        assert [*map(bits, jitted(x))] == [*map(bits, f(x))]
+    assert jitted.cache_info() == (2, 1, 0)
+
+
+def test_inside_a_transform():
+    jitted, x = sd.jit(energy), sd.randn((3, 4), seed=0)
+    jitted(x), jitted(x[0])
+    assert bits(sd.grad(jitted)(x)) == bits(sd.grad(energy)(x))
+    assert bits(sd.vmap(jitted)(x)) == bits(sd.vmap(energy)(x))
+    assert jitted.cache_info() == (0, 2, 2)
+
+
+def test_a_gradient_is_never_dropped():
+    w, out = sd.ones(2), sd.zeros(2)
+    f = sd.jit(lambda x: x * w)
+    f(sd.ones(2)), f(sd.ones(2))
+    w.requires_grad_()
+    for _ in range(2):
+        f(sd.full(2, 3.0)).sum().backward()
+    assert w.grad.tolist() == [6, 6] and f.cache_info() == (1, 1, 2)
+
+    through_closure, through_argument = (
+        sd.jit(lambda: out.fill(w[0])),
+        sd.jit(lambda y: y.fill(w[1])),
+    )
+    for _ in range(2):
+        w.zero_grad()
+        through_closure(), through_argument(y := sd.zeros(3))
+        (out.sum() + y.sum() + sd.jit(sd.negative)(w * 1)[0]).backward()
+        assert w.grad.tolist() == [1, 3]
+    with sd.no_grad():
+        assert not any(f(w * 1).requires_grad for _ in range(2))
+    assert f.cache_info() == (2, 2, 2)
+
+
+def test_gradients_accumulate_as_in_eager_code():
+    def run(wrap):
+        w, seen = sd.ones(2, requires_grad=True), []
+        f = wrap(lambda x: (w * w * x).sum().backward())
+        for step in range(7):
+            if step == 3:
+                w.zero_grad()
+            f(sd.full(2, float(step)))
+            seen.append(w.grad)
+        return [x.tolist() for x in seen], f
+
+    (found, f), (expected, _) = run(sd.jit), run(lambda f: f)
+    assert found == expected and f.cache_info() == (5, 2, 0)
+
+
+def test_leaves_as_arguments():
+    w = sd.ones(2, requires_grad=True)
+
+    @sd.jit
+    def f(x):
+        w.zero_grad()
+        (x * x * w).sum().backward()
+        return w.grad * 1
+
+    for value in (2.0, 3.0):
+        assert f(x := sd.full(2, value, requires_grad=True)).tolist() == [value**2] * 2
+        assert x.grad.tolist() == [2 * value] * 2
+    assert f.cache_info() == (1, 1, 0)
+    w.zero_grad()
+    assert f(w).tolist() == f(w).tolist() == [3, 3]
+    x = sd.full(2, 5.0, requires_grad=True)
+    assert f(x).tolist() == [25, 25] and x.grad[0] == 10
+
+
+def test_leaves_made_inside():
+    def own(x):
+        leaf = x.detach().requires_grad_()
+        (leaf**3).sum().backward()
+        return leaf.grad
+
+    f, given = sd.jit(own), sd.jit(lambda x: (x.requires_grad_() ** 2).sum().backward())
+    for value in (1.0, 2.0):
+        assert f(x := sd.full(1, value)).item() == 3 * value**2 and not x.requires_grad
+        given(x)
+        assert x.grad.item() == 2 * value
+    assert f.cache_info() == (1, 1, 0)
+
+
+def network():
+    sd.random.seed(0)
+    return nn.Sequential(
+        *(nn.Linear(6, 20), nn.BatchNorm1d(20), nn.GELU(), nn.Dropout(0.3), nn.Linear(20, 3))
+    )
+
+
+@pytest.mark.parametrize("zeroes_first", [True, False])
+@pytest.mark.parametrize(
+    "make", [sd.optim.Adam, sd.optim.AdamW, lambda params: sd.optim.SGD(params, 0.1, momentum=0.9)]
+)
+def test_fifty_training_steps(make, zeroes_first):
+    def run(wrap):
+        model, seen = network(), []
+        optimizer = make(model.parameters())
+
+        @wrap
+        def step(x, labels):
+            if zeroes_first:
+                optimizer.zero_grad()
+            loss = nn.cross_entropy(model(x), labels)
+            loss.backward()
+            sd.optim.clip_grad_norm(model.parameters(), 0.5)
+            optimizer.step()
+            if not zeroes_first:
+                optimizer.zero_grad()
+            return loss
+
+        for number in range(50):
+            optimizer.lr = 0.01 * 0.9**number
+            seen.append(step(sd.randn((8, 6)), sd.random.randint(3, size=8)))
+        seen += [*model.state_dict().values(), *optimizer.state_dict().values()]
+        seen += [x.grad for x in model.parameters()]
+        return [x if x is None else bits(x.detach()) for x in seen], step
+
+    (found, step), (expected, _) = run(sd.jit), run(lambda f: f)
+    assert found == expected and step.cache_info() == (49, 1, 0)
+
+
+def test_a_step_that_fails_leaves_what_eager_code_would():
+    model = network()
+    optimizer = sd.optim.Adam(model.parameters())
+
+    @sd.jit
+    def step(x, labels):
+        optimizer.zero_grad()
+        nn.cross_entropy(model(x), labels).backward()
+        optimizer.step()
+
+    step(sd.randn((2, 6)), sd.asarray([0, 1]))
+    before = [bits(x.detach()) for x in model.parameters()]
+    with pytest.raises(IndexError, match="7"):
+        step(sd.randn((2, 6)), sd.asarray([0, 7]))
+    assert [bits(x.detach()) for x in model.parameters()] == before
+    assert all(x.grad is None for x in model.parameters())
+
+
+def test_training_flags_and_replaced_parameters():
+    model, x = network(), sd.randn((4, 6), seed=1)
+    f = sd.jit(sd.no_grad()(model))
+
+    def assert_as_eager():
+        sd.random.seed(1)
+        found = f(x)
+        sd.random.seed(1)
+        assert bits(found) == bits(model(x).detach())
+
+    for mode in (True, False, True, False):
+        model.train(mode)
+        assert_as_eager()
+    assert f.cache_info() == (2, 2, 0)
+    for change in (
+        lambda: model[3].train(),
+        lambda: model.load_state_dict(network().state_dict()),
+        lambda: model.astype(sd.float64),
+        lambda: setattr(model[4], "weight", nn.Parameter(sd.ones((3, 20)))),
+        lambda: model.__setitem__(4, nn.Linear(20, 5)),
+    ):
+        change()
+        assert_as_eager()
+
+
+def test_a_mode_that_the_function_sets():
+    model = network()
+    f = sd.jit(sd.no_grad()(lambda x: model.eval()(x)))
+    for _ in range(3):
+        model.train()
+        f(sd.ones((2, 6)))
+        assert not model[3].training
+    assert f.cache_info() == (2, 1, 0)
