@@ -1,5 +1,6 @@
 """What the table does not show about matmul and the products that are made of it."""
 
+import itertools
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -133,6 +134,17 @@ def test_any_shape_and_layout(sizes, batches, dtype, kinds, threads):
         out.assert_guards_intact()
         seen |= {bits(out.tensor)} if isa != "generic" else set()
     assert len(seen) <= 1
+
+
+@pytest.mark.parametrize("kinds", [*itertools.product(["dense", "fortran", "reversed"], repeat=2)])
+def test_bfloat16_of_even_and_odd_depths(kinds, isa, rng):
+    """Where the CPU multiplies pairs of them. These sums are exact in any order."""
+    for m, k, n in ((61, 17, 70), (55, 64, 135), (7, 333, 35), (70, 1101, 53), (130, 40, 19)):
+        a, b = (rng.integers(-3, 4, shape).astype("f4") for shape in ((m, k), (k, n)))
+        x, y = (
+            Guarded(v.astype(HALVES[1]), kind).tensor for v, kind in zip((a, b), kinds, strict=True)
+        )
+        assert_matches(x @ y, (a @ b).astype(HALVES[1]))
 
 
 def test_memory_is_the_result_and_bounded_scratch():

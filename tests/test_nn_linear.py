@@ -32,7 +32,7 @@ def check(x, weight, bias, kinds):
                 assert bits(sd.nn.linear(*tensors)) == bits(alone)
         assert_matches(alone, expected, ulp=4, scale=scale, note=isa)
         seen |= {bits(alone)} if isa != "generic" else set()
-    assert len(seen) <= 1 or dtype in HALVES
+    assert len(seen) <= 1
 
 
 @given(

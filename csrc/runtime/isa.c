@@ -1,4 +1,6 @@
 /* Picks one build of the kernels. Like all of runtime/, this is compiled for the baseline CPU. */
+#include "runtime/isa.h"
+
 #include "runtime/plan.h"
 
 extern const sd_kernel_table sd_table_generic, sd_table_avx2, sd_table_avx512;
@@ -24,6 +26,15 @@ static bool has_avx512(void) {
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 #endif
 }
+
+static bool has_avx512_bf16(void) {
+#ifdef SD_EMULATE_AVX512
+    return true;
+#else
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVX512BF16);
+#endif
+}
 #else
 static bool never(void) { return false; }
 #endif
@@ -44,6 +55,9 @@ static const struct {
 };
 
 static const sd_kernel_table *selected = &sd_table_generic;
+static bool has_bfloat16_dot; /* asking can cost a trip to the hypervisor */
+
+bool sd_has_bfloat16_dot(void) { return has_bfloat16_dot; }
 
 const char *sd_isa_name(int index) {
     return (size_t)index < SD_LENGTH(builds) ? builds[index].name : NULL;
@@ -57,6 +71,9 @@ const char *sd_select_isa(const char *cap) {
     if (index < 0) return NULL;
     while (!builds[index].usable()) index--;
     selected = builds[index].table;
+#ifdef __x86_64__
+    has_bfloat16_dot = selected == &sd_table_avx512 && has_avx512_bf16();
+#endif
     return builds[index].name;
 }
 

@@ -1,7 +1,7 @@
 /* Choosing what to pack, and the sizes of blocks. Nothing here changes a result. */
 #include <unistd.h>
 
-#include "kernels/gemm/product.h"
+#include "kernels/gemm/pairs.h"
 #include "kernels/gemm/tuning.h"
 
 static int64_t slab_budget(void) {
@@ -55,7 +55,8 @@ static int64_t strip_rows(const sd_method *method, const sd_blocking *blocking, 
 
 sd_blocking sd_choose_blocking(const sd_method *method, const sd_product *p) {
     const int item = method->item, parts = method->parts;
-    const int64_t depth = sd_min(p->k, method->chain), depth_bytes = sd_packed_stride(depth * item);
+    const int64_t depth = sd_packed_depth(method, sd_min(p->k, method->chain));
+    const int64_t depth_bytes = sd_packed_stride(depth * item);
     const bool is_deep = !method->by_dots && depth >= SHALLOW_DEPTH;
     sd_blocking blocking = {
         .packs_a = must_pack_a(method, p, depth),
@@ -88,7 +89,7 @@ sd_blocking sd_choose_blocking(const sd_method *method, const sd_product *p) {
     blocking.strip = sd_min(p->m, strip_rows(method, &blocking, p->m, depth_bytes, row_bytes));
     const int64_t tallest_strip = sd_min(p->m, blocking.strip + STRIP_SLACK);
     int64_t buffer_rows = tallest_strip;
-    if (blocking.buffers_c && depth < p->k) {
+    if (blocking.buffers_c && method->chain < p->k) {
         int64_t strips = sd_max(1, BUFFER_BYTES / row_bytes / STRIP_ROWS);
         buffer_rows = blocking.max_rows = sd_min(p->m, strips * STRIP_ROWS);
     }

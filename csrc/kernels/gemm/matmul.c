@@ -1,5 +1,6 @@
 /* The matmul kernel: batches of products, cut into pieces for the threads. A fourth operand is a
  * bias, which is broadcast to the result and added before that is rounded. */
+#include "kernels/gemm/pairs.h"
 #include "kernels/gemm/thin.h"
 #include "kernels/gemm/tuning.h"
 #include "runtime/axes.h"
@@ -358,6 +359,7 @@ static int prepare_matmul(sd_plan *launch, const sd_request *request) {
     part.k = plan->part_depth;
     if (plan->parts > 1) part.c = partial_at(plan, NULL);
     plan->is_small = !plan->is_thin && sd_is_small(&plan->method, &part);
+    if (!plan->is_small) sd_prefer_pairs(&plan->method, &part);
     plan->blocking =
         (plan->is_thin ? sd_choose_thin_blocking : sd_choose_blocking)(&plan->method, &part);
     plan->cycles = cycles_of(&plan->method, &part);

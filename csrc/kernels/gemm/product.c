@@ -1,5 +1,6 @@
 #include "kernels/gemm/product.h"
 
+#include "kernels/gemm/pairs.h"
 #include "kernels/gemm/tuning.h"
 
 static int64_t panel_width(const sd_tile_family *family) { return family->unit * family->widest; }
@@ -83,6 +84,10 @@ typedef struct {
     int64_t row, rows, col, cols, k, depth;
 } meeting;
 
+static int64_t tile_depth(const sd_method *method, const meeting *at) {
+    return sd_packed_depth(method, at->depth) * method->parts;
+}
+
 /* B is packed as the first strip comes to it, and stays for the others. */
 static sd_block band_of_b(const workplace *w, const meeting *at) {
     const sd_method *method = w->method;
@@ -95,8 +100,10 @@ static sd_block band_of_b(const workplace *w, const meeting *at) {
         return packed;
     }
     packed = (sd_block){w->scratch, method->family->widest * VEC_BYTES, real};
-    if (at->rows < w->product->m) packed.data += at->col * at->depth * method->item * method->parts;
-    if (at->row == 0)
+    if (at->rows < w->product->m) packed.data += at->col * tile_depth(method, at) * method->item;
+    if (at->row == 0 && method->in_pairs)
+        sd_pack_paired_panels(packed.data, b, at->depth, at->cols, packed.row_stride);
+    else if (at->row == 0)
         sd_pack_panels(packed.data, method->dtype, b, at->depth, at->cols, packed.row_stride);
     return packed;
 }
@@ -117,7 +124,7 @@ static sd_lookahead fetch_during(const workplace *w, const meeting *at, sd_matri
     const int tallest = family->tallest[sd_tile_width(family, sd_min(reals, wide))];
     const int64_t tiles = sd_ceil_div(at->rows, tallest) * sd_ceil_div(reals, wide);
     const int64_t fetches = ahead.rows * sd_ceil_div(ahead.row_bytes, FETCH_BYTES);
-    ahead.gap = sd_max(1, tiles * at->depth * w->method->parts / fetches);
+    ahead.gap = sd_max(1, tiles * tile_depth(w->method, at) / fetches);
     if (ahead.gap > UNROLL) ahead.gap -= ahead.gap % UNROLL;
     return ahead;
 }
@@ -144,8 +151,10 @@ static void multiply_strip(const workplace *w, meeting *at) {
     const sd_blocking *blocking = w->blocking;
     const sd_product *p = w->product;
     sd_matrix a = sd_matrix_at(p->a, at->row, at->k);
-    if (blocking->packs_a)
-        a.at = sd_pack_rows(w->scratch + blocking->a_offset, method->dtype, a, at->rows, at->depth);
+    char *const room_for_a = w->scratch + blocking->a_offset;
+    if (method->in_pairs) a.at = sd_pack_paired_rows(room_for_a, a, at->rows, at->depth);
+    else if (blocking->packs_a)
+        a.at = sd_pack_rows(room_for_a, method->dtype, a, at->rows, at->depth);
     const sd_matrix c = sd_matrix_at(p->c, at->row, 0);
     sd_matrix sums = c;
     if (blocking->buffers_c) {
@@ -155,7 +164,7 @@ static void multiply_strip(const workplace *w, meeting *at) {
     }
 
     sd_tiles t;
-    t.depth = at->depth * method->parts, t.fetches_c = blocking->fetches_c;
+    t.depth = tile_depth(method, at), t.fetches_c = blocking->fetches_c;
     t.adds = at->k > 0 || w->bias;
     if (at->k == 0 && w->bias_row) t.adds = SD_ADDS_BIAS;
     else if (at->k == 0 && w->bias)

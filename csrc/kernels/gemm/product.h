@@ -34,6 +34,7 @@ typedef struct {
     int dtype, item; /* of the work, which has `parts` reals to an element */
     int parts;
     int64_t chain; /* the depth of a slab */
+    bool in_pairs; /* see pairs.h */
 } sd_method;
 
 /* The way through memory. */

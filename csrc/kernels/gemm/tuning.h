@@ -7,6 +7,10 @@ enum {
      * to be transposed, slabs are thinner and so wider, and that happens less often. */
     CHAIN_BYTES = 2048,
     TURNED_CHAIN_BYTES = 1024,
+    /* For up to so many rows against so large a B, a panel comes from fewer pages and fits L1. */
+    FAR_CHAIN_BYTES = 512,
+    FAR_CHAIN_ROWS = 160,
+    FAR_CHAIN_ELEMENTS = 256 << 10,
     DOT_CHAIN_BYTES = 16 << 10,
     /* For products that lie side by side, as columns do; a group of them is transposed at a time.
      */
@@ -14,6 +18,7 @@ enum {
     /* Dot tiles are for results whose rows or columns are no longer than this. */
     DOT_COLUMN_BYTES = 48,
     MIN_DOT_DEPTH = 8,
+    MIN_PAIRED_DEPTH = 16,
     /* So few rows of A do not repay packing B. If B's rows are long, it is read in order instead,
      * from as many pages at a time as a hardware prefetcher follows. */
     FEW_ROWS = 32,
