@@ -52,6 +52,12 @@ static bool streams_b(const sd_product *p, int item) {
     return p->m <= FEW_ROWS && p->n >= LONG_ROW_BYTES / item && lies_in_rows(p->b, p->k, p->n);
 }
 
+/* Whether a large B with long rows is used so little that packing it takes much of the time. */
+static bool packs_from_afar(const sd_product *p, int item) {
+    return p->m <= FAR_CHAIN_ROWS && p->k > 2 * p->m && p->n >= LONG_ROW_BYTES / item &&
+           p->n > FAR_CHAIN_ELEMENTS / p->k && lies_in_rows(p->b, p->k, p->n);
+}
+
 /* Roughly the cycles that transposing takes. Thin blocks go element by element. */
 static double turn_cost(int64_t rows, int64_t cols, int item) {
     return (double)rows * (double)cols * (sd_min(rows, cols) < 8 ? 1.5 : item / 8.0);
@@ -95,7 +101,8 @@ sd_method sd_choose_method(sd_product *p, bool *transposed) {
         method.chain = STREAMS * sd_ceil_div(PAGE_BYTES / item, sd_max(p->m, p->n));
         *transposed = !streams_b(p, item);
     } else {
-        const int64_t bytes = lies_in_rows(p->a, p->m, p->k) ? CHAIN_BYTES : TURNED_CHAIN_BYTES;
+        int64_t bytes = lies_in_rows(p->a, p->m, p->k) ? CHAIN_BYTES : TURNED_CHAIN_BYTES;
+        if (packs_from_afar(p, item) || packs_from_afar(&turned, item)) bytes = FAR_CHAIN_BYTES;
         method.chain = sd_ceil_div(p->k, sd_ceil_div(p->k, bytes / item)); /* in even slabs */
         *transposed = outer_cost(&turned, &method) < outer_cost(p, &method);
     }

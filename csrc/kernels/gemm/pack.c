@@ -41,6 +41,8 @@ SD_INLINE void turn_square(sd_block to, sd_block from, int dtype, int item) {
     const int lanes = VEC_BYTES / item;
     vbits rows[LANES32];
     EACH (i, lanes) rows[i] = load_widened(from.data + i * from.col_stride, dtype);
+    /* No hardware prefetcher follows this many columns into L1. */
+    EACH (i, lanes) __builtin_prefetch(from.data + i * from.col_stride + 2 * SD_CACHE_LINE);
     EACH (round, __builtin_ctz(lanes))
         EACH (i, lanes)
             if (!(i >> round & 1)) exchange_lanes(&rows[i], &rows[i + (1 << round)], item << round);
