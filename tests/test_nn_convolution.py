@@ -71,6 +71,7 @@ def gradients(x, weight, g, **keywords):
 BACKWARD = [
     ((9, 3, 40, 45), (20, 3, 3, 3), {"padding": 1}),
     ((2, 140, 9, 9), (150, 70, 3, 3), {"stride": 2, "groups": 2}),
+    ((3, 60, 21, 30), (70, 60, 3, 3), {"padding": (1, 2)}),
     ((1, 2, 20000), (3, 2, 2), {}),
     ((2, 2, 30, 31), (5, 2, 15, 16), {"padding": 2}),
 ]
@@ -91,6 +92,13 @@ def test_gradients_are_transposes_on_any_view_threads_and_vectors(rng, image, we
         for ours, d, change in zip([*found, *on_views], (dx, dw) * 2, changes * 2, strict=True):
             error = abs(np.vdot(ours.numpy().astype("f8"), d) - np.vdot(g, change))
             assert error < 2e-5 * np.linalg.norm(g * change)
+
+
+def test_winograd_errors_are_a_few_times_those_of_plain_sums(rng):
+    x, w = sample(rng, (2, 64, 20, 20), "f4"), sample(rng, (48, 64, 3, 3), "f4")
+    expected = conv(x.astype("f8"), w.astype("f8"))
+    plain = F.conv2d(np.pad(x, [(0, 0)] * 3 + [(0, 1)]), np.pad(w, [(0, 0)] * 3 + [(0, 1)]))
+    assert (F.conv2d(x, w).numpy() - expected).std() < 4 * (plain.numpy() - expected).std()
 
 
 def test_the_gradient_of_a_weight_is_accurate_over_millions_of_windows():

@@ -5,7 +5,7 @@ import numpy as np
 from support.arrays import FLOATS, HALVES, sample
 from table import Case
 from table.patches import taps
-from table.products import F4, F8, case, product
+from table.products import F4, F8, case, on_magnitudes, product
 
 
 def in_groups(x, axis, groups):
@@ -101,12 +101,15 @@ LARGE = {
         ((3, 37, 7, 7), (270, 37, 3, 3), (270,), {"padding": 1, "stride": 2}),
         ((2, 170, 21, 23), (19, 170, 1, 1), (19,), {}),
         ((1, 3, 120, 131), (10, 3, 7, 7), {"stride": 2, "padding": 3}),
+        ((5, 70, 14, 15), (150, 70, 3, 3), (150,), {"padding": 1}),
+        ((1, 64, 9, 250), (62, 32, 3, 3), {"padding": ((1, 0), (0, 2)), "groups": 2}),
     ],
     "conv3d": [((2, 6, 11, 13, 15), (8, 3, 3, 3, 3), (8,), {"padding": 1, "groups": 2})],
     "conv_transpose1d": [((2, 24, 3300), (24, 7, 8), (7,), {"stride": 4, "padding": 2})],
     "conv_transpose2d": [
         ((3, 45, 14, 15), (45, 21, 4, 4), (21,), {"stride": 2, "padding": 1}),
         ((2, 150, 7, 7), (150, 40, 1, 1), {"stride": 2}),
+        ((3, 45, 20, 23), (45, 70, 3, 3), (70,), {"padding": (0, 2)}),
     ],
 }
 MIXED = [(F4, HALVES[1], HALVES[0]), (HALVES[0], F4, F4), (F4, F8, F4), ("i2", F4, "u1")]
@@ -132,12 +135,21 @@ def large_cases(geometries):
     return each
 
 
-ROWS = [
-    product(
-        f"nn.{name}",
-        conv_transpose if "transpose" in name else conv,
-        cases(SMALL[name]),
-        large_cases(LARGE[name]),
-    )
-    for name in SMALL
-]
+def scale_of(function):
+    """Winograd's method, which takes 3x3 taps on many channels, rounds up to four times as much."""
+
+    def scale(x, weight, *bias, **keywords):
+        is_tiled = weight.shape[2:] == (3, 3) and min(weight.shape[:2]) >= 16
+        factor = 4 if is_tiled and "stride" not in keywords else 1
+        return factor * on_magnitudes(function)(x, weight, *bias, **keywords)
+
+    return scale
+
+
+def row(name):
+    function = conv_transpose if "transpose" in name else conv
+    small, large = cases(SMALL[name]), large_cases(LARGE[name])
+    return product(f"nn.{name}", function, small, large, scale=scale_of(function))
+
+
+ROWS = [row(name) for name in SMALL]

@@ -21,8 +21,13 @@ static int run(const sd_plan *plan, char *const *data) {
     conv.features.data = data[operand[FEATURES]];
     conv.weight.data = data[operand[WEIGHT]];
     conv.bias.data = plan->count > BIAS ? data[BIAS] : NULL;
-    return conv.gives == SD_GIVES_WEIGHT ? sd_correlate_directly(&conv)
-                                         : sd_convolve_directly(&conv);
+    const bool gives_weight = conv.gives == SD_GIVES_WEIGHT;
+    if (sd_suits_winograd(&conv)) {
+        const int status =
+            gives_weight ? sd_correlate(&conv, true) : sd_convolve_by_winograd(&conv);
+        if (status != SD_BAD_VALUE) return status;
+    }
+    return gives_weight ? sd_correlate(&conv, false) : sd_convolve_directly(&conv);
 }
 
 static bool is_pointwise(sd_conv_axis axis) {

@@ -2,13 +2,17 @@
  * them from the other two, and all run on the tiles of tile.h.
  *
  * - direct.c gives the features or the image, with vectors along pixels.
- * - weights.c gives the weight, with vectors along filters. */
+ * - weights.c gives the weight, with vectors along filters.
+ * - winograd.c gives any of them for 3x3 taps, with a quarter of the multiplications. */
 #pragma once
 
 #include "kernels/conv/tile.h"
+#include "runtime/threads.h"
 
 #define sd_convolve_directly SD_ISA(sd_convolve_directly)
-#define sd_correlate_directly SD_ISA(sd_correlate_directly)
+#define sd_convolve_by_winograd SD_ISA(sd_convolve_by_winograd)
+#define sd_correlate SD_ISA(sd_correlate)
+#define sd_suits_winograd SD_ISA(sd_suits_winograd)
 
 enum { SD_GIVES_FEATURES, SD_GIVES_IMAGE, SD_GIVES_WEIGHT };
 
@@ -36,9 +40,32 @@ typedef struct {
     sd_conv_tensor image, weight, features, bias; /* without a bias, its `data` is NULL */
 } sd_convolution;
 
-/* These return an sd_status. */
+enum {
+    GRAIN_WORK = 200 << 10, /* the multiply-adds that are worth another thread */
+    FAR_BYTES = 256 << 10,  /* larger tensors are fetched ahead */
+};
+
+/* This goes by shapes and the dtype alone, since it changes the rounding. */
+bool sd_suits_winograd(const sd_convolution *conv);
+
+/* These return an sd_status. By Winograd's method, SD_BAD_VALUE means that a sum was not finite. */
 int sd_convolve_directly(const sd_convolution *conv);
-int sd_correlate_directly(const sd_convolution *conv);
+int sd_convolve_by_winograd(const sd_convolution *conv);
+int sd_correlate(const sd_convolution *conv, bool by_winograd);
+
+SD_INLINE int64_t sd_threads_for(double work) {
+    const int most = sd_get_threads();
+    return work < (double)most * GRAIN_WORK ? sd_max(1, (int64_t)work / GRAIN_WORK) : most;
+}
+
+SD_INLINE bool sd_is_balanced(int64_t pieces, int64_t threads) {
+    return pieces % threads == 0 || pieces >= 8 * threads;
+}
+
+SD_INLINE int sd_share_out(int64_t pieces, int64_t threads, sd_task task, void *context) {
+    return sd_parallel_for(pieces, threads < sd_get_threads() ? pieces / threads : 1, task,
+                           context);
+}
 
 SD_INLINE int64_t sd_volume(const int64_t sizes[AXES]) {
     return sizes[DEPTH] * sizes[HEIGHT] * sizes[BATCH] * sizes[WIDTH];

@@ -6,9 +6,8 @@
  *
  * The image is made a phase at a time: the pixels that are a stride apart take the same taps, and
  * are an ordinary convolution of the features with those. No zeros are ever inserted. */
-#include "kernels/conv/staging.h"
+#include "kernels/conv/sweep.h"
 #include "runtime/buffers.h"
-#include "runtime/threads.h"
 
 enum {
     CHAIN = 128, /* the steps of a tile; this fixes the order of arithmetic */
@@ -17,30 +16,21 @@ enum {
     PIECE_BYTES = 384 << 10, /* staged pixels and sums, which stay in L2 */
     MAX_PIXELS = 3072,
     PIXEL_UNIT = 48,
-    GRAIN_WORK = 200 << 10, /* the multiply-adds that are worth another thread */
-    FAR_BYTES = 256 << 10,  /* larger tensors are fetched ahead */
 };
-
-/* A convolution from `source` to `target`, whose `weight` has a filter for each target channel. */
-typedef struct {
-    sd_conv_axis axis[AXES];
-    sd_conv_tensor source, weight, target;
-} sweep;
 
 typedef struct {
     const sd_convolution *conv;
-    sweep whole;
-    int64_t sources, targets; /* channels per group */
+    sd_sweep whole;
     int64_t phases[AXES], period[AXES];
     bool has_holes; /* pixels of the image that no tap reaches */
-    bool fetches_source, fetches_weight, fetches_target;
+
     sd_grid grid; /* of the windows of a phase */
-    int64_t rows, row_blocks;
+    int64_t rows, row_blocks, count;
 } job;
 
 /* What one item computes. The tensors of `sweep` start at its channels. */
 typedef struct {
-    sweep sweep;
+    sd_sweep sweep;
     sd_box windows;
     int64_t rows;
     const char *bias;
@@ -78,54 +68,6 @@ static bool select_phase(const job *j, piece *p, const int64_t tap[AXES]) {
     return true;
 }
 
-/* Copies a block of the weight in the work's dtype, with its axes in the same order in memory. */
-static sd_conv_tensor copy_weights(const sd_convolution *conv, char *to, sd_conv_tensor weight,
-                                   int64_t rows, int64_t channels, const int64_t taps[AXES]) {
-    enum { RANK = AXES + 2 };
-    struct {
-        int64_t size, from, to, *stride;
-    } dims[RANK] = {{rows, 0, 0, &weight.filter}, {channels, 0, 0, &weight.channel}}, sorted[RANK];
-    for (int a = 0; a < AXES; a++)
-        dims[2 + a].size = taps[a], dims[2 + a].stride = &weight.along[a];
-    for (int i = 0; i < RANK; i++) {
-        int place = i;
-        for (; place && sd_abs(*sorted[place - 1].stride) > sd_abs(*dims[i].stride); place--)
-            sorted[place] = sorted[place - 1];
-        sorted[place] = dims[i];
-    }
-    char *from = weight.data;
-    weight.data = to;
-    int rank = 0;
-    int64_t pitch = conv->item;
-    for (int i = 0; i < RANK; pitch *= sorted[i++].size) {
-        const int64_t size = sorted[i].size, stride = *sorted[i].stride;
-        if (stride < 0) from += (size - 1) * stride, weight.data += (size - 1) * pitch;
-        *sorted[i].stride = stride < 0 ? -pitch : pitch;
-        if (size == 1) continue;
-        if (rank && dims[rank - 1].size * dims[rank - 1].from == sd_abs(stride))
-            dims[rank - 1].size *= size;
-        else dims[rank].size = size, dims[rank].from = sd_abs(stride), dims[rank++].to = pitch;
-    }
-    for (int i = rank; i < RANK; i++) dims[i].size = 1, dims[i].from = dims[i].to = 0;
-
-    /* The last two axes in use are the channels and filters, and so the long ones. */
-    const int inner = rank > 2 ? rank - 2 : 0;
-    const sd_block target = {NULL, dims[inner + 1].to, dims[inner].to};
-    int64_t sizes[AXES], from_strides[AXES], to_strides[AXES], at[AXES] = {0};
-    for (int i = 0; i < AXES; i++)
-        sizes[i] = i < inner ? dims[i].size : 1, from_strides[i] = dims[i].from,
-        to_strides[i] = dims[i].to;
-    do {
-        const sd_block source = {from + sd_offset_of(at, from_strides), dims[inner + 1].from,
-                                 dims[inner].from};
-        sd_convert_block(
-            (sd_block){to + sd_offset_of(at, to_strides), target.row_stride, target.col_stride},
-            conv->dtype, source, weight.dtype, dims[inner + 1].size, dims[inner].size);
-    } while (sd_advance(at, sizes, AXES));
-    weight.dtype = conv->dtype;
-    return weight;
-}
-
 static bool is_in_reach(const sd_convolution *conv, const sd_conv_tensor *weight, int64_t rows,
                         int64_t channels, const int64_t taps[AXES]) {
     int64_t reach = (rows - 1) * sd_abs(weight->filter) + (channels - 1) * sd_abs(weight->channel);
@@ -146,21 +88,6 @@ static void fill_tables(tables *t, const sd_staging *staging, const sd_conv_tens
                 (sd_step){t->steps[i].a + (int32_t)(c * weight->channel),
                           t->steps[i].b + (int32_t)(c * staging->channel_pitch)};
     for (int64_t r = 0; r < rows; r++) t->rows[r] = (int32_t)(r * weight->filter);
-}
-
-/* Queues the weights and pixels of `channels` source channels, from number `first` on. */
-static void queue_operands(const job *j, sd_fetch_queue *queue, const piece *p, int64_t first,
-                           int64_t channels) {
-    const sd_conv_tensor *weight = &p->sweep.weight;
-    const char *corner = weight->data + first * weight->channel;
-    if (j->fetches_weight && weight->filter > weight->channel)
-        sd_queue_rows(queue, corner, weight->filter, p->rows, channels * weight->channel);
-    else if (j->fetches_weight)
-        sd_queue_rows(queue, corner, weight->channel, channels, p->rows * weight->filter);
-    if (j->fetches_source) {
-        const sd_conv_tensor source = sd_from_channel(p->sweep.source, first);
-        sd_queue_pixels(queue, &source, channels, p->sweep.axis, &p->windows);
-    }
 }
 
 /* Whether the target has the pixels of a box just as far apart as the tiles do. */
@@ -187,12 +114,13 @@ static void write_box(const sd_conv_tensor *target, const sd_box *box, int64_t r
 /* `next` is the piece to fetch for, if any. */
 static int convolve_piece(const job *j, const piece *p, const piece *next) {
     const sd_convolution *conv = j->conv;
-    const sweep *s = &p->sweep;
+    const sd_sweep *s = &p->sweep;
     int64_t all_taps[AXES];
     for (int a = 0; a < AXES; a++) all_taps[a] = s->axis[a].taps;
     const sd_grid tap_grid = sd_cut_into_boxes(all_taps, MAX_TAPS, 1);
     const int64_t most_taps = sd_volume(tap_grid.size);
-    const int64_t block = sd_even_piece(j->sources, sd_max(1, (CHAIN + CHAIN / 4) / most_taps), 1);
+    const int64_t block =
+        sd_even_piece(j->whole.sources, sd_max(1, (CHAIN + CHAIN / 4) / most_taps), 1);
     const sd_staging staging =
         sd_plan_staging(conv, s->axis, &p->windows, tap_grid.size, (p->rows + 1) / 2);
     const bool is_in_place = lies_as_staged(&staging, &s->target);
@@ -221,23 +149,25 @@ static int convolve_piece(const job *j, const piece *p, const piece *next) {
     };
     for (int64_t number = 0; number < sd_volume(tap_grid.boxes); number++) {
         const sd_box taps = sd_box_number(&tap_grid, number);
-        for (int64_t c = 0; c < j->sources; c += block) {
-            const int64_t channels = sd_min(block, j->sources - c),
-                          after = j->sources - c - channels;
+        for (int64_t c = 0; c < j->whole.sources; c += block) {
+            const int64_t channels = sd_min(block, j->whole.sources - c),
+                          after = j->whole.sources - c - channels;
             const sd_conv_tensor source = sd_from_channel(s->source, c);
             sd_stage(&staging, scratch + staged, &source, channels, &taps, c > 0);
             sd_conv_tensor weight = sd_from_channel(s->weight, c);
             weight.data += sd_offset_of(taps.first, weight.along);
             if (copies_weights)
                 weight =
-                    copy_weights(conv, scratch + weights, weight, p->rows, channels, taps.count);
+                    sd_copy_weights(conv, scratch + weights, weight, p->rows, channels, taps.count);
             if (!c || copies_weights)
                 fill_tables(t, &staging, &weight, p->rows, channels, taps.count);
 
             sd_clear_queue(&t->queue);
-            if (after) queue_operands(j, &t->queue, p, c + block, sd_min(block, after));
-            else if (next) queue_operands(j, &t->queue, next, 0, block);
-            if (!after && j->fetches_target) {
+            if (after)
+                sd_queue_sweep(&t->queue, s, &p->windows, p->rows, c + block, sd_min(block, after));
+            else if (next)
+                sd_queue_sweep(&t->queue, &next->sweep, &next->windows, next->rows, 0, block);
+            if (!after && s->fetches_target) {
                 const piece *written = is_in_place ? next : p;
                 if (written)
                     sd_queue_pixels(&t->queue, &written->sweep.target, written->rows, NULL,
@@ -273,13 +203,10 @@ static void fill_piece(const job *j, const piece *p) {
 static int64_t find_piece(const job *j, int64_t number, piece *p) {
     const int64_t boxes = sd_volume(j->grid.boxes);
     const int64_t row = number % j->row_blocks * j->rows, group = number / j->row_blocks / boxes;
-    *p = (piece){j->whole, sd_box_number(&j->grid, number / j->row_blocks % boxes),
-                 sd_min(j->rows, j->targets - row), NULL};
-    p->sweep.source = sd_from_channel(p->sweep.source, group * j->sources);
-    p->sweep.target = sd_from_channel(p->sweep.target, group * j->targets + row);
-    p->sweep.weight.data +=
-        group * j->conv->filters * j->conv->weight.filter + row * p->sweep.weight.filter;
-    return group * j->targets + row;
+    *p = (piece){sd_sweep_from(&j->whole, group, row),
+                 sd_box_number(&j->grid, number / j->row_blocks % boxes),
+                 sd_min(j->rows, j->whole.targets - row), NULL};
+    return group * j->whole.targets + row;
 }
 
 static int run_pieces(void *context, int64_t begin, int64_t end) {
@@ -291,17 +218,13 @@ static int run_pieces(void *context, int64_t begin, int64_t end) {
         piece p, next;
         const int64_t channel = find_piece(j, number, &p);
         if (conv->bias.data) {
-            const sd_block from = {sd_from_channel(conv->bias, channel).data, 0,
-                                   conv->bias.channel};
-            sd_convert_block(sd_dense_block(bias, p.rows, conv->item), conv->dtype, from,
-                             conv->bias.dtype, 1, p.rows);
+            sd_read_bias(conv, bias, channel, p.rows);
             p.bias = (const char *)bias;
         }
-        if (j->has_holes || !j->sources) fill_piece(j, &p);
-        if (!j->sources) continue;
+        if (j->has_holes || !j->whole.sources) fill_piece(j, &p);
+        if (!j->whole.sources) continue;
         if (conv->gives == SD_GIVES_FEATURES) {
-            const bool is_last =
-                number + 1 == conv->groups * sd_volume(j->grid.boxes) * j->row_blocks;
+            const bool is_last = number + 1 == j->count;
             if (!is_last) find_piece(j, number + 1, &next);
             status = convolve_piece(j, &p, is_last ? NULL : &next);
             continue;
@@ -317,62 +240,38 @@ static int run_pieces(void *context, int64_t begin, int64_t end) {
 
 /* Cuts the work to fit the cache, and then further until the threads have equal shares. */
 static int64_t cut_into_pieces(job *j, const int64_t windows[AXES], int64_t taps, int64_t threads) {
-    const int64_t staged = sd_min(j->sources * taps, CHAIN);
-    j->rows = sd_even_piece(j->targets, MAX_ROWS, MAX_HEIGHT);
+    const int64_t staged = sd_min(j->whole.sources * taps, CHAIN);
+    j->rows = sd_even_piece(j->whole.targets, MAX_ROWS, MAX_HEIGHT);
     int64_t pixels = sd_min(MAX_PIXELS, PIECE_BYTES / j->conv->item / (j->rows + staged));
     for (;;) {
         j->grid = sd_cut_into_boxes(windows, pixels, PIXEL_UNIT);
-        j->row_blocks = sd_ceil_div(j->targets, j->rows);
+        j->row_blocks = sd_ceil_div(j->whole.targets, j->rows);
         const int64_t count = j->conv->groups * sd_volume(j->grid.boxes) * j->row_blocks;
-        if (count % threads == 0 || count >= 6 * threads) return count;
+        if (sd_is_balanced(count, threads)) return count;
         pixels = sd_min(pixels, sd_volume(j->grid.size));
         if (pixels > sd_max(2 * j->rows, 2 * PIXEL_UNIT)) pixels -= sd_max(1, pixels / 8);
         else if (j->rows > 2 * MAX_HEIGHT)
-            j->rows = sd_min(j->rows - MAX_HEIGHT,
-                             sd_round_up(sd_ceil_div(j->targets, j->row_blocks + 1), MAX_HEIGHT));
+            j->rows =
+                sd_min(j->rows - MAX_HEIGHT,
+                       sd_round_up(sd_ceil_div(j->whole.targets, j->row_blocks + 1), MAX_HEIGHT));
         else return count;
     }
 }
 
-static bool is_far(const sd_conv_tensor *tensor, double elements) {
-    return elements * sd_item_size(tensor->dtype) > FAR_BYTES;
-}
-
 int sd_convolve_directly(const sd_convolution *conv) {
     const bool is_transposed = conv->gives == SD_GIVES_IMAGE;
-    job j = {.conv = conv,
-             .whole = {.source = conv->image, .weight = conv->weight, .target = conv->features},
-             .sources = conv->channels,
-             .targets = conv->filters};
-    if (is_transposed) {
-        j.whole.source = conv->features, j.whole.target = conv->image;
-        j.whole.weight.filter = conv->weight.channel, j.whole.weight.channel = conv->weight.filter;
-        j.sources = conv->filters, j.targets = conv->channels;
-    }
+    job j = {.conv = conv, .whole = sd_sweep_of(conv)};
     int64_t windows[AXES], taps = 1;
-    double pixels = (double)conv->groups;
     for (int a = 0; a < AXES; a++) {
-        const sd_conv_axis axis = j.whole.axis[a] = conv->axis[a];
+        const sd_conv_axis axis = conv->axis[a];
         windows[a] = is_transposed ? sd_ceil_div(axis.pixels, axis.stride) : axis.features;
-        taps *= axis.taps, pixels *= (double)axis.pixels;
+        taps *= axis.taps;
         if (!is_transposed) continue;
         j.period[a] = axis.stride / sd_gcd(axis.dilation, axis.stride);
         j.phases[a] = sd_min(j.period[a], axis.taps);
         j.has_holes |= j.phases[a] < axis.stride;
     }
-    const double features = (double)(conv->groups * sd_volume(windows)) * (double)conv->filters;
-    const bool far_image = is_far(&conv->image, pixels * (double)conv->channels),
-               far_features = is_far(&conv->features, features);
-    j.fetches_source = is_transposed ? far_features : far_image;
-    j.fetches_target = is_transposed ? far_image : far_features;
-    j.fetches_weight =
-        sd_min(conv->weight.filter, conv->weight.channel) ==
-            taps * sd_item_size(conv->weight.dtype) &&
-        is_far(&conv->weight, (double)(conv->groups * j.sources * j.targets) * (double)taps);
-
-    const double work = features * ((double)conv->channels * (double)taps + 16);
-    const int most = sd_get_threads();
-    const int64_t threads = work < most * GRAIN_WORK ? sd_max(1, (int64_t)work / GRAIN_WORK) : most;
-    const int64_t count = cut_into_pieces(&j, windows, taps, threads);
-    return sd_parallel_for(count, threads < most ? count / threads : 1, run_pieces, &j);
+    const int64_t threads = sd_threads_for(j.whole.work);
+    j.count = cut_into_pieces(&j, windows, taps, threads);
+    return sd_share_out(j.count, threads, run_pieces, &j);
 }

@@ -3,8 +3,9 @@
 
 enum { MOVE_CYCLES = 3, STREAMS = 16 };
 
+static const int OUTWARDS[AXES] = {WIDTH, HEIGHT, DEPTH, BATCH};
+
 sd_grid sd_cut_into_boxes(const int64_t whole[AXES], int64_t most, int64_t unit) {
-    static const int OUTWARDS[AXES] = {WIDTH, HEIGHT, DEPTH, BATCH};
     sd_grid grid;
     for (int i = 0; i < AXES; i++) {
         const int a = OUTWARDS[i];
@@ -17,14 +18,22 @@ sd_grid sd_cut_into_boxes(const int64_t whole[AXES], int64_t most, int64_t unit)
 }
 
 sd_box sd_box_number(const sd_grid *grid, int64_t number) {
-    static const int OUTWARDS[AXES] = {WIDTH, HEIGHT, DEPTH, BATCH};
     sd_box box;
     for (int i = 0; i < AXES; i++) {
         const int a = OUTWARDS[i];
-        box.first[a] = 0;
-        if (grid->boxes[a] > 1)
-            box.first[a] = number % grid->boxes[a] * grid->size[a], number /= grid->boxes[a];
-        box.count[a] = sd_min(grid->size[a], grid->whole[a] - box.first[a]);
+        const int64_t boxes = grid->boxes[a], whole = grid->whole[a];
+        box.first[a] = 0, box.count[a] = whole;
+        if (boxes == 1) continue;
+        const int64_t at = number % boxes;
+        number /= boxes;
+        if (a == WIDTH || boxes > INT32_MAX) {
+            box.first[a] = at * grid->size[a];
+            box.count[a] = sd_min(grid->size[a], whole - box.first[a]);
+        } else { /* larger and smaller boxes take turns, so that any run of them is a fair share */
+            box.first[a] = at * (whole / boxes) + at * (whole % boxes) / boxes;
+            box.count[a] =
+                (at + 1) * (whole / boxes) + (at + 1) * (whole % boxes) / boxes - box.first[a];
+        }
     }
     return box;
 }

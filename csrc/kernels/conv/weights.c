@@ -3,14 +3,14 @@
  * Tiles broadcast staged pixels, a row for each tap of each channel, against vectors of transposed
  * features, and step through the windows. A small weight has too few tiles to go round, so its
  * windows are cut into parts, which are added up at the end. */
-#include "kernels/conv/staging.h"
+#include "kernels/conv/winograd.h"
 #include "runtime/buffers.h"
-#include "runtime/threads.h"
 
 /* These fix the order of arithmetic. */
 enum {
     CHAIN = 128,       /* the steps of a tile */
     BOX_WINDOWS = 512, /* that are staged at a time */
+    BOX_TILES = 49,    /* the same for Winograd's method */
     RUN_BOXES = 16,    /* that are summed on their own, to keep long sums accurate */
     MAX_PARTS = 32,
     PART_WORK = 400 << 10,
@@ -19,9 +19,8 @@ enum {
 
 enum {
     MAX_ROWS = 576,
+    SPREAD_CHANNELS = 48,
     MAX_FILTER_BYTES = 512,
-    GRAIN_WORK = 200 << 10,
-    FAR_BYTES = 256 << 10,
 };
 
 typedef struct {
@@ -32,7 +31,8 @@ typedef struct {
     int64_t channel_blocks, filter_blocks;
     int64_t stride, block_bytes; /* of a block's sums, which have a row of filters for each tap */
     char *partial;               /* the sums of each part of each block */
-    bool fetches;
+    int64_t blocks;
+    bool by_winograd, fetches;
 } job;
 
 typedef struct {
@@ -154,49 +154,63 @@ static void sum_box(const job *j, const block *b, int64_t number, char *scratch,
     }
 }
 
-static int sum_parts(void *context, int64_t begin, int64_t end) {
-    const job *j = context;
-    const int64_t boxes = sd_volume(j->grid.boxes), windows = sd_volume(j->grid.size);
-    const int64_t blocks =
-        sd_volume(j->tap_grid.boxes) * j->conv->groups * j->channel_blocks * j->filter_blocks;
-    /* At worst each tap has a plane of its own. */
+/* At worst each tap has a plane of its own. */
+static int64_t plain_run_bytes(const job *j) {
+    const int64_t windows = sd_volume(j->grid.size);
     const int64_t plane_bytes = sd_round_up(windows * j->conv->item, SD_CACHE_LINE);
     const int64_t channel_bytes =
         sd_volume(j->tap_grid.size) * (plane_bytes + SD_CACHE_LINE) + 2 * SD_CACHE_LINE;
+    return sd_round_up(sizeof(tables), SD_CACHE_LINE) + windows * j->stride +
+           j->channels * channel_bytes;
+}
+
+static int sum_part(const job *j, int64_t number) {
+    const block b = find_block(j, number % j->blocks);
+    const int64_t part = number / j->blocks, boxes = sd_volume(j->grid.boxes);
+    const int64_t first = boxes / j->parts * part + boxes % j->parts * part / j->parts;
+    const int64_t end = boxes / j->parts * (part + 1) + boxes % j->parts * (part + 1) / j->parts;
+    sd_weight_run run = {.conv = j->conv,
+                         .image = b.image,
+                         .features = b.features,
+                         .channels = b.channels,
+                         .filters = b.filters,
+                         .grid = &j->grid,
+                         .stride = j->stride,
+                         .fetches = j->fetches};
     int64_t bytes = 0;
+    sd_reserve(&bytes, j->by_winograd ? sd_tiled_run_bytes(&run) : plain_run_bytes(j));
     const int64_t own = sd_reserve(&bytes, j->block_bytes),
-                  run = sd_reserve(&bytes, j->block_bytes),
-                  rest = sd_reserve(&bytes, sizeof(tables));
-    sd_reserve(&bytes, windows * j->stride + j->channels * channel_bytes);
+                  later = sd_reserve(&bytes, j->block_bytes);
     char *scratch = sd_scratch((size_t)bytes);
     if (!scratch) return SD_NO_MEMORY;
-    for (int64_t number = begin; number < end; number++) {
-        const int64_t part = number / blocks;
-        const block b = find_block(j, number % blocks);
-        const int64_t first = boxes / j->parts * part + sd_min(part, boxes % j->parts);
-        const int64_t count = boxes / j->parts + (part < boxes % j->parts);
-        char *sums = j->partial ? j->partial + number * j->block_bytes : scratch + own;
-        if (!count) memset(sums, 0, (size_t)j->block_bytes);
-        if (count > RUN_BOXES) memset(scratch + run, 0, (size_t)j->block_bytes);
-        for (int64_t i = 0; i < count; i++) {
-            sum_box(j, &b, first + i, scratch + rest, i < RUN_BOXES ? sums : scratch + run,
-                    i % RUN_BOXES);
-            if (i >= RUN_BOXES && (i + 1 == count || (i + 1) % RUN_BOXES == 0))
-                j->conv->kernels->add(sums, scratch + run, j->block_bytes);
-        }
-        if (!j->partial) write_block(j, &b, sums);
+    char *sums = j->partial ? j->partial + number * j->block_bytes : scratch + own;
+    if (first == end) memset(sums, 0, (size_t)j->block_bytes);
+    for (run.first = first; run.first < end; run.first += RUN_BOXES) {
+        run.count = sd_min(RUN_BOXES, end - run.first);
+        run.sums = run.first == first ? sums : scratch + later;
+        if (!j->by_winograd)
+            for (int64_t i = 0; i < run.count; i++)
+                sum_box(j, &b, run.first + i, scratch, run.sums, i);
+        else if (sd_sum_tiled_run(&run, scratch)) return SD_BAD_VALUE;
+        if (run.first > first) j->conv->kernels->add(sums, run.sums, j->block_bytes);
     }
+    if (!j->partial) write_block(j, &b, sums);
     return SD_OK;
+}
+
+static int sum_parts(void *context, int64_t begin, int64_t end) {
+    int status = SD_OK;
+    for (int64_t number = begin; number < end && !status; number++)
+        status = sum_part(context, number);
+    return status;
 }
 
 static int join_parts(void *context, int64_t begin, int64_t end) {
     const job *j = context;
-    const int64_t blocks =
-        sd_volume(j->tap_grid.boxes) * j->conv->groups * j->channel_blocks * j->filter_blocks;
     for (int64_t number = begin; number < end; number++) {
         char *sums = j->partial + number * j->block_bytes;
         for (int64_t part = 1; part < j->parts; part++)
-            j->conv->kernels->add(sums, sums + part * blocks * j->block_bytes, j->block_bytes);
+            j->conv->kernels->add(sums, sums + part * j->blocks * j->block_bytes, j->block_bytes);
         const block b = find_block(j, number);
         write_block(j, &b, sums);
     }
@@ -210,13 +224,17 @@ static int64_t cut_into_blocks(job *j, int64_t threads) {
     j->channels = sd_even_piece(conv->channels, sd_min(MAX_ROWS / taps, 96), 2);
     j->channels = sd_min(j->channels, MAX_ROWS / taps);
     j->filters = sd_even_piece(conv->filters, MAX_FILTER_BYTES / conv->item, panel);
+    if (j->by_winograd) {
+        j->channels = sd_even_piece(conv->channels, SPREAD_CHANNELS, SD_CACHE_LINE / conv->item);
+        j->filters = sd_min(conv->filters, panel);
+    }
     for (;;) {
         j->channel_blocks = sd_ceil_div(conv->channels, j->channels);
         j->filter_blocks = sd_ceil_div(conv->filters, j->filters);
         const int64_t blocks =
             sd_volume(j->tap_grid.boxes) * conv->groups * j->channel_blocks * j->filter_blocks;
         const int64_t count = blocks * j->parts;
-        if (count % threads == 0 || count >= 6 * threads) return blocks;
+        if (sd_is_balanced(count, threads)) return blocks;
         if (j->filters > panel) j->filters = panel;
         else if (j->channels > 1 && j->channels * taps > 4 * MAX_HEIGHT)
             j->channels =
@@ -225,12 +243,14 @@ static int64_t cut_into_blocks(job *j, int64_t threads) {
     }
 }
 
-int sd_correlate_directly(const sd_convolution *conv) {
+int sd_correlate(const sd_convolution *conv, bool by_winograd) {
     int64_t windows[AXES], taps[AXES];
     for (int a = 0; a < AXES; a++)
         windows[a] = conv->axis[a].features, taps[a] = conv->axis[a].taps;
     job j = {.conv = conv,
-             .grid = sd_cut_into_boxes(windows, BOX_WINDOWS, 1),
+             .by_winograd = by_winograd,
+             .grid = by_winograd ? sd_tile_grid(conv->axis, BOX_TILES)
+                                 : sd_cut_into_boxes(windows, BOX_WINDOWS, 1),
              .tap_grid = sd_cut_into_boxes(taps, MAX_TAPS, 1)};
     const int64_t rows = conv->groups * conv->channels * sd_volume(taps);
     const double weights = (double)rows * (double)sd_round_up(conv->filters, 16);
@@ -243,17 +263,17 @@ int sd_correlate_directly(const sd_convolution *conv) {
     j.fetches = (double)sd_volume(windows) * (double)(conv->channels + conv->filters) >
                 FAR_BYTES / conv->item;
 
-    const int most = sd_get_threads();
-    const int64_t threads = work < most * GRAIN_WORK ? sd_max(1, (int64_t)work / GRAIN_WORK) : most;
-    const int64_t blocks = cut_into_blocks(&j, threads), count = blocks * j.parts;
+    const int64_t threads = sd_threads_for(work);
+    j.blocks = cut_into_blocks(&j, threads);
+    const int64_t count = j.blocks * j.parts;
     j.stride = sd_round_up(j.filters * conv->item, SD_CACHE_LINE);
     if (j.stride > 4 * SD_CACHE_LINE) j.stride |= SD_CACHE_LINE;
     j.block_bytes = j.channels * sd_volume(j.tap_grid.size) * j.stride;
     const size_t partial_bytes = (size_t)(count * j.block_bytes);
     if (j.parts > 1 && !(j.partial = sd_allocate(partial_bytes))) return SD_NO_MEMORY;
-    const int status = sd_parallel_for(count, threads < most ? count / threads : 1, sum_parts, &j);
+    const int status = sd_share_out(count, threads, sum_parts, &j);
     if (j.partial) {
-        if (!status) sd_parallel_for(blocks, 1, join_parts, &j);
+        if (!status) sd_parallel_for(j.blocks, 1, join_parts, &j);
         sd_release(j.partial, partial_bytes);
     }
     return status;
