@@ -20,6 +20,8 @@ enum { IS_FLOAT = false };
 typedef SD_PASTE(sd_int, ELEMENT_BITS) position;
 
 enum {
+    /* The other builds do without some of the special loops, to keep the compile time down. */
+    IS_TUNED = ELEMENT_BITS == 32 && VEC_BYTES > 16,
     UNROLLED = 4,   /* targets with up to this many taps have loops of their own */
     SUM_BLOCK = 64, /* longer sums go in blocks, for accuracy */
 };
@@ -93,7 +95,8 @@ SD_INLINE vmask key_of(const target *t, int64_t at, int k, vec value, int64_t by
     return ((index | so_far >> (ELEMENT_BITS - 1)) & NO_KEY) ^ is_nan(value);
 }
 
-SD_NOINLINE void find_by_keys(target t, int64_t at, int count, int64_t bytes) {
+SD_NOINLINE __attribute__((cold)) void find_by_keys(target t, int64_t at, int count,
+                                                    int64_t bytes) {
     vec best = tap(&t, at, 0, bytes);
     vmask key = key_of(&t, at, 0, best, bytes);
     for (int k = 1; k < count; k++) {
@@ -108,7 +111,7 @@ SD_NOINLINE void find_by_keys(target t, int64_t at, int count, int64_t bytes) {
 /* Where the maximum is neither NaN nor that of no taps, its index is the lowest among its equals.
  */
 SD_INLINE void find(const target *t, method how, vec best, int64_t at, int count, int64_t bytes) {
-    if (SD_UNLIKELY(vany(~(best > splat(LEAST))))) {
+    if (!IS_FLOAT || SD_UNLIKELY(vany(~(best > splat(LEAST))))) {
         find_by_keys(*t, at, count, bytes);
         return;
     }
@@ -143,14 +146,14 @@ SD_INLINE void along_run(target *t, method how, int count, bool is_held, int64_t
     if (how == ADD_WEIGHTED && is_held)
         EACH (k, count) t->held[k] = splat(t->numbers[k]);
     for (int64_t at = 0; at < bytes; at += VEC_BYTES) {
-        if (t->fetch_ahead)
+        if (IS_TUNED && is_held && t->fetch_ahead)
             for (int k = 0; k < count; k++)
                 __builtin_prefetch(t->from + at + k * t->tap_stride + t->fetch_ahead, 0, 2);
         combine(t, how, sd_min(at, bytes - VEC_BYTES), count, is_held, VEC_BYTES);
     }
 }
 
-SD_NOINLINE void fill(char *to, vec value, int64_t bytes) {
+SD_NOINLINE __attribute__((cold)) void fill(char *to, vec value, int64_t bytes) {
     for (; bytes > VEC_BYTES; bytes -= VEC_BYTES, to += VEC_BYTES) store(to, value);
     put(to, value, bytes);
 }
@@ -159,7 +162,8 @@ SD_INLINE void apply(const sd_pass *pass, method how, run_length length) {
     const sd_pass p = *pass;
     const sd_tap_table table = *p.table;
     const int64_t bytes = p.run_bytes;
-    const bool unrolls = IS_FLOAT && VEC_BYTES > 16 && length == VECTORS;
+    const bool unrolls =
+        length == VECTORS && (IS_TUNED || (IS_FLOAT && VEC_BYTES > 16 && how <= TAKE_MAX));
     target t = {.tap_stride = p.dilation * p.from.step,
                 .divides = table.weighing == DIVIDED,
                 .index_step = (position)(p.dilation * p.index_step)};
@@ -177,7 +181,7 @@ SD_INLINE void apply(const sd_pass *pass, method how, run_length length) {
                 continue;
             }
             t.index = (position)((table.sources.begin + taps.first) * p.index_step);
-            if (p.fetch_ahead && length == VECTORS)
+            if (IS_TUNED && unrolls && p.fetch_ahead)
                 t.fetch_ahead = i + 1 < sd_span_length(table.targets)
                                     ? (table.taps[i + 1].first - taps.first) * p.from.step
                                     : p.fetch_ahead;
@@ -187,15 +191,17 @@ SD_INLINE void apply(const sd_pass *pass, method how, run_length length) {
             else if (length == PART_OF_A_VECTOR) combine(&t, how, 0, taps.count, false, bytes);
             else if (unrolls && taps.count == 2) along_run(&t, how, 2, true, bytes);
             else if (unrolls && taps.count == 3) along_run(&t, how, 3, true, bytes);
-            else if (unrolls && taps.count == 1 && how <= TAKE_MAX)
+            else if (IS_TUNED && unrolls && taps.count == 1 && how <= TAKE_MAX)
                 along_run(&t, how, 1, true, bytes);
-            else if (unrolls && taps.count == 4 && how <= ADD) along_run(&t, how, 4, true, bytes);
+            else if (IS_TUNED && unrolls && taps.count == 4 && how <= ADD)
+                along_run(&t, how, 4, true, bytes);
             else along_run(&t, how, taps.count, false, bytes);
         }
 }
 
 SD_INLINE void apply_by(const sd_pass *pass, method how) {
-    if (IS_FLOAT && pass->run_bytes == ITEM) apply(pass, how, ONE_ELEMENT);
+    if (IS_FLOAT && VEC_BYTES > 16 && how != FIND_FURTHER && pass->run_bytes == ITEM)
+        apply(pass, how, ONE_ELEMENT);
     else if (pass->run_bytes < VEC_BYTES) apply(pass, how, PART_OF_A_VECTOR);
     else apply(pass, how, VECTORS);
 }

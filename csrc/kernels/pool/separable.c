@@ -75,7 +75,7 @@ SD_INLINE sd_axis take_axis(sd_axes *axes, int position) {
     return taken;
 }
 
-static void copy_box(const box *to, const box *from, const int64_t *size, int outermost) {
+SD_NOINLINE void copy_box(const box *to, const box *from, const int64_t *size, int outermost) {
     sd_axes axes;
     pair_axes(&axes, to, from, size, COPY, outermost);
     int densest = 1;
@@ -104,8 +104,8 @@ SD_INLINE sd_pass_side side_of(const box *whole, int64_t offset, int axis, int64
 
 SD_INLINE bool same_span(sd_span a, sd_span b) { return a.begin == b.begin && a.end == b.end; }
 
-static void pass_box(workspace *w, sd_span targets, sd_span sources, const box *to, const box *from,
-                     const int64_t *size, sd_step step) {
+SD_NOINLINE void pass_box(workspace *w, sd_span targets, sd_span sources, const box *to,
+                          const box *from, const int64_t *size, sd_step step) {
     const sd_separable *s = w->plan;
     const int a = step.axis, item = sd_item_size(s->work_dtype);
     sd_tap_table *table = &w->tables[a];
@@ -171,7 +171,7 @@ static void slide(workspace *w, const tile *t, const box *to, const box *from,
     }
 }
 
-static void run_steps(workspace *w, const tile *t, const box *result) {
+SD_NOINLINE void run_steps(workspace *w, const tile *t, const box *result) {
     const sd_separable *s = w->plan;
     box from = {.values = w->operand, .value_dtype = s->io.from_dtype, .is_operand = true};
     int64_t size[IMAGE_AXES];
@@ -200,7 +200,8 @@ static void run_steps(workspace *w, const tile *t, const box *result) {
 static int make_tile(workspace *w, const tile *t, const box *result);
 
 /* Makes a tile from each half of its sources along an axis, and combines the two. */
-static int make_by_halves(workspace *w, const tile *t, const box *result, int axis) {
+SD_NOINLINE __attribute__((cold)) int make_by_halves(workspace *w, const tile *t, const box *result,
+                                                     int axis) {
     const sd_separable *s = w->plan;
     int64_t size[IMAGE_AXES], bytes = sd_item_size(s->work_dtype);
     for (int a = 0; a < IMAGE_AXES; a++) bytes *= size[a] = sd_span_length(t->targets[a]);

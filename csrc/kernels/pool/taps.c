@@ -156,7 +156,7 @@ SD_INLINE sd_weighing fill_interpolated(sd_tap_table table, sd_mapping m, int it
     return WEIGHTED;
 }
 
-static void fill_forward(sd_tap_table *table, const sd_mapping *m, int item) {
+SD_NOINLINE void fill_forward(sd_tap_table *table, const sd_mapping *m, int item) {
     const bool is_plain = m->division == UNDIVIDED && m->dilation == 1;
     table->weighing = m->kind == LINEAR    ? fill_interpolated(*table, *m, item, 2)
                       : m->kind == CUBIC   ? fill_interpolated(*table, *m, item, 4)
