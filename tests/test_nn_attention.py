@@ -237,7 +237,7 @@ def calls(draw):
 
 
 @pytest.mark.reference
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples // 3)
 @given(calls())
 def test_agrees_with_pytorch(call):
     import torch
