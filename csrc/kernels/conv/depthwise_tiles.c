@@ -7,6 +7,30 @@
 #include "simd/lanes.h"
 #include "simd/unroll.h"
 
+void find_planes(lane_tiles *tiles, const depthwise_image *image, char *data,
+                 const int64_t *channel) {
+    tiles->image = image, tiles->same_corner = true;
+    for (int a = 0; a < 2; a++) tiles->corner[a][0] = 0, tiles->size[a] = image->size[a];
+    for (int l = 0; l < LANES; l++) tiles->plane[l] = data + channel[l] * image->channel_stride;
+}
+
+void find_tiles(lane_tiles *tiles, const depthwise_plan *plan, bool of_source, char *data,
+                const lane_work *work, const int64_t *channel) {
+    find_planes(tiles, of_source ? &plan->source : &plan->target, data, channel);
+    for (int l = 0; l < LANES; l++)
+        tiles->plane[l] += work->example[l] * tiles->image->batch_stride;
+    tiles->same_corner = work->same_tile;
+    for (int a = 0; a < 2; a++) {
+        const depthwise_axis *axis = &plan->axis[a];
+        for (int l = 0; l < (work->same_tile ? 1 : LANES); l++)
+            tiles->corner[a][l] = of_source ? work->position[a][l] * axis->step + axis->first
+                                            : work->position[a][l] * axis->phases;
+        tiles->size[a] =
+            of_source ? source_extent(axis, axis->positions) : axis->positions * axis->phases;
+    }
+    if (of_source) tiles->size[X] = plan->source_pitch;
+}
+
 /* The part of a tile that is inside its image. */
 typedef struct {
     int64_t top, left, rows, cols;

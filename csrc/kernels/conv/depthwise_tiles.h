@@ -4,6 +4,8 @@
 #include "kernels/conv/depthwise.h"
 #include "simd/element.h"
 
+#define find_planes SD_TYPED(sd_depthwise_find_planes)
+#define find_tiles SD_TYPED(sd_depthwise_find_tiles)
 #define read_tiles SD_TYPED(sd_depthwise_read)
 #define write_tiles SD_TYPED(sd_depthwise_write)
 #define look_ahead SD_TYPED(sd_depthwise_look_ahead)
@@ -60,30 +62,12 @@ SD_INLINE void set_tile(lane_work *work, int lane, const depthwise_plan *plan, i
 }
 
 /* Whole planes of a weight or a bias. */
-SD_INLINE void find_planes(lane_tiles *tiles, const depthwise_image *image, char *data,
-                           const int64_t *channel) {
-    tiles->image = image, tiles->same_corner = true;
-    for (int a = 0; a < 2; a++) tiles->corner[a][0] = 0, tiles->size[a] = image->size[a];
-    for (int l = 0; l < LANES; l++) tiles->plane[l] = data + channel[l] * image->channel_stride;
-}
+void find_planes(lane_tiles *tiles, const depthwise_image *image, char *data,
+                 const int64_t *channel);
 
 /* The lanes' tiles of the plan's source or target, in these channels. */
-SD_INLINE void find_tiles(lane_tiles *tiles, const depthwise_plan *plan, bool of_source, char *data,
-                          const lane_work *work, const int64_t *channel) {
-    find_planes(tiles, of_source ? &plan->source : &plan->target, data, channel);
-    for (int l = 0; l < LANES; l++)
-        tiles->plane[l] += work->example[l] * tiles->image->batch_stride;
-    tiles->same_corner = work->same_tile;
-    for (int a = 0; a < 2; a++) {
-        const depthwise_axis *axis = &plan->axis[a];
-        for (int l = 0; l < (work->same_tile ? 1 : LANES); l++)
-            tiles->corner[a][l] = of_source ? work->position[a][l] * axis->step + axis->first
-                                            : work->position[a][l] * axis->phases;
-        tiles->size[a] =
-            of_source ? source_extent(axis, axis->positions) : axis->positions * axis->phases;
-    }
-    if (of_source) tiles->size[X] = plan->source_pitch;
-}
+void find_tiles(lane_tiles *tiles, const depthwise_plan *plan, bool of_source, char *data,
+                const lane_work *work, const int64_t *channel);
 
 /* The channels of x that the lanes' channels of y are made from. */
 SD_INLINE const int64_t *input_channels(int64_t *buffer, const depthwise_plan *plan,
