@@ -27,21 +27,21 @@ NAMES = {
     greater_equal he_normal hessian histogram hstack hypot identity iinfo imag index_select indices
     inexact inf info inner insert int16 int32 int4 int64 int8 integer interp intersect1d intp invert
     iota isclose isdtype isfinite isin isinf isnan isscalar issubdtype ix_ jacfwd jacrev jit jvp
-    kron left_shift less less_equal lexsort linalg linspace load log log10 log1p log2 logaddexp
-    logical_and logical_not logical_or logical_xor logspace logsumexp masked_fill masked_select
-    matmul matrix_transpose max maximum may_share_memory mean median memory_stats meshgrid mgrid min
-    minimum mod moveaxis multiply nan nan_to_num nanmax nanmean nanmin nanstd nansum nanvar ndarray
-    ndim negative newaxis nextafter nn no_grad nonzero not_equal number ones ones_like optim outer
-    pad partition percentile permute permute_dims pi polyval positive pow power printoptions prod
-    promote_types ptp put_along_axis quantile quantize rad2deg rand randn random ravel real
-    reciprocal registry remainder remat repeat reset_peak_memory reshape result_type right_shift
-    rint roll round save savez savez_compressed scatter searchsorted set_default_dtype
-    set_num_threads set_printoptions setdiff1d shape sign signbit signedinteger sin sinh size
-    sliding_window_view sort split sqrt square squeeze stack std subtract sum swapaxes take
-    take_along_axis tan tanh tensordot tile topk trace transpose trapezoid tril tril_indices triu
-    triu_indices true_divide trunc trunc_divide uint16 uint32 uint64 uint8 union1d unique unique_all
-    unique_counts unique_inverse unique_values unravel_index unsignedinteger unsqueeze unstack
-    value_and_grad var vecdot vectorize vjp vmap vstack where zeros zeros_like
+    kernel kron left_shift less less_equal lexsort linalg linspace load log log10 log1p log2
+    logaddexp logical_and logical_not logical_or logical_xor logspace logsumexp masked_fill
+    masked_select matmul matrix_transpose max maximum may_share_memory mean median memory_stats
+    meshgrid mgrid min minimum mod moveaxis multiply nan nan_to_num nanmax nanmean nanmin nanstd
+    nansum nanvar ndarray ndim negative newaxis nextafter nn no_grad nonzero not_equal number ones
+    ones_like optim outer pad partition percentile permute permute_dims pi polyval positive pow
+    power printoptions prod promote_types ptp put_along_axis quantile quantize rad2deg rand randn
+    random ravel real reciprocal registry remainder remat repeat reset_peak_memory reshape
+    result_type right_shift rint roll round save savez savez_compressed scatter searchsorted
+    set_default_dtype set_num_threads set_printoptions setdiff1d shape sign signbit signedinteger
+    sin sinh size sliding_window_view sort split sqrt square squeeze stack std subtract sum swapaxes
+    take take_along_axis tan tanh tensordot tile topk trace transpose trapezoid tril tril_indices
+    triu triu_indices true_divide trunc trunc_divide uint16 uint32 uint64 uint8 union1d unique
+    unique_all unique_counts unique_inverse unique_values unravel_index unsignedinteger unsqueeze
+    unstack value_and_grad var vecdot vectorize vjp vmap vstack where zeros zeros_like
     """,
     sd.Tensor: """
     T all any argmax argmin argsort astype backward batch_dims byte_offset cast checkpoint clip conj
@@ -92,6 +92,7 @@ NOT_IN_THE_TABLE = {
     "test_distributions": "binomial poisson",
     "test_errors": "set_num_threads",
     "test_jit": "jit",
+    "test_kernel": "kernel",
     "test_load": "load",
     "test_modules": "functional_call",
     "test_printing": "get_printoptions printoptions set_printoptions",

@@ -58,6 +58,8 @@ class Primitive:
     tells transforms how to batch and differentiate it.
     """
 
+    function: UserKernel | None = None  # the public one, if no module has it under that name
+
     def __init__(
         self,
         name: str,

@@ -19,6 +19,7 @@ from strida._ops.search import *
 from strida._ops.sets import *
 from strida._ops.sort import *
 from strida._ops.statistics import *
+from strida._ops.user_kernel import *
 from strida._transforms.custom import *
 from strida._transforms.functional import *
 from strida._transforms.imperative import *

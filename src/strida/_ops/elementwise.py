@@ -101,8 +101,9 @@ class Elementwise(Primitive):
         *partials: Partial,
         result: Callable[[DType], DType] | None = None,
         keeps: str = "",
+        listed: bool = True,
     ):
-        super().__init__(name, self.make_plan, rule=Partials(*partials))
+        super().__init__(name, self.make_plan, listed=listed, rule=Partials(*partials))
         self.typing = typing
         self.result = result
         self.keeps = keeps
