@@ -23,6 +23,7 @@ static PyMethodDef functions[] = {
     {"mark_literal", sd_py_mark_literal, METH_O, NULL},
     {"make_dlpack", sd_py_make_dlpack, METH_VARARGS, NULL},
     {"take_dlpack", sd_py_take_dlpack, METH_O, NULL},
+    {"strided_buffer", sd_py_strided_buffer, METH_VARARGS, NULL},
     {"literal_key", sd_py_literal_key, METH_O, NULL},
     {0},
 };

@@ -95,4 +95,5 @@ PyObject *sd_py_record_launches(PyObject *module, PyObject *args);
 PyObject *sd_py_mark_literal(PyObject *module, PyObject *storage);
 PyObject *sd_py_make_dlpack(PyObject *module, PyObject *args);
 PyObject *sd_py_take_dlpack(PyObject *module, PyObject *capsule);
+PyObject *sd_py_strided_buffer(PyObject *module, PyObject *args);
 PyObject *sd_py_literal_key(PyObject *module, PyObject *value);

@@ -40,6 +40,7 @@ from strida._core.shapes import AxisError as AxisError
 from strida._core.tensor import Tensor as Tensor
 from strida._interop.files import *
 from strida._interop.namespace import *
+from strida._interop.naming import adopt as _adopt
 from strida._native import Storage as Storage
 from strida._ops.arithmetic import *
 from strida._ops.choice import *
@@ -93,6 +94,8 @@ right_shift = bitwise_right_shift
 true_divide = divide
 unsqueeze = expand_dims
 
+_adopt(globals())
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from strida import (
@@ -121,4 +124,5 @@ else:
     def __dir__():
         later = vars(__import__("strida._later", fromlist=["_"]))
         globals().update({name: later[name] for name in later if not name.startswith("_")})
+        _adopt(globals())
         return sorted({*globals(), *_SUBMODULES})

@@ -156,6 +156,11 @@ def take_dlpack(
 ) -> tuple[object, int, int, tuple[int, int, int], tuple[int, ...], tuple[int, ...] | None, int]:
     """Uses a capsule up: owner, address, device, (code, bits, lanes), shape, strides, flags."""
 
+def strided_buffer(
+    storage: Storage, address: int, packed_layout: bytes, format: bytes, readonly: bool, /
+) -> memoryview:
+    """A memoryview that keeps `storage` alive."""
+
 def literal_key(value: object, /) -> bytes | None:
     """A cache key for integers, booleans, None, `...` and slices, tuples and lists of them.
 

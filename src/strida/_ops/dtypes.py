@@ -61,7 +61,7 @@ _KINDS = {
 
 def _dtype_of(value: Any) -> DType:
     """The dtype that `value` is, names or has."""
-    return DType(value if isinstance(value, type) else getattr(value, "dtype", value))
+    return DType(value if isinstance(value, (type, DType)) else getattr(value, "dtype", value))
 
 
 def promote_types(type1: DTypeLike, type2: DTypeLike, /) -> DType:

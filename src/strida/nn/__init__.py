@@ -1,5 +1,6 @@
 """Neural-network operations and layers."""
 
+from strida._interop.naming import adopt as _adopt
 from strida.nn._activations import *
 from strida.nn._attention import *
 from strida.nn._channel_norms import *
@@ -23,3 +24,4 @@ from strida.nn._softmax import *
 from strida.nn._stateless_layers import *
 
 __all__ = [name for name in dir() if not name.startswith("_")]
+_adopt(globals())

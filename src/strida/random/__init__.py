@@ -1,5 +1,6 @@
 """Random numbers from Threefry. A seed gives the same ones with any thread count and on any CPU."""
 
+from strida._interop.naming import adopt as _adopt
 from strida.random._generator import Generator, default_rng
 from strida.random._global import (
     choice,
@@ -31,5 +32,4 @@ __all__ = [
     "uniform",
 ]
 
-# Pickles name these by their public spelling, which never moves.
-Generator.__module__ = default_rng.__module__ = __name__
+_adopt(globals())
