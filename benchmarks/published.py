@@ -79,7 +79,7 @@ def gpt2(xp, known, new):
     @xp.inference_mode()
     def theirs():
         if known:
-            past.crop(known)
+            past.crop(-new)
         return model(ids[:, known:], past_key_values=past, logits_to_keep=1).logits[0, -1]
 
     return theirs

@@ -13,7 +13,9 @@ FRAGMENTS = {"architecture.md"}  # its blocks are excerpts of the source
 
 def pages():
     for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))):
-        blocks = re.findall(r"^```python\n(.*?)^```", path.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+        blocks = re.findall(
+            r"^```python\n(.*?)^```", path.read_text("utf-8"), re.DOTALL | re.MULTILINE
+        )
         if blocks and path.name not in FRAGMENTS:
             code = "\n".join(blocks)
             marks = [pytest.mark.reference] if "import torch" in code else []
