@@ -75,7 +75,10 @@ NAMES = {
     """,
     sd.linalg: "",
     # One line apart from the entry above.
-    sd.fft: "",
+    sd.fft: """
+    fft fft2 fftfreq fftn fftshift hfft ifft ifft2 ifftn ifftshift ihfft irfft irfft2 irfftn rfft
+    rfft2 rfftfreq rfftn
+    """,
     sd.optim: "Adam AdamW SGD clip_grad_norm",
     sd.optim.Adam: "load_state_dict lr state_dict step zero_grad",
     sd.registry: "devices get is_available ops register",

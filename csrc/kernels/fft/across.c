@@ -1,0 +1,203 @@
+/* Transforms with a line in each lane, for lines that are short or lie side by side.
+ *
+ * Built once for each of: float32 float64 */
+#include "kernels/block.h"
+#include "kernels/fft/panel.h"
+#include "runtime/threads.h"
+
+enum { TILE_POINTS = 32, ROWS_AHEAD = 8 };
+
+typedef struct {
+    const fft_problem *problem;
+    fft_tables tables;
+    char *out, *in;
+} job;
+
+/* In these blocks a row is a place along the lines, and a column is a line. */
+
+static void load_reals(vec *to, sd_block from, int dtype, int64_t count, int64_t lines) {
+    if (dtype != DTYPE || from.row_stride != ITEM) {
+        if (lines < LANES) memset(to, 0, (size_t)count * VEC_BYTES);
+        sd_convert_block(sd_dense_block(to, LANES, ITEM), DTYPE, from, dtype, count, lines);
+        return;
+    }
+    for (int64_t at = 0; at < count; at += LANES) { /* which may write beyond `count` */
+        const char *source = from.data + at * ITEM;
+        if (lines == LANES && at + LANES <= count) {
+            transpose_vectors(to + at, VEC_BYTES, source, from.col_stride);
+            continue;
+        }
+#pragma GCC unroll 1
+        for (int64_t i = 0; i < LANES; i++, source += from.col_stride)
+            to[at + i] = i < lines ? load_some(source, sd_min(LANES, count - at)) : (vec){0};
+        transpose_vectors(to + at, VEC_BYTES, to + at, VEC_BYTES);
+    }
+}
+
+/* It spoils the source, which must reach to a multiple of LANES. */
+static void store_reals(sd_block to, vec *from, int64_t count, int64_t lines) {
+    if (to.row_stride != ITEM) {
+        sd_copy_block(to, sd_dense_block(from, LANES, ITEM), count, lines, ITEM);
+        return;
+    }
+    for (int64_t at = 0; at < count; at += LANES) {
+        char *target = to.data + at * ITEM;
+        if (lines == LANES && at + LANES <= count) {
+            transpose_vectors(target, to.col_stride, from + at, VEC_BYTES);
+            continue;
+        }
+        transpose_vectors(from + at, VEC_BYTES, from + at, VEC_BYTES);
+#pragma GCC unroll 1
+        for (int64_t i = 0; i < lines; i++, target += to.col_stride)
+            store_first_words(target, (vbits)from[at + i], sd_min(LANES, count - at) * ITEM, false);
+    }
+}
+
+static void load_complex(points *to, sd_block from, int dtype, int64_t count, int64_t lines) {
+    if (dtype == COMPLEX_DTYPE && from.row_stride == POINT) {
+        load_reals(&to->re, (sd_block){from.data, ITEM, from.col_stride}, DTYPE, 2 * count, lines);
+    } else if (dtype == COMPLEX_DTYPE && from.col_stride == POINT) {
+        for (int64_t k = 0; k < count; k++, from.data += from.row_stride) {
+            fetch_points(from.data + ROWS_AHEAD * from.row_stride);
+            to[k] = load_points(from.data, lines);
+        }
+    } else if (dtype == COMPLEX_DTYPE) {
+        if (lines < LANES) memset(to, 0, (size_t)count * sizeof(points));
+        for (int part = 0; part < 2; part++, from.data += ITEM)
+            sd_copy_block((sd_block){(char *)to + part * VEC_BYTES, sizeof(points), ITEM}, from,
+                          count, lines, ITEM);
+    } else {
+        const vec *reals = &to->re;
+        load_reals(&to->re, from, dtype, count, lines);
+        for (int64_t k = count - 1; k >= 0; k--) to[k] = (points){reals[k], {0}};
+    }
+}
+
+static void store_complex(sd_block to, points *from, int64_t count, int64_t lines) {
+    if (to.row_stride == POINT) {
+        store_reals((sd_block){to.data, ITEM, to.col_stride}, &from->re, 2 * count, lines);
+    } else if (to.col_stride == POINT) {
+        for (int64_t k = 0; k < count; k++, to.data += to.row_stride) {
+            fetch_points(to.data + ROWS_AHEAD * to.row_stride);
+            store_points(to.data, from[k], lines);
+        }
+    } else {
+        for (int part = 0; part < 2; part++, to.data += ITEM)
+            sd_copy_block(to, (sd_block){(char *)from + part * VEC_BYTES, sizeof(points), ITEM},
+                          count, lines, ITEM);
+    }
+}
+
+/* Fills a panel with what the forward complex transform is to be taken of. */
+static void load_panel(const job *work, points *panel, sd_block from, int64_t lines) {
+    const fft_problem *problem = work->problem;
+    const int64_t n = problem->points;
+    const bool is_paired = problem->is_halved && problem->kind == FFT_FROM_REAL;
+    if (is_paired) load_reals(&panel->re, from, problem->input_dtype, problem->inputs, lines);
+    else load_complex(panel, from, problem->input_dtype, problem->inputs, lines);
+    const int64_t filled = is_paired ? problem->inputs : 2 * problem->inputs;
+    memset((vec *)panel + filled, 0, (size_t)(2 * (n + 1) - filled) * VEC_BYTES);
+    if (problem->kind != FFT_TO_REAL) return;
+    if (!problem->is_halved) { /* the result is twice the real part of what this half gives */
+        panel[0] = (points){panel[0].re / 2, {0}};
+        return;
+    }
+    panel[0] = (points){panel[0].re + panel[n].re, panel[0].re - panel[n].re};
+    for (int64_t k = 1; k <= n / 2; k++)
+        untangle(&panel[k], &panel[n - k], panel[n - k], panel[k], spread(work->tables.turns[k]));
+}
+
+/* Bluestein's method. It needs a second panel, and leaves the result in order. */
+static void convolve_panel(const job *work, points *panel, points *other) {
+    const fft_passes *passes = work->tables.passes;
+    const fft_chirp table = *work->tables.chirp;
+    const int64_t n = work->problem->points;
+    const int kind = fft_inner_kind(work->problem);
+    const int64_t before = fft_before(n, kind), after = fft_after(n, kind);
+    for (int64_t k = 0; k < before; k++) panel[k] = times(panel[k], spread(table.chirp[k]));
+    memset(panel + before, 0, (size_t)(passes->n - before) * sizeof(points));
+    transform_panel(panel, passes);
+    for (int64_t k = 0; k < passes->n; k++)
+        other[k] = times(conjugate(panel[passes->order[k]]), spread(table.spectrum[k]));
+    transform_panel(other, passes);
+    for (int64_t k = 0; k < after; k++)
+        panel[k] = times(conjugate(other[passes->order[k]]), spread(table.chirp[k]));
+}
+
+/* Where element k of a transform is. Without an order, it is in its own place. */
+SD_INLINE int64_t place_of(const int32_t *order, int64_t k) { return order ? order[k] : k; }
+
+/* The last element goes beyond the panel's n points. All come out doubled. */
+static void untangle_panel(points *panel, const int32_t *order, const point *turns, int64_t n) {
+    const points first = plus(panel[0], panel[0]);
+    panel[0] = (points){first.re + first.im, {0}};
+    panel[n] = (points){first.re - first.im, {0}};
+    for (int64_t k = 1; k <= n / 2; k++) {
+        points *low = &panel[place_of(order, k)], *high = &panel[place_of(order, n - k)];
+        untangle(low, high, *low, *high, spread(turns[k]));
+    }
+}
+
+/* An inverse is the forward transform read backwards. */
+static void store_panel(const job *work, sd_block to, points *panel, int64_t lines) {
+    const fft_problem *problem = work->problem;
+    const int32_t *order = problem->convolved ? NULL : work->tables.passes->order;
+    const int64_t n = problem->points;
+    const bool is_real = problem->kind == FFT_TO_REAL, is_paired = is_real && problem->is_halved;
+    const bool is_backwards = problem->kind == FFT_INVERSE || (is_real && !is_paired);
+    elem scale = (elem)(is_real && !is_paired ? 2 * problem->scale : problem->scale);
+    if (problem->kind == FFT_FROM_REAL && problem->is_halved) {
+        untangle_panel(panel, order, work->tables.turns, n);
+        scale /= 2;
+    } else if (problem->kind == FFT_FROM_REAL) {
+        panel[0].im = (vec){0};
+    }
+    const int64_t total = is_paired ? n : problem->outputs;
+    points tile[TILE_POINTS];
+    for (int64_t first = 0; first < total; first += TILE_POINTS) {
+        const int64_t count = sd_min(TILE_POINTS, total - first);
+#pragma GCC unroll 1
+        for (int64_t i = 0, k = first; i < count; i++, k++) {
+            const int64_t source = is_backwards && k ? n - k : k;
+            const points z = scaled(panel[source < n ? place_of(order, source) : n], scale);
+            if (is_real && !is_paired) ((vec *)tile)[i] = z.re;
+            else tile[i] = z;
+        }
+        const int64_t each = is_paired ? 2 : 1;
+        const sd_block target = sd_block_at(to, each * first, 0);
+        if (is_real) store_reals(target, &tile->re, each * count, lines);
+        else store_complex(target, tile, count, lines);
+    }
+}
+
+static int transform_groups(void *context, int64_t begin, int64_t end) {
+    const job *work = context;
+    const fft_problem *problem = work->problem;
+    const int64_t length = (problem->convolved ? 2 * problem->convolved : problem->points) + LANES;
+    points *panel = borrow_panel(length);
+    if (!panel) return SD_NO_MEMORY;
+    const int64_t *line_steps = problem->lanes.whole.stride;
+    sd_cursor at;
+    sd_cursor_seek(&at, &problem->batch, begin);
+    for (; begin < end; begin++, sd_cursor_next(&at, &problem->batch)) {
+        const int64_t lines = sd_piece_at(&problem->lanes, &at);
+        const sd_block from = {work->in + at.offset[1], problem->input_step, line_steps[1]};
+        const sd_block to = {work->out + at.offset[0], problem->output_step, line_steps[0]};
+        load_panel(work, panel, from, lines);
+        if (problem->convolved) convolve_panel(work, panel, panel + problem->convolved);
+        else transform_panel(panel, work->tables.passes);
+        store_panel(work, to, panel, lines);
+    }
+    return_panel(panel, length);
+    return SD_OK;
+}
+
+int SD_TYPED(fft_across)(const sd_plan *plan, char *const *data) {
+    const fft_problem *problem = (const fft_problem *)plan->state;
+    job work = {.problem = problem, .out = data[0], .in = data[1]};
+    if (!find_tables(&work.tables, problem, false)) return SD_NO_MEMORY;
+    const int status = sd_parallel_for(sd_axes_size(&problem->batch),
+                                       panel_grain(work.tables.passes->n), transform_groups, &work);
+    release_tables(&work.tables);
+    return status;
+}
