@@ -41,8 +41,6 @@ SD_INLINE void turn_square(sd_block to, sd_block from, int dtype, int item) {
     const int lanes = VEC_BYTES / item;
     vbits rows[LANES32];
     EACH (i, lanes) rows[i] = load_widened(from.data + i * from.col_stride, dtype);
-    /* No hardware prefetcher follows this many columns into L1. */
-    EACH (i, lanes) __builtin_prefetch(from.data + i * from.col_stride + 2 * SD_CACHE_LINE);
     EACH (round, __builtin_ctz(lanes))
         EACH (i, lanes)
             if (!(i >> round & 1)) exchange_lanes(&rows[i], &rows[i + (1 << round)], item << round);
@@ -59,7 +57,12 @@ SD_INLINE void turn_squares(sd_block to, sd_block from, int64_t rows, int64_t co
         for (int64_t j = 0; j < shorter; j += lanes) {
             int64_t row = sd_min(tall ? i : j, rows - lanes),
                     col = sd_min(tall ? j : i, cols - lanes);
-            turn_square(sd_block_at(to, row, col), sd_block_at(from, row, col), dtype, item);
+            const sd_block square = sd_block_at(from, row, col);
+            /* No hardware prefetcher follows this many long columns into L1. */
+            if (tall)
+                EACH (u, lanes)
+                    __builtin_prefetch(sd_block_at(square, 0, u).data + 2 * SD_CACHE_LINE);
+            turn_square(sd_block_at(to, row, col), square, dtype, item);
         }
 }
 
