@@ -87,12 +87,17 @@ static void fill_up(pass *p, int dtype, int64_t cols) {
     p->b = p->copy, p->b_stride = PANEL_BYTES;
 }
 
+static int streams_for(const sd_product *p) {
+    if (p->m == 1 && p->b.dtype == SD_float32) return LONE_ROW_STREAMS;
+    return p->m <= FEWEST_ROWS ? FEWER_STREAMS : STREAMS;
+}
+
 void sd_add_along_rows(const sd_product *p, char *spare) {
     _Alignas(SD_CACHE_LINE) char copy[STREAMS * PANEL_BYTES];
     const sd_block a = {spare, 4, p->m * 4}, b = p->b.at;
     sd_move_matrix((sd_matrix){a, SD_float32}, p->a, p->m, p->k);
     /* An odd distance spreads the rows of a set over the cache. */
-    const int64_t sets = sd_ceil_div(p->k, p->m <= FEWEST_ROWS ? FEWER_STREAMS : STREAMS) | 1;
+    const int64_t sets = sd_ceil_div(p->k, streams_for(p)) | 1;
     const int64_t row_bytes = p->n * b.col_stride;
     for (int64_t set = 0; set < sets; set++) {
         pass panel = {

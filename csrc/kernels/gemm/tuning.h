@@ -34,6 +34,7 @@ enum {
      */
     FEWEST_ROWS = 8,
     FEWER_STREAMS = 24,
+    LONE_ROW_STREAMS = 8, /* for float32; so few fit one set of L1 */
     NARROW_SIDE = 64,
     NARROW_ELEMENTS = 16 << 10,
     THIN_A_BYTES = 256 << 10, /* of a slab */
