@@ -254,7 +254,7 @@ def _later_method(function: BinaryFunction, name: str) -> Callable[..., Any]:
 LATER = """
     dot var std sort argsort cumsum cumprod take repeat flat __copy__ __deepcopy__ __dlpack__
     __dlpack_device__ requires_grad requires_grad_ grad zero_grad backward detach
-    tangent batch_dims checkpoint
+    tangent batch_dims checkpoint _repr_html_
 """.split()  # noqa: SIM905
 
 install(TensorMethods)

@@ -13,6 +13,7 @@ from strida._ops import (
     statistics,
 )
 from strida._ops.elementwise import BINARY_FUNCTIONS
+from strida._text import html
 from strida._transforms import imperative, remat
 
 
@@ -29,6 +30,7 @@ class LaterMethods:
     take = gather.take
     repeat = gather.repeat
     flat = writable(flattened.flat)
+    _repr_html_ = html.to_html
     __copy__ = imperative.shallow_copy
     __deepcopy__ = imperative.deep_copy
     __dlpack__ = dlpack.to_dlpack
