@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import strida as sd
 from strida._cli import CommandError
 from strida._cli.case import OURS, PEERS, Suite
+from strida._cli.plot import check_drawable, draw
 from strida._cli.process import Worker
 from strida._cli.record import (
     case_records,
@@ -68,7 +69,12 @@ def _run_suite(runner: Runner, table: Table) -> list[Result]:
 
 
 def bench(
-    suites: Sequence[Suite], vs: str, threads: str | None, json: str | None, compare: str | None
+    suites: Sequence[Suite],
+    vs: str,
+    threads: str | None,
+    json: str | None,
+    compare: str | None,
+    plot: str | None,
 ) -> int:
     """Runs the suites with the options of these names, and returns the exit status."""
     peers = _peers(vs)
@@ -76,6 +82,8 @@ def bench(
     baseline = None if compare is None else load_baseline(compare)
     if json is not None:
         check_writable(json)
+    if plot is not None:
+        check_drawable(plot, suites, peers)
 
     workers = [Worker(library, count) for library in (OURS, *peers)]
     with ExitStack() as stack:
@@ -97,4 +105,6 @@ def bench(
 
     if json is not None:
         save(json, record)
+    if plot is not None:
+        draw(record, plot)
     return int(any(case["errors"] or case["mismatches"] for case in record["cases"]))

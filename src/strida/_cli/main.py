@@ -22,6 +22,7 @@ a win. The exit status is 1 if a case fails or a result differs from a peer's.
 examples:
   strida bench small --vs numpy,torch
   strida bench 'exp/f32,sum-*/1M' --vs numpy
+  strida bench stream --vs numpy --plot ratios.png
   strida bench matmul --json before.json
   strida bench matmul --compare before.json
 """
@@ -55,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--threads", metavar="N", help="threads for every library (default: each one's own)")
     option("--json", metavar="FILE", help="save the run")
     option("--compare", metavar="FILE", help="show the gain on a saved run")
+    option("--plot", metavar="FILE", help="draw the ratios to the peers, as .png or .svg")
     option("--list", action="store_true", help="print the names of the cases and run nothing")
     return parser
 
@@ -70,7 +72,9 @@ def _run(arguments: Sequence[str] | None) -> int:
         print(*(case.name for suite in select(options.pattern) for case in suite.cases), sep="\n")
     else:
         suites = select(options.pattern)
-        return bench(suites, options.vs, options.threads, options.json, options.compare)
+        return bench(
+            suites, options.vs, options.threads, options.json, options.compare, options.plot
+        )
     return 0
 
 
