@@ -51,7 +51,7 @@ lint: $(DEV)/built $(DEV)/with-test $(DEV)/with-lint
 	@$(DEV)/bin/clang-format --dry-run --Werror $(C_FILES)
 
 clean:
-	rm -rf $(DEMO) $(DEV) build dist src/*.egg-info src/strida/*.so .hypothesis .*_cache
+	rm -rf $(DEMO) $(DEV) build dist src/*.egg-info src/strida/*.so src/strida/*.libs .hypothesis .*_cache
 	find src tests examples -name __pycache__ -prune -exec rm -rf {} +
 
 $(DEMO)/created $(DEV)/created: pyproject.toml

@@ -4,14 +4,17 @@ STRIDA_CFLAGS adds compiler flags. STRIDA_EMULATE_AVX512=1 builds the `avx512` k
 64-byte vectors, so that a CPU with only AVX2 can test everything in them but simd/avx512.h.
 """
 
+import filecmp
 import os
 import platform
 import re
 import shlex
+import shutil
 import subprocess
 import sysconfig
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -112,8 +115,35 @@ def is_fresh(target: Path, command: list[str]) -> bool:
         return False
 
 
+def copy_openblas(package: Path) -> None:
+    """Copies OpenBLAS and its licence from the wheel scipy-openblas32, where that is installed.
+
+    Its makers ask for this rather than a dependency. Under a name of our own, tools that look for
+    BLAS libraries in a process leave this one's threads to strida.
+    """
+    try:
+        files = metadata.files("scipy-openblas32") or []
+    except metadata.PackageNotFoundError:
+        print("warning: scipy-openblas32 is not installed, so strida.linalg will lack LAPACK")
+        return
+    names = {"libscipy_openblas": "libstrida_lapack.so", "LICENSE": "LICENSE.txt"}
+    folder = package / "openblas.libs"
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in files:
+        if file.stem in names:
+            source, target = Path(file.locate()), folder / names[file.stem]
+            if not target.exists() or not filecmp.cmp(source, target):
+                target.unlink(missing_ok=True)  # a running process may have it mapped
+                shutil.copy2(source, target)
+
+
 class BuildNative(build_ext):
     """Compiles the stale objects in parallel, and lets setuptools link them to cffi's module."""
+
+    def run(self) -> None:
+        """Builds the extension, and puts LAPACK beside it."""
+        super().run()
+        copy_openblas(Path(self.get_ext_fullpath("strida._native")).parent)
 
     def compile(self, source: Path, flags: list[str], target: Path) -> None:
         """Brings one target up to date."""
@@ -169,7 +199,7 @@ setup(
             sources=[],
             include_dirs=[str(SOURCES)],
             define_macros=[("Py_LIMITED_API", LIMITED_API)],
-            libraries=["m"],
+            libraries=["m", "dl"],
             extra_compile_args=["-g0", *EXTRA_FLAGS],
             extra_link_args=["-pthread", *EXTRA_FLAGS],
             py_limited_api=True,

@@ -32,9 +32,9 @@ NAMES = {
     masked_select matmul matrix_transpose max maximum may_share_memory mean median memory_stats
     meshgrid mgrid min minimum mod moveaxis multiply nan nan_to_num nanmax nanmean nanmin nanstd
     nansum nanvar ndarray ndim negative newaxis nextafter nn no_grad nonzero not_equal number ones
-    ones_like optim outer pad partition percentile permute permute_dims pi polyval positive pow
-    power printoptions prod promote_types ptp put_along_axis quantile quantize rad2deg rand randn
-    random ravel real reciprocal registry remainder remat repeat reset_peak_memory reshape
+    ones_like optim outer pad partition percentile permute permute_dims pi polyfit polyval positive
+    pow power printoptions prod promote_types ptp put_along_axis quantile quantize rad2deg rand
+    randn random ravel real reciprocal registry remainder remat repeat reset_peak_memory reshape
     result_type right_shift rint roll round save savez savez_compressed scatter searchsorted
     set_default_dtype set_num_threads set_printoptions setdiff1d shape sign signbit signedinteger
     sin sinh size sliding_window_view sort split sqrt square squeeze stack std subtract sum swapaxes
@@ -73,7 +73,11 @@ NAMES = {
     astype eval forward load_state_dict named_modules named_parameters parameters register_buffer
     state_dict train training zero_grad
     """,
-    sd.linalg: "",
+    sd.linalg: """
+    LinAlgError cholesky cross det diagonal eig eigh eigvals eigvalsh inv lstsq matmul matrix_norm
+    matrix_power matrix_rank matrix_transpose norm outer pinv qr slogdet solve svd svdvals tensordot
+    trace vecdot vector_norm
+    """,
     # One line apart from the entry above.
     sd.fft: """
     fft fft2 fftfreq fftn fftshift hfft ifft ifft2 ifftn ifftshift ihfft irfft irfft2 irfftn rfft

@@ -41,7 +41,7 @@ int sd_export_to_python(uintptr_t address) {
     PyObject *module = (PyObject *)address;
     bool failed = PyModule_AddFunctions(module, functions) < 0 || sd_add_storage(module) < 0 ||
                   sd_add_tensor_slots(module) < 0 || sd_add_saved(module) < 0 ||
-                  sd_add_recording(module) < 0;
+                  sd_add_recording(module) < 0 || sd_add_lapack(module) < 0;
     PyErr_Clear();
     PyGILState_Release(gil);
     return failed ? SD_NO_MEMORY : SD_OK;

@@ -39,6 +39,8 @@ int sd_add_saved(PyObject *module);
 int sd_add_recording(PyObject *module);
 int sd_add_type(PyObject *module, const char *name, PyType_Spec *spec);
 
+int sd_add_lapack(PyObject *module); /* its functions */
+
 /* The storage that owns the memory which writes to this one end up in. */
 sd_storage *sd_root_of(sd_storage *storage);
 

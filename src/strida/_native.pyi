@@ -146,6 +146,12 @@ def store_lists(address: int, packed_layout: bytes, nested: object, /) -> None:
 def load_lists(address: int, packed_layout: bytes, /) -> Any:
     """Reads memory as nested lists, or as one number."""
 
+def open_lapack(path: bytes, /) -> str | None:
+    """Loads OpenBLAS unless that has been done. If it cannot, it gives the reason."""
+
+def refused_matrix() -> int:
+    """The position in its batch of the matrix that this thread's last factorization refused."""
+
 def make_dlpack(
     owner: object, address: int, packed_layout: bytes, code: int, versioned: bool, flags: int, /
 ) -> object:

@@ -11,6 +11,7 @@ from strida._ops.gather import *
 from strida._ops.grids import *
 from strida._ops.histogram import *
 from strida._ops.pad import *
+from strida._ops.polyfit import *
 from strida._ops.products import *
 from strida._ops.quantization import *
 from strida._ops.sampling import *

@@ -73,15 +73,15 @@ def _shared_by_ties(call: Call, t: Tensor) -> Tensor:
     return choose((wins, t / ties.astype("float32" if t.itemsize == 2 else t.real.dtype), 0))
 
 
-def _product_of_others(x: Tensor) -> Tensor:
+def product_of_others(x: Tensor) -> Tensor:
     """Along the last axis. It halves the axis and never divides, so zeros need no special care."""
     length = x.shape[-1]
     if length <= 1:
         return ones_like(x)
     if length % 2:
-        return _product_of_others(concat([x, ones_like(x[..., :1])], -1))[..., :-1]
+        return product_of_others(concat([x, ones_like(x[..., :1])], -1))[..., :-1]
     first, second = x[..., : length // 2], x[..., length // 2 :]
-    outer = _product_of_others(first * second)
+    outer = product_of_others(first * second)
     return concat([outer * second, outer * first], -1)
 
 
@@ -90,7 +90,7 @@ def _times_others(call: Call, t: Tensor) -> Tensor:
     last = range(-len(axes), 0)
     x = moveaxis(call.operands[0], axes, last)
     rows = x.reshape((*x.shape[: x.ndim - len(axes)], count_of(call)))
-    return t * moveaxis(_product_of_others(rows).reshape(x.shape), last, axes)
+    return t * moveaxis(product_of_others(rows).reshape(x.shape), last, axes)
 
 
 INDEX = Rule(batch_reduction)

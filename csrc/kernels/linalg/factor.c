@@ -1,0 +1,117 @@
+/* Takes each matrix of a batch through LAPACK.
+ *
+ * The operands are the result, with one line for each matrix, then a and perhaps b, whose batch
+ * axes broadcast. The parameters are an sd_method, an sd_vectors, and whether a matrix that fails
+ * is refused; if not, it gives NaN. */
+#include <stdatomic.h>
+
+#include "runtime/axes.h"
+#include "runtime/lapack_task.h"
+#include "runtime/threads.h"
+
+/* Work is counted in multiplications, as of a product of matrices. */
+enum {
+    CALL_WORK = 1000,            /* what a call of LAPACK costs at any size */
+    SHARE_WORK = 30 * 1000,      /* the least that is worth a thread of the pool */
+    THREADED_WORK = 1000 * 1000, /* the least that is worth OpenBLAS's threads */
+};
+
+typedef struct {
+    sd_matrix_task first; /* but for its addresses */
+    sd_axes batch;
+    int64_t result_bytes;
+    double work;
+    bool refuses;
+} factor_plan;
+
+typedef struct {
+    const factor_plan *plan;
+    char *const *data;
+    _Atomic int64_t refused; /* the first such matrix */
+} factor_job;
+
+static void note_refusal(factor_job *job, int64_t position) {
+    int64_t known = job->refused;
+    while (position < known && !atomic_compare_exchange_weak(&job->refused, &known, position)) {
+    }
+}
+
+static int factor_some(void *context, int64_t begin, int64_t end) {
+    factor_job *job = context;
+    const factor_plan *plan = job->plan;
+    _Alignas(SD_CACHE_LINE) char local[SD_TASK_LOCAL_BYTES];
+    sd_matrix_task task = plan->first;
+    task.local = local;
+    sd_cursor cursor;
+    sd_cursor_seek(&cursor, &plan->batch, begin);
+    int status = SD_OK;
+    for (int64_t i = begin; i < end && i < job->refused && status != SD_NO_MEMORY; i++) {
+        task.out = job->data[0] + cursor.offset[0];
+        task.a.data = job->data[1] + cursor.offset[1];
+        if (plan->batch.operands > 2) task.b.data = job->data[2] + cursor.offset[2];
+        if ((status = sd_run_matrix_task(&task)) == SD_BAD_VALUE) {
+            if (plan->refuses) note_refusal(job, i);
+            else memset(task.out, 0xff, (size_t)plan->result_bytes);
+        }
+        sd_cursor_next(&cursor, &plan->batch);
+    }
+    sd_end_matrix_tasks(&task);
+    return status == SD_NO_MEMORY ? status : SD_OK;
+}
+
+/* Either the pool shares out the matrices, or OpenBLAS's threads share the work on each. */
+static int run_factor(const sd_plan *base, char *const *data) {
+    const factor_plan *plan = (const factor_plan *)base->state;
+    const int64_t count = sd_axes_size(&plan->batch);
+    const int threads = sd_get_threads();
+    const bool in_turn = plan->work >= THREADED_WORK && 2 * count <= threads;
+    const int64_t grain =
+        sd_max((int64_t)(SHARE_WORK / plan->work),
+               threads > SD_LAPACK_CALLERS ? sd_ceil_div(count, SD_LAPACK_CALLERS) : 1);
+    factor_job job = {plan, data, count};
+    sd_enter_lapack(in_turn ? threads : 1);
+    const int status = sd_parallel_for(count, in_turn ? count : grain, factor_some, &job);
+    sd_leave_lapack();
+    if (status != SD_OK || job.refused == count) return status;
+    sd_refused_matrix = job.refused;
+    return SD_BAD_VALUE;
+}
+
+static sd_block matrix_of(const sd_layout *layout) {
+    return (sd_block){NULL, layout->strides[layout->ndim - 2], layout->strides[layout->ndim - 1]};
+}
+
+static int prepare_factor(sd_plan *base, const sd_request *request) {
+    factor_plan *plan = (factor_plan *)base->state;
+    const sd_layout *out = &request->operand[0], *a = &request->operand[1], *b = a + 1;
+    const int axes = out->ndim - 1;
+    sd_matrix_task *task = &plan->first;
+    *task = (sd_matrix_task){
+        .dtype = a->dtype,
+        .item = sd_item_size(a->dtype),
+        .is_complex = a->dtype >= SD_complex64,
+        .method = (enum sd_method)request->params[0],
+        .vectors = (enum sd_vectors)request->params[1],
+        .rows = (int)a->shape[a->ndim - 2],
+        .cols = (int)a->shape[a->ndim - 1],
+        .a = matrix_of(a),
+        .copy = sd_copy_block,
+    };
+    if (request->count > 2) task->b = matrix_of(b), task->sides = (int)b->shape[b->ndim - 1];
+    plan->refuses = request->params[2];
+    plan->result_bytes = out->shape[axes] * sd_item_size(out->dtype);
+    plan->work = CALL_WORK + (double)task->rows * task->cols *
+                                 (double)(sd_min(task->rows, task->cols) + task->sides);
+
+    sd_layout batches[3];
+    for (int i = 0; i < request->count; i++) {
+        batches[i] = request->operand[i];
+        batches[i].ndim -= i ? 2 : 1;
+    }
+    sd_axes_broadcast(&plan->batch, batches, request->count);
+    sd_axes_merge(&plan->batch, 1);
+    base->run = sd_layout_size(out) ? run_factor : sd_run_nothing;
+    return SD_OK;
+}
+
+const sd_kernel SD_ISA(sd_factor_kernel) = {prepare_factor, sizeof(factor_plan)};
