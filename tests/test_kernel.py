@@ -125,3 +125,9 @@ def test_processes_share_the_cache_and_mend_it(cache):
     assert run_python(code, CC="no-such-compiler") == "6.0\n"
     compiled.write_bytes(compiled.read_bytes()[:5000])
     assert run_python(code) == "6.0\n"
+
+
+def test_abs_does_not_truncate_a_float_in_silence():
+    with pytest.raises(ValueError, match="absolute-value"):
+        sd.kernel("abs(a)", "a")
+    assert sd.kernel("abs(a)", "a", sd.int32)(sd.int32(-2)) == 2

@@ -31,6 +31,7 @@ _SOURCE = """\
 #include <stdlib.h>
 #include <string.h>
 {more_headers}
+#pragma GCC diagnostic error "-Wabsolute-value" /* `abs` would truncate a float */
 typedef {c_type} sd_value;
 typedef sd_value sd_stored __attribute__((aligned(1), may_alias));
 enum {{ SD_BLOCK = 64, SD_INPUTS = {count} }};
