@@ -316,3 +316,70 @@ def test_the_cache_is_bounded_and_lets_go():
     del x, f
     gc.collect()
     assert argument() is None and sd.memory_stats()["in_use"] <= before - 8000
+
+
+def test_arguments_that_are_only_read_may_overlap_by_any_amount():
+    points, f = sd.arange(12.0).reshape(6, 2), sd.jit(lambda a, b: (a - b).sum())
+    for row in points[1:]:
+        assert f(row, points) == (row - points).sum()
+    assert counts(f) == (4, 1, 0)
+    line = sd.arange(4.0)
+    assert [f(head := line[:3], head), f(head, line[1:])] == [0, -3]
+
+
+def test_an_argument_that_the_function_keeps():
+    frames = [sd.full(1, n * n) for n in range(5)]
+    state = {"last": frames[0]}
+
+    @sd.jit
+    def change(x):
+        last, state["last"] = state["last"], x
+        return x - last
+
+    assert [change(x).item() for x in frames[1:]] == [1, 3, 5, 7]
+
+
+def test_a_name_that_is_given_another_tensor_between_calls():
+    w = sd.ones(1)
+    f = sd.jit(lambda x: (x * w).sum())
+    for expected in (1, 2, 4):
+        assert [f(sd.ones(n)).item() for n in (1, 2, 1)] == [expected, 2 * expected, expected]
+        w = w * 2
+    assert counts(f) == (3, 6, 0)
+
+
+@pytest.mark.parametrize("finish", [sd.copy, lambda x: x])
+def test_a_replay_never_reaches_beyond_an_argument(finish):
+    f = sd.jit(lambda x: finish(sd.as_strided(x.detach(), (9,), (8,))))
+    assert f(sd.arange(9.0)[:2])[-1] == 8
+    with pytest.raises(ValueError, match="as_strided"):
+        f(sd.ones(2))
+
+
+def test_a_lost_write_to_a_row_is_noticed_among_other_writes():
+    def f(rows, i):
+        rows[i][0] = 1
+        rows[i] += 1
+
+    with pytest.raises(RuntimeError, match="a write to it is lost"):
+        sd.jit(f)(sd.zeros((2, 2)), sd.asarray(1))
+
+
+def test_what_a_registered_kernel_records_stays_inside_it():
+    f, x = sd.jit(lambda x: sd.exp(x)), sd.zeros(1)
+    previous = sd.registry.register("exp", "cpu", lambda x: f(x) + 5)
+    try:
+        assert [sd.exp(x).item(), sd.exp(x).item(), f(x).item()] == [6, 6, 6]
+    finally:
+        sd.registry.register("exp", "cpu", previous)
+
+
+def test_an_interrupted_recording_leaves_nothing_behind():
+    def f(x):
+        x * 2
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sd.jit(f)(x := sd.ones(1))
+    g = sd.jit(sd.negative)
+    assert x.item() == 1 and g(g(x)) == 1 and counts(g) == (1, 1, 0)

@@ -1,5 +1,8 @@
 """`jit` with transforms, gradients, modules and optimisers."""
 
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import strida as sd
@@ -104,7 +107,8 @@ def test_leaves_made_inside():
 
     f, given = sd.jit(own), sd.jit(lambda x: (x.requires_grad_() ** 2).sum().backward())
     for value in (1.0, 2.0):
-        assert f(x := sd.full(1, value)).item() == 3 * value**2 and not x.requires_grad
+        x = sd.full(1, value)
+        assert f(x).item() == 3 * value**2 and not x.requires_grad
         given(x)
         assert x.grad.item() == 2 * value
     assert f.cache_info() == (1, 1, 0)
@@ -200,3 +204,87 @@ def test_a_mode_that_the_function_sets():
         f(sd.ones((2, 6)))
         assert not model[3].training
     assert f.cache_info() == (2, 1, 0)
+
+
+def test_members_that_are_filled_in_deleted_or_swapped():
+    class Scaled(nn.Module):
+        def __init__(self):
+            self.linear = nn.Linear(2, 2, bias=False)
+            self.register_buffer("a", sd.ones(2))
+            self.register_buffer("b", sd.zeros(2))
+
+        def forward(self, x):
+            return self.linear(x) * getattr(self, "a", 5)
+
+    model, x = Scaled(), sd.ones(2)
+    f, kept = sd.jit(sd.no_grad()(model)), []
+    for change in (
+        lambda: None,
+        lambda: setattr(model.linear, "bias", nn.Parameter(sd.ones(2, "f4"))),
+        lambda: model.register_buffer("a", sd.full(2, 3.0)),
+        lambda: delattr(model, "a"),
+    ):
+        kept.append(model.state_dict())
+        change()
+        assert bits(f(x)) == bits(model(x).detach())
+
+    @sd.jit
+    def swap():
+        model.a, model.b = model.b, model.a
+        return model.a.sum()
+
+    model.register_buffer("a", sd.ones(2))
+    assert [swap().item() for _ in range(4)] == [0, 2, 0, 2]
+
+
+def test_functional_calls_leave_recordings_alone():
+    model = nn.Linear(2, 1)
+    model.forward = sd.jit(sd.no_grad()(model.forward))
+    params = {"weight": sd.ones((1, 2), "f4"), "bias": sd.ones(1, "f4")}
+    f = sd.jit(lambda x: nn.functional_call(model, params, x))
+    own = bits(model(x := sd.ones(2)))
+    for _ in range(3):
+        assert f(x) == f(x[None]) == nn.functional_call(model, params, x) == 3
+        assert bits(model(x)) == own
+    assert f.cache_info() == (4, 2, 0) and model.forward.cache_info()[:2] == (3, 1)
+
+
+def test_an_earlier_graph_keeps_its_saved_values():
+    w = sd.full(1, 3.0)
+    f = sd.jit(sd.vjp(lambda x: x * w, sd.ones(1))[1])
+    for _ in range(3):
+        assert f(sd.ones(1))[0] == 3
+        w += 1
+    assert f.cache_info() == (1, 2, 0)
+
+
+def test_a_copy_of_a_leaf_has_its_present_gradient():
+    w = sd.ones(1, requires_grad=True)
+    f = sd.jit(lambda: copy.copy(w).grad)
+    for gradient in (sd.ones(1), sd.zeros(1)):
+        w.grad = gradient
+        assert f() == gradient
+
+
+def test_threads_add_to_one_gradient():
+    w = sd.zeros(50_000, requires_grad=True)
+    f = sd.jit(lambda x: (w * x).sum().backward())
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            w.zero_grad()
+            list(pool.map(f, [sd.ones(50_000)] * 12))
+            assert (w.grad == 12).all()
+
+
+def test_a_gradient_that_another_thread_replaces_while_recording():
+    w, others = sd.ones(1, requires_grad=True), [sd.full(1, 7.0)]
+
+    @sd.jit
+    def f(x):
+        (w * x).sum().backward()
+        with ThreadPoolExecutor(1) as pool:
+            list(pool.map(lambda g: setattr(w, "grad", g), others))
+
+    f(sd.ones(1))
+    others.clear(), w.zero_grad(), f(sd.ones(1))
+    assert w.grad == 1

@@ -214,3 +214,15 @@ def test_containers():
         nn.Sequential(nn.ReLU(), nn.relu)
     with pytest.raises(IndexError):
         model[3]
+
+
+def test_pytorchs_options_for_listing_and_clearing():
+    model = Tied()
+    assert [name for name, _ in model.named_parameters("net", recurse=False)] == ["net.scale"]
+    assert [id(x) for x in model.parameters(recurse=False)] == [id(model.scale)]
+    assert "head.weight" in dict(model.named_parameters(remove_duplicate=False))
+    twice = nn.Sequential(model.head, model.head).named_modules(prefix="a", remove_duplicate=False)
+    assert list(dict(twice)) == ["a", "a.0", "a.1"]
+    (model.scale * 2).backward()
+    model.zero_grad(set_to_none=False)
+    assert model.scale.grad == 0 and model.head.weight.grad is None

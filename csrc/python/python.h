@@ -21,6 +21,7 @@ typedef struct {
     struct sd_saved *saved; /* on a root: the values to copy before a write */
     struct sd_mark *mark;   /* see recording.h */
     Py_ssize_t changes; /* on a root: a number that grows to void the recordings that captured it */
+    Py_ssize_t captures; /* how many of its references are those of recordings */
 } sd_storage;
 
 typedef struct {

@@ -67,6 +67,7 @@ void sd_mark_literal(sd_storage *storage) {
 static void capture(recording *r, int64_t number, sd_storage *root) {
     r->tape.buffers.at[number].kind = SD_CAPTURED;
     r->holdings.at[number].root = (sd_storage *)Py_NewRef((PyObject *)root);
+    root->captures++;
     if (!SD_APPEND(r->captured, number)) spoil(r);
 }
 
@@ -123,7 +124,10 @@ static void add_use(recording *r, sd_use use, int64_t low, int64_t high) {
         buffer->low = is_first ? use.offset + low : sd_min(buffer->low, use.offset + low);
         buffer->high = is_first ? use.offset + high : sd_max(buffer->high, use.offset + high);
     }
-    if (!SD_APPEND(r->tape.uses, use)) spoil(r);
+    /* An alias of an input can reach the rest of its storage, which the next one may not have. */
+    const bool strays = buffer->kind == SD_INPUT && low < high &&
+                        (use.offset + low < buffer->low || use.offset + high > buffer->high);
+    if (strays || !SD_APPEND(r->tape.uses, use)) spoil(r);
 }
 
 /* `uses` has one for the result and one for each operand. */
@@ -272,9 +276,9 @@ static PyObject *is_self_contained(PyObject *self, PyObject *unused) {
         const sd_holding *held = &r->holdings.at[b];
         const sd_buffer_kind kind = r->tape.buffers.at[b].kind;
         if (held->is_wrapped) continue;
-        if (kind == SD_TEMPORARY && held->mark->storages) Py_RETURN_FALSE;
+        if ((kind == SD_TEMPORARY || kind == SD_INPUT) && held->mark->storages) Py_RETURN_FALSE;
         if (kind == SD_RESULT && Py_REFCNT((PyObject *)held->root) > 1) Py_RETURN_FALSE;
-        if (kind == SD_CAPTURED && Py_REFCNT((PyObject *)held->root) <= 2)
+        if (kind == SD_CAPTURED && Py_REFCNT((PyObject *)held->root) <= held->root->captures + 1)
             Py_RETURN_FALSE; /* and as a key */
     }
     Py_RETURN_TRUE;
@@ -337,7 +341,10 @@ static void free_recording(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);
     if (sd_this_threads_recording == r) sd_this_threads_recording = NULL, sd_recordings--;
     release_marks(r);
-    for (int64_t b = 0; b < r->holdings.count; b++) Py_XDECREF((PyObject *)r->holdings.at[b].root);
+    for (int64_t b = 0; b < r->holdings.count; b++) {
+        if (r->tape.buffers.at[b].kind == SD_CAPTURED) r->holdings.at[b].root->captures--;
+        Py_XDECREF((PyObject *)r->holdings.at[b].root);
+    }
     Py_XDECREF(r->buffer_of_root);
     Py_XDECREF(r->plans);
     Py_XDECREF(r->calls);

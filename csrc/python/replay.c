@@ -3,19 +3,24 @@
 
 #include "python/recording.h"
 
-/* Whether two buffers from outside overlap as they did while recording: not at all, or just so. */
-static bool lie_alike(const sd_buffer *a, const sd_buffer *b, char *const *bases) {
+/* Whether two buffers from outside overlap as they did while recording. By how much matters only if
+ * it must be `exact`, or if they had one address, as a tensor that is passed twice does. */
+static bool lie_alike(const sd_buffer *a, const sd_buffer *b, char *const *bases, bool exact) {
     const int64_t then = (int64_t)(b->address - a->address);
     const int64_t now = (int64_t)((uintptr_t)bases[b->base] - (uintptr_t)bases[a->base]);
     if (now == then || a->low == a->high || b->low == b->high) return true;
     const int64_t from = a->low - b->high, to = a->high - b->low;
-    return !(from < then && then < to) && !(from < now && now < to);
+    const bool met = from < then && then < to, meet = from < now && now < to;
+    return met == meet && !(met && (exact || !then));
 }
 
 static bool is_void(const sd_recording *r) {
     for (int64_t c = 0; c < r->captured.count; c++) {
         const sd_holding *held = &r->holdings.at[r->captured.at[c]];
         if (sd_root_of(held->root)->changes != held->changes) return true;
+        /* If only recordings have it, the name that the function found it by has another now. */
+        if (!held->is_wrapped && Py_REFCNT((PyObject *)held->root) == held->root->captures)
+            return true;
     }
     return false;
 }
@@ -25,11 +30,14 @@ static bool applies(const sd_recording *r, char *const *bases) {
     for (int64_t i = 0; i < r->inputs.count; i++) {
         const sd_buffer *input = &buffers[r->inputs.at[i]];
         const bool is_shy = input->is_written || r->holdings.at[r->inputs.at[i]].is_leaf;
-        for (int64_t k = 0; k < i; k++)
-            if (!lie_alike(input, &buffers[r->inputs.at[k]], bases)) return false;
+        for (int64_t k = 0; k < i; k++) {
+            const sd_buffer *other = &buffers[r->inputs.at[k]];
+            if (!lie_alike(input, other, bases, is_shy || other->is_written)) return false;
+        }
         for (int64_t c = 0; c < r->captured.count; c++) {
             const sd_buffer *other = &buffers[r->captured.at[c]];
-            if ((is_shy || other->is_written) && !lie_alike(input, other, bases)) return false;
+            if ((is_shy || other->is_written) && !lie_alike(input, other, bases, true))
+                return false;
         }
     }
     return true;

@@ -2,14 +2,13 @@
  * list, which it leaves when it dies, and the next write to that memory replaces it with a copy. */
 #include "python/recording.h"
 
-#include <structmember.h>
-
 typedef struct sd_saved {
     PyObject_HEAD
     PyObject *tensor;
     sd_storage *root; /* NULL once it is in no list */
     struct sd_saved *next, **link;
     const sd_recording *recording; /* that it was saved during; only ever compared */
+    bool is_captured;              /* by a later recording, which will not know of a copy */
 } saved;
 
 static PyObject *new_saved(PyTypeObject *type, PyObject *args, PyObject *keywords) {
@@ -20,6 +19,7 @@ static PyObject *new_saved(PyTypeObject *type, PyObject *args, PyObject *keyword
     sd_storage *root = sd_root_of((sd_storage *)((sd_tensor *)tensor)->storage);
     self->tensor = Py_NewRef(tensor);
     self->recording = sd_recordings ? sd_this_threads_recording : NULL;
+    self->is_captured = false;
     self->root = (sd_storage *)Py_NewRef((PyObject *)root);
     self->link = &root->saved, self->next = root->saved;
     if (self->next) self->next->link = &self->next;
@@ -47,6 +47,7 @@ int sd_copy_out_saved(sd_storage *root, PyObject *copy_out) {
     bool failed = false;
     while (root->saved && !failed) {
         saved *self = (saved *)Py_NewRef((PyObject *)root->saved);
+        if (self->is_captured) root->changes++, sd_spoil_recording();
         /* A graph from before a recording is none of its business: replays spare those anyway. */
         sd_recording *recording = sd_this_threads_recording;
         if (self->recording != recording) sd_this_threads_recording = NULL;
@@ -64,14 +65,19 @@ int sd_copy_out_saved(sd_storage *root, PyObject *copy_out) {
     return failed ? -1 : 0;
 }
 
-static PyMemberDef members[] = {
-    {"tensor", T_OBJECT_EX, offsetof(saved, tensor), READONLY, NULL},
-    {0},
-};
+static PyObject *get_tensor(PyObject *object, void *unused) {
+    (void)unused;
+    saved *self = (saved *)object;
+    if (SD_UNLIKELY(sd_recordings) && sd_this_threads_recording)
+        self->is_captured |= self->recording != sd_this_threads_recording;
+    return Py_NewRef(self->tensor);
+}
+
+static PyGetSetDef properties[] = {{"tensor", get_tensor, NULL, NULL, NULL}, {0}};
 
 int sd_add_saved(PyObject *module) {
     PyType_Slot slots[] = {
-        {Py_tp_new, new_saved}, {Py_tp_dealloc, free_saved}, {Py_tp_members, members}, {0}};
+        {Py_tp_new, new_saved}, {Py_tp_dealloc, free_saved}, {Py_tp_getset, properties}, {0}};
     PyType_Spec spec = {"strida._native.Saved", sizeof(saved), 0, Py_TPFLAGS_DEFAULT, slots};
     return sd_add_type(module, "Saved", &spec);
 }

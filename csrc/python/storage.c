@@ -20,7 +20,7 @@ static PyObject *make_storage(char *data, Py_ssize_t nbytes, bool readonly, PyOb
     self->trace = Py_NewRef(Py_None); /* never NULL, which makes it quick to read from Python */
     self->base = self->state = self->former = NULL;
     self->saved = NULL, self->writes = self->detached = 0, self->is_detached = false;
-    self->mark = NULL, self->changes = 0;
+    self->mark = NULL, self->changes = self->captures = 0;
     return (PyObject *)self;
 }
 

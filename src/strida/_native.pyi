@@ -82,7 +82,7 @@ class Tape:
         """Makes memory outlast a replay. Gives whether it is an input or else a result, its number
         among those, and its address; None if it is captured."""
     def is_self_contained(self) -> bool:
-        """Whether nothing else holds what was allocated, and something holds what is captured."""
+        """Whether stand-ins and allocations are free, and something holds what is captured."""
     def finish(self) -> list[Storage]:
         """Builds the tape unless it is spoiled, and hands over the results."""
     def replay(self, inputs: list[Tensor], /) -> list[Storage] | tuple[Any, ...] | bool | None:

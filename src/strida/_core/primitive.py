@@ -157,7 +157,7 @@ class Primitive:
         if recorders and not status:
             record_launches(plan, plan.program, (result, *operands))
         elif recorders and status != lib.SD_OVERLAP:
-            give_up_recording()  # or what a function does on catching the error would be frozen
+            give_up_recording(for_good=True)  # the function may catch this, which a replay cannot
         if status == lib.SD_BAD_VALUE and plan.explain:
             raise plan.explain(operands)
         if status not in (lib.SD_OK, lib.SD_OVERLAP):

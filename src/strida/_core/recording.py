@@ -33,10 +33,10 @@ def refuse_to_freeze(name: str, x: Tensor | None = None) -> None:
         )
 
 
-def give_up_recording() -> None:
-    """Says that what this thread does cannot be replayed, so that `jit` runs it eagerly."""
+def give_up_recording(*, for_good: bool = False) -> None:
+    """Says that what this thread does cannot be replayed; `for_good` if no later call may be."""
     if recorders and (own := recorder()):
-        own.tape.is_spoiled = True
+        own.tape.is_spoiled, own.may_settle = True, not for_good
 
 
 def void_recordings_of(x: Tensor) -> None:

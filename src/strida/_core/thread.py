@@ -18,6 +18,7 @@ class _ThreadState(_local):
     outer_pauses: tuple[int, ...] = ()
     region: Any = None  # of `remat`
     recorder: Any = None  # of `jit`
+    swaps = 0  # by `functional_call`, which has modules hold other tensors for a while
 
 
 thread = _ThreadState()

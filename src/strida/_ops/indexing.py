@@ -94,6 +94,8 @@ def setitem(self: Tensor, index: Any, value: TensorLike, /) -> None:
         return
     items, is_advanced = normalized(index)
     (set_advanced if is_advanced else setitem)(self, items, value)
+    if recorders and isinstance(value, Tensor) and (own := recorder()):
+        own.stored_row(value, self)
 
 
 def iterate(self: Tensor, /) -> Iterator[Tensor]:

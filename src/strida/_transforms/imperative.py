@@ -5,6 +5,7 @@ from __future__ import annotations
 from _thread import allocate_lock
 from _weakref import ref
 
+from strida._core.primitive import assign
 from strida._core.recording import give_up_recording, recorder, recorders, void_recordings_of
 from strida._core.spec import PADDED, READONLY
 from strida._core.tensor import Tensor, dense, tensor_at
@@ -25,7 +26,7 @@ from strida._transforms.wrapping import wrapping
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
     from typing import Any
 
     from strida._core.trace import Trace
@@ -169,6 +170,24 @@ def zero_grad(self: Tensor, /) -> None:
     set_grad(self, None)
 
 
+def writable_gradient(parameter: Tensor) -> Tensor | None:
+    """The gradient of a parameter. One that was set to a read-only tensor is replaced by a copy."""
+    gradient = own_gradient(parameter)
+    if gradient is None or not gradient._spec.flags & READONLY:
+        return gradient
+    parameter.grad = gradient.copy()
+    return own_gradient(parameter)
+
+
+def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
+    """`zero_grad` of a module or an optimiser."""
+    for parameter in parameters:
+        if set_to_none:
+            set_grad(parameter, None)
+        elif (gradient := writable_gradient(parameter)) is not None:
+            assign(gradient, 0)
+
+
 def backward(
     self: Tensor, /, cotangent: TensorLike | None = None, retain_graph: bool = False
 ) -> None:
@@ -224,10 +243,10 @@ def detach(self: Tensor, /) -> Tensor:
 
 def shallow_copy(self: Tensor, /) -> Tensor:
     """What `copy.copy` gives: a copy, which for a leaf is a leaf of its own."""
-    if (leaf := leaf_of(self)) is None:
+    if leaf_of(self) is None:
         return copy(self)
     result = set_requires_grad(copy(detach(self)))
-    set_grad(result, None if leaf.grad is None else copy(leaf.grad))
+    set_grad(result, None if (gradient := own_gradient(self)) is None else copy(gradient))
     return result
 
 

@@ -54,8 +54,9 @@ class _Cache:
         return CacheInfo(self.hits, self.misses, self.eager)
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not (thread.traces or thread.recorder or thread.region):
-            signature = Signature(args, kwargs, [thread.paused < 0, get_default_dtype()])
+        if not (thread.traces or thread.recorder or thread.region or thread.swaps):
+            settings = [thread.paused < 0, get_default_dtype(), thread.builtin]
+            signature = Signature(args, kwargs, settings)
             if self.generation != cache.generation:
                 self.entries, self.generation = {}, cache.generation
             if signature.can_replay:

@@ -15,7 +15,7 @@ from strida._core.thread import thread
 from strida._core.trace import trace_of
 from strida._native import Tape, alias_storage
 from strida._transforms.imperative import leaf_of
-from strida._transforms.replay import Cell, Outcome, Replay, likeness
+from strida._transforms.replay import Cell, Outcome, Replay, likeness, with_gradients_locked
 from strida._transforms.reverse import PERMANENT
 from strida._transforms.signature import is_array
 from strida._transforms.trees import is_branch, leaves, mapped, rebuilt
@@ -43,13 +43,13 @@ class Recorder:
     """Listens to eager code; see `_core/recording.py`.
 
     After `run`, `replay` is None if the call cannot be replayed. Then `may_settle` says that a
-    later one might be: this one made or dropped tensors that outlive it, as setting up state does.
+    later one might be, as after one that sets up state.
     """
 
     def __init__(self, signature: Signature):
         self.tape, self.leaves = Tape(), signature.leaves
         self.replay: Replay | None = None
-        self.may_settle = False
+        self.may_settle = True
         self.lock: Callable[[], Any] | None = None  # for a replay to hold
         self.new_leaves: list[Leaf] = []
         self.tracked_targets: list[Tensor] = []
@@ -59,8 +59,9 @@ class Recorder:
         self._twins: dict[int, Tensor] = {}  # by the argument's identity
         self._containers: list[tuple[Any, Any, list[Any]]] = []
         self._cells: dict[tuple[int, str], Cell] = {}
+        self._last_seen: dict[Cell, int] = {}  # the identity of its value
         self._known: set[Leaf] = set()
-        self._row_copies: list[tuple[Storage, int, Storage, int]] = []
+        self._row_copies: dict[Storage, tuple[Tensor, int, Tensor]] = {}
 
     def _stand_in(self, x: Tensor) -> Tensor:
         low, high = span(x._spec.shape, x._spec.strides, x.itemsize)
@@ -98,12 +99,19 @@ class Recorder:
             if isinstance(value, Tensor):
                 self.tape.is_spoiled |= bool(value._spec.flags & META)
                 setattr(owner, name, self._stand_in(value))
+        self._check_cell(self._cell(owner, name), owner)
+
+    def _check_cell(self, cell: Cell, owner: Any) -> None:
+        """Only another thread can have changed it unseen."""
+        now = id(getattr(owner, cell.name))
+        self.tape.is_spoiled |= self._last_seen.setdefault(cell, now) != now
 
     def sets(self, owner: Any, name: str) -> None:
         """The function has set an attribute."""
-        value, stores = getattr(owner, name), self._cell(owner, name).stores
+        value, cell = getattr(owner, name), self._cell(owner, name)
+        self._last_seen[cell] = id(value)
         # Only its last tensor is kept, by `_conclude`; an earlier one is a temporary.
-        stores.append((self.tape.fallible_calls, None if isinstance(value, Tensor) else value))
+        cell.stores.append((self.tape.fallible_calls, None if isinstance(value, Tensor) else value))
 
     def follows(self, leaf: Leaf, through: Tensor | None) -> bool:
         """Whether the gradient of a leaf, perhaps reached `through` a tensor, is a cell."""
@@ -116,26 +124,29 @@ class Recorder:
 
     def copied_row(self, copy: Tensor, source: Tensor) -> None:
         """Indexing has given a copy, where eager code would get a view of `source`."""
-        own, other = copy.storage, source.storage
-        self._row_copies.append((own, own._writes, other, other._writes))
+        self._row_copies[copy._storage] = (copy, copy.storage._writes, source)
+
+    def stored_row(self, value: Tensor, target: Tensor) -> None:
+        """Indexing has written `value`, which may be such a copy on its way back."""
+        if (found := self._row_copies.get(value._storage)) and found[2].storage is target.storage:
+            self.copied_row(value, target)
 
     def run(self, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """The result of `f`."""
         args, kwargs = self._substituted((args, kwargs))
-        recorders.append(self)
-        thread.recorder = self
-        self.tape.start()
         try:
+            recorders.append(self)
+            thread.recorder = self
+            self.tape.start()
             held = [f(*args, **kwargs)]  # for `_conclude` to let go of
         finally:
             self.tape.stop()
             thread.recorder = None
             recorders.remove(self)
             self._pass_on_changes()
+        del args, kwargs
         self._check_row_copies()
-        if self.tape.is_spoiled or not self._can_replay(held[0]):
-            return mapped(self._original, held[0])
-        return self._conclude(held)
+        return with_gradients_locked(self._cells.values(), self.leaves, self._conclude, held)
 
     def _original(self, value: Any) -> Any:
         pairs = zip(self._stand_ins, self._inputs, strict=True)
@@ -162,8 +173,8 @@ class Recorder:
                 assign(x, stand_in)
 
     def _check_row_copies(self) -> None:
-        copies, self._row_copies = self._row_copies, []
-        if any(own._writes != a and other._writes == b for own, a, other, b in copies):
+        copies, self._row_copies = self._row_copies, {}
+        if any(copy.storage._writes != writes for copy, writes, _ in copies.values()):
             raise RuntimeError(
                 "index: under jit, x[i] with a 0-d tensor i is a copy, so a write to it is lost; "
                 "write x[i] = value or x[i] += value"
@@ -172,14 +183,15 @@ class Recorder:
     def _can_replay(self, result: Any) -> bool:
         new_leaves, targets = self.new_leaves, self.tracked_targets
         self.new_leaves, self.tracked_targets = [], []
+        for cell, owner in self._owners():
+            self._check_cell(cell, owner)
         tensors = [x for x in leaves(result) if isinstance(x, Tensor)]
-        if any(x._spec.flags & (META | PADDED) for x in tensors):
+        if self.tape.is_spoiled or any(x._spec.flags & (META | PADDED) for x in tensors):
             return False
         if any(map(_has_graph, tensors)) or any(map(_has_graph, targets)):
             return False
-        self.may_settle = any(leaf.tensor() is not None for leaf in new_leaves)
         is_plain = [isinstance(x, (Tensor, int, float, complex, str)) for x in leaves(result)]
-        return not self.may_settle and all(is_plain)
+        return all(is_plain) and all(leaf.tensor() is None for leaf in new_leaves)
 
     def _outcome(self, x: Any, storages: dict[tuple[bool, int], Storage]) -> Any:
         if not isinstance(x, Tensor) or (found := self.tape.keep(x._storage)) is None:
@@ -189,6 +201,11 @@ class Recorder:
             return Outcome(True, place, None, 0)
         outcome = Outcome(is_input, place, x._spec, x._address - address)
         first = self._stand_ins[place][1] if is_input else x._storage
+        if (
+            is_input and x.size
+        ):  # `as_strided` can leave the part that the next input is sure to have
+            low, high = span(x._spec.shape, x._spec.strides, x.itemsize)
+            self.tape.is_spoiled |= not -low <= x._address - first._address <= first.nbytes - high
         outcome.is_detached = storages.setdefault((is_input, place), first) is not x._storage
         outcome.is_detached |= is_input and self._inputs[place]._storage._trace is not None
         return outcome
@@ -213,13 +230,15 @@ class Recorder:
 
         In between nothing of ours holds them, so any that is still alive is held by the function.
         """
+        if not self._can_replay(held[0]):
+            return mapped(self._original, held[0])
         result = self._outcomes(held.pop())
+        self._stand_ins, self._twins, self._containers = [], {}, []
         if not self.tape.is_self_contained():
             from gc import collect
 
             collect()
-            self.may_settle = not self.tape.is_self_contained()
-        self.tape.is_spoiled |= self.may_settle
+            self.tape.is_spoiled |= not self.tape.is_self_contained()
         cells, known = list(self._cells.values()), frozenset(self._known)
         replay = Replay(self.tape, result, cells, known, self.leaves, self.lock)
         storages = self.tape.finish()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from _thread import LockType
+
 from strida._core.spec import scalar_spec
 from strida._core.tensor import Tensor, tensor_at
 from strida._core.trace import detached
@@ -9,7 +11,7 @@ from strida._transforms.trees import mapped
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
     from strida._core.spec import Spec
@@ -72,6 +74,21 @@ class Cell:
         return leaves[self.owner] if type(self.owner) is int else self.owner
 
 
+def with_gradients_locked(
+    cells: Iterable[Cell], leaves: Sequence[Leaf], f: Callable[..., Any], *args: Any
+) -> Any:
+    """Calls `f` while no other thread can add to the gradients among the cells."""
+    locks = {cell.owner_in(leaves).lock for cell in cells if cell.name == "gradient"}
+    held: list[LockType] = []
+    # Both loops run in C, where a KeyboardInterrupt cannot strand a lock.
+    releases = map(LockType.release, held)
+    try:
+        held += filter(LockType.acquire, sorted(locks, key=id))
+        return f(*args)
+    finally:
+        _ = [*releases]
+
+
 class Replay:
     """Runs a tape in place of a function. `known` are the leaves that the function closes over."""
 
@@ -87,6 +104,7 @@ class Replay:
         self.tape, self.result, self.known, self.lock = tape, result, known, lock
         self.read = [cell for cell in cells if cell.found is not UNREAD]
         self.written = [cell for cell in cells if cell.stores]
+        self.reads_gradients = any(cell.name == "gradient" for cell in self.read)
         self.shared = self._known_among(leaves)
 
     def _known_among(self, leaves: Sequence[Leaf]) -> list[Leaf | None]:
@@ -96,6 +114,11 @@ class Replay:
         """The function's result; or DOES_NOT_APPLY, or IS_VOID if it never will again."""
         if leaves and self._known_among(leaves) != self.shared:
             return DOES_NOT_APPLY
+        if self.reads_gradients:
+            return with_gradients_locked(self.read, leaves, self._run, inputs, leaves)
+        return self._run(inputs, leaves)
+
+    def _run(self, inputs: list[Tensor], leaves: Sequence[Leaf]) -> Any:
         if self.read:
             inputs = inputs.copy()
             for cell in self.read:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from strida._core.conversion import as_tensor
 from strida._core.dtype import DType
-from strida._core.recording import recorder, recorders, void_recordings_of
+from strida._core.recording import recorder, recorders
 from strida._core.tensor import Tensor
+from strida._core.thread import thread
 from strida._transforms.derivative import INEXACT
+from strida._transforms.imperative import clear_gradients
 from strida.nn._parameter import Parameter
 from strida.nn._state import (
     BUFFER,
@@ -15,7 +17,7 @@ from strida.nn._state import (
     load_state,
     places,
     replace,
-    void_places,
+    void_member,
 )
 
 TYPE_CHECKING = False
@@ -64,7 +66,6 @@ class Module:
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        old = vars(self).get(name)
         if isinstance(value, Parameter):
             vars(self)["_roles"] = {**self._roles, name: PARAMETER}
         elif name in self._roles and value is not None:
@@ -74,13 +75,17 @@ class Module:
                     f"None, not a {type(value).__name__}; wrap the value, or write it under no_grad"
                 )
             value = as_tensor(f"{type(self).__name__}.{name}", value)
+        self._before_setting(name, value)
         super().__setattr__(name, value)
-        if old is not value and isinstance(old, Module):
-            void_places(list(places(old)) or list(places(self)))
-        elif old is not value and isinstance(old, Tensor):
-            void_recordings_of(old)
+
+    def _before_setting(self, name: str, value: Any) -> None:
+        old = vars(self).get(name, value)
+        fills_gap = old is None and (name in self._roles or isinstance(value, Module))
+        if old is not value and (fills_gap or isinstance(old, (Module, Tensor))):
+            void_member(self, old)
 
     def __delattr__(self, name: str) -> None:
+        self._before_setting(name, None)
         super().__delattr__(name)
         vars(self)["_roles"] = {key: role for key, role in self._roles.items() if key != name}
 
@@ -98,33 +103,40 @@ class Module:
             raise KeyError(f"register_buffer: {type(self).__name__} already has {name!r}")
         value = None if tensor is None else as_tensor("register_buffer", tensor)
         roles = {**self._roles, name: BUFFER if persistent else UNSAVED_BUFFER}
+        self._before_setting(name, value)
         vars(self).update({"_roles": roles, name: value})
 
     def _children(self) -> list[tuple[str, Module]]:
         return [(name, x) for name, x in vars(self).items() if isinstance(x, Module)]
 
-    def named_modules(self) -> Iterator[tuple[str, Module]]:
-        """This module, whose name is empty, and each one below it once."""
-        seen, stack = set(), [("", self)]
+    def named_modules(
+        self, *, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """This module, whose name is `prefix`, and each one below it, by default once."""
+        seen, stack = set(), [(prefix, self)]
         while stack:
             path, module = stack.pop()
-            if id(module) not in seen:
+            if not remove_duplicate or id(module) not in seen:
                 seen.add(id(module))
                 yield path, module
                 prefix = path and f"{path}."
                 stack += [(prefix + name, child) for name, child in reversed(module._children())]
 
-    def named_parameters(self) -> Iterator[tuple[str, Tensor]]:
-        """Each parameter once, under its first name."""
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """Each parameter, by default once and under its first name; or only the module's own."""
         seen = set()
-        for place in places(self):
-            if place.role == PARAMETER and id(place.tensor) not in seen:
+        for place in places(self, prefix and f"{prefix}."):
+            if not recurse and place.module is not self:
+                return
+            if place.role == PARAMETER and not (remove_duplicate and id(place.tensor) in seen):
                 seen.add(id(place.tensor))
                 yield place.key, place.tensor
 
-    def parameters(self) -> Iterator[Tensor]:
+    def parameters(self, recurse: bool = True) -> Iterator[Tensor]:
         """Each parameter once."""
-        return (parameter for _, parameter in self.named_parameters())
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def state_dict(self) -> dict[str, Tensor]:
         """Parameters and buffers by name. They are detached, but share the module's memory."""
@@ -140,10 +152,9 @@ class Module:
         """
         return load_state(self, state_dict, strict, assign)
 
-    def zero_grad(self) -> None:
-        """Sets the `grad` of each parameter to None."""
-        for parameter in self.parameters():
-            parameter.zero_grad()
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Sets each parameter's `grad` to None, or else fills those that there are with zeros."""
+        clear_gradients(self.parameters(), set_to_none)
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Replaces floating parameters and buffers by ones of this dtype; returns the module."""
@@ -207,13 +218,14 @@ def functional_call(
         stand_ins.setdefault(id(own), given)
         by_key[key] = given  # a name that is given keeps its own value
     changed = [place for place in found if id(place.tensor) in stand_ins]
+    swaps = thread.swaps
     try:
+        thread.swaps += 1
         for place in changed:
             given = by_key[place.key] if place.key in params else stand_ins[id(place.tensor)]
             vars(place.module)[place.name] = given
-        void_places(changed)
         return module(*args, **kwargs)
     finally:
+        thread.swaps = swaps
         for place in changed:
-            void_recordings_of(vars(place.module)[place.name])
             vars(place.module)[place.name] = place.tensor

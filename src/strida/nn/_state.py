@@ -7,16 +7,17 @@ from collections import namedtuple
 from strida._core.conversion import as_tensor
 from strida._core.primitive import assign
 from strida._core.promotion import is_castable
-from strida._core.recording import void_recordings_of
+from strida._core.recording import give_up_recording, void_recordings_of
+from strida._core.tensor import Tensor
 from strida._transforms.derivative import INEXACT
 from strida._transforms.imperative import no_grad
 from strida.nn._parameter import Parameter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping, Sequence
+    from collections.abc import Iterator, Mapping, Sequence
+    from typing import Any
 
-    from strida._core.tensor import Tensor
     from strida._types import TensorLike
     from strida.nn._module import Module
 
@@ -46,9 +47,13 @@ def places(module: Module, prefix: str = "") -> Iterator[Place]:
         yield from places(child, f"{prefix}{name}.")
 
 
-def void_places(found: Iterable[Place]) -> None:
-    """Has jitted functions look again at what the module holds."""
-    for place in found:
+def void_member(module: Module, old: Any) -> None:
+    """Has jitted functions look again at a module whose member `old` is giving way."""
+    give_up_recording()
+    if isinstance(old, Tensor):
+        void_recordings_of(old)
+        return
+    for place in (old is not None and list(places(old))) or places(module):
         void_recordings_of(place.tensor)
 
 

@@ -8,9 +8,10 @@ from strida._core.tensor import Tensor
 from strida._ops.choice import where
 from strida._ops.creation import zeros
 from strida._ops.join import stack
+from strida._transforms.imperative import writable_gradient
 from strida.nn._pointwise import as_setting
 from strida.optim import _kernels
-from strida.optim._optimizer import as_amount, writable_gradient
+from strida.optim._optimizer import as_amount
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -11,11 +11,11 @@ from strida._core.dtype import float64, int64, work_dtype
 from strida._core.plan import check_writable
 from strida._core.primitive import assign
 from strida._core.promotion import check_cast, check_computable
-from strida._core.spec import META, READONLY
+from strida._core.spec import META
 from strida._core.tensor import Tensor
 from strida._ops.arithmetic import add
 from strida._ops.creation import zeros
-from strida._transforms.imperative import detach, leaf_of, own_gradient
+from strida._transforms.imperative import clear_gradients, detach, leaf_of, own_gradient
 from strida._transforms.reverse import PERMANENT
 from strida.nn._pointwise import as_setting
 
@@ -169,11 +169,7 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Sets each parameter's `grad` to None, or else fills those that there are with zeros."""
-        for slot in self._slots:
-            if set_to_none:
-                slot.parameter.zero_grad()
-            elif (gradient := writable_gradient(slot.parameter)) is not None:
-                assign(gradient, 0)
+        clear_gradients([slot.parameter for slot in self._slots], set_to_none)
 
     def _entries(self) -> dict[str, Tensor]:
         entries = {
@@ -226,12 +222,3 @@ class Optimizer:
                 check_cast(f"{name}: {key}", value.dtype, entries[key].dtype)
         for key, value in given.items():
             assign(entries[key], value)
-
-
-def writable_gradient(parameter: Tensor) -> Tensor | None:
-    """The gradient of a parameter. One that was set to a read-only tensor is replaced by a copy."""
-    gradient = own_gradient(parameter)
-    if gradient is None or not gradient._spec.flags & READONLY:
-        return gradient
-    parameter.grad = gradient.copy()
-    return own_gradient(parameter)
