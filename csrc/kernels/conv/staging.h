@@ -39,7 +39,9 @@ typedef struct {
     int64_t span; /* the elements from the first window to the last, gaps included */
 } sd_staging;
 
-/* For up to `taps` taps. Each vector of gaps costs `gap_cycles` per tap. */
+enum { NO_GAPS = 1 << 24 };
+
+/* For up to `taps` taps. Each vector of gaps costs `gap_cycles` per tap, which may be NO_GAPS. */
 sd_staging sd_plan_staging(const sd_convolution *conv, const sd_conv_axis axis[AXES],
                            const sd_box *windows, const int64_t taps[AXES], int64_t gap_cycles);
 

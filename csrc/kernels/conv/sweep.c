@@ -12,7 +12,7 @@ sd_sweep sd_sweep_of(const sd_convolution *conv) {
            features = (double)(conv->groups * conv->filters);
     int64_t taps = 1;
     for (int a = 0; a < AXES; a++) {
-        const sd_conv_axis axis = s.axis[a] = conv->axis[a];
+        const sd_conv_axis axis = conv->axis[a];
         taps *= axis.taps, pixels *= (double)axis.pixels, features *= (double)axis.features;
     }
     s.work = features * (double)(conv->channels * taps) + 8 * (pixels + features);
@@ -29,60 +29,74 @@ sd_sweep sd_sweep_of(const sd_convolution *conv) {
     return s;
 }
 
-void sd_queue_sweep(sd_fetch_queue *queue, const sd_sweep *s, const sd_box *windows,
-                    int64_t targets, int64_t first, int64_t sources) {
+void sd_queue_sweep(sd_fetch_queue *queue, const sd_sweep *s, const sd_conv_axis axis[AXES],
+                    const sd_box *windows, int64_t targets, int64_t first, int64_t sources) {
     const sd_conv_tensor weight = sd_from_channel(s->weight, first),
                          source = sd_from_channel(s->source, first);
     if (s->fetches_weight && weight.filter > weight.channel)
         sd_queue_rows(queue, weight.data, weight.filter, targets, sources * weight.channel);
     else if (s->fetches_weight)
         sd_queue_rows(queue, weight.data, weight.channel, sources, targets * weight.filter);
-    if (s->fetches_source) sd_queue_pixels(queue, &source, sources, s->axis, windows);
+    if (s->fetches_source) sd_queue_pixels(queue, &source, sources, axis, windows);
+}
+
+enum { RANK = AXES + 2 };
+
+typedef struct {
+    int64_t size, from, to;
+} copied_axis;
+
+/* The axes go from the fastest to the slowest. The last two tend to be the long ones. */
+static void copy_axes(char *to, int to_dtype, char *from, int from_dtype, copied_axis axes[RANK],
+                      int rank) {
+    for (int i = rank; i < RANK; i++) axes[i] = (copied_axis){1, 0, 0};
+    const int looped = rank > 2 ? rank - 2 : 0;
+    const copied_axis cols = axes[looped], rows = axes[looped + 1];
+    int64_t sizes[AXES], at[AXES] = {0};
+    for (int i = 0; i < looped; i++) sizes[i] = axes[i].size;
+    do {
+        sd_block target = {to, rows.to, cols.to}, source = {from, rows.from, cols.from};
+        for (int i = 0; i < looped; i++)
+            target.data += at[i] * axes[i].to, source.data += at[i] * axes[i].from;
+        sd_convert_block(target, to_dtype, source, from_dtype, rows.size, cols.size);
+    } while (sd_advance(at, sizes, looped));
 }
 
 sd_conv_tensor sd_copy_weights(const sd_convolution *conv, char *to, sd_conv_tensor weight,
                                int64_t rows, int64_t channels, const int64_t taps[AXES]) {
-    enum { RANK = AXES + 2 };
-    struct {
-        int64_t size, from, to, *stride;
-    } dims[RANK] = {{rows, 0, 0, &weight.filter}, {channels, 0, 0, &weight.channel}}, sorted[RANK];
-    for (int a = 0; a < AXES; a++)
-        dims[2 + a].size = taps[a], dims[2 + a].stride = &weight.along[a];
+    sd_conv_tensor copy = {.data = to, .dtype = conv->dtype};
+    if (weight.dtype == conv->dtype && weight.filter == conv->item && sd_volume(taps) == 1) {
+        copy.channel = conv->item, copy.filter = sd_odd_lines(channels * conv->item);
+        conv->kernels->turn(to, copy.filter, weight.data, weight.channel, channels, rows, true);
+        return copy;
+    }
+    const int64_t sizes[RANK] = {taps[0], taps[1], taps[2], taps[3], rows, channels};
+    const int64_t from[RANK] = {weight.along[0], weight.along[1], weight.along[2],
+                                weight.along[3], weight.filter,   weight.channel};
+    int64_t *const strides[RANK] = {&copy.along[0], &copy.along[1], &copy.along[2],
+                                    &copy.along[3], &copy.filter,   &copy.channel};
+    int order[RANK], count = 0, rank = 0;
     for (int i = 0; i < RANK; i++) {
-        int place = i;
-        for (; place && sd_abs(*sorted[place - 1].stride) > sd_abs(*dims[i].stride); place--)
-            sorted[place] = sorted[place - 1];
-        sorted[place] = dims[i];
+        if (sizes[i] == 1) continue;
+        int place = count++;
+        for (; place && sd_abs(from[order[place - 1]]) > sd_abs(from[i]); place--)
+            order[place] = order[place - 1];
+        order[place] = i;
     }
-    char *from = weight.data;
-    weight.data = to;
-    int rank = 0;
+    copied_axis axes[RANK];
     int64_t pitch = conv->item;
-    for (int i = 0; i < RANK; pitch *= sorted[i++].size) {
-        const int64_t size = sorted[i].size, stride = *sorted[i].stride;
-        if (stride < 0) from += (size - 1) * stride, weight.data += (size - 1) * pitch;
-        *sorted[i].stride = stride < 0 ? -pitch : pitch;
-        if (size == 1) continue;
-        if (rank && dims[rank - 1].size * dims[rank - 1].from == sd_abs(stride))
-            dims[rank - 1].size *= size;
-        else dims[rank].size = size, dims[rank].from = sd_abs(stride), dims[rank++].to = pitch;
+    for (int k = 0; k < count; k++) {
+        const int i = order[k];
+        const bool is_spaced = k + 1 == count && pitch >= 4 * SD_CACHE_LINE;
+        if (is_spaced) pitch = sd_odd_lines(pitch);
+        *strides[i] = from[i] < 0 ? -pitch : pitch;
+        if (from[i] < 0)
+            weight.data += (sizes[i] - 1) * from[i], copy.data += (sizes[i] - 1) * pitch;
+        if (rank && !is_spaced && axes[rank - 1].size * axes[rank - 1].from == sd_abs(from[i]))
+            axes[rank - 1].size *= sizes[i];
+        else axes[rank++] = (copied_axis){sizes[i], sd_abs(from[i]), pitch};
+        pitch *= sizes[i];
     }
-    for (int i = rank; i < RANK; i++) dims[i].size = 1, dims[i].from = dims[i].to = 0;
-
-    /* The last two axes in use are the channels and filters, and so the long ones. */
-    const int inner = rank > 2 ? rank - 2 : 0;
-    const sd_block target = {NULL, dims[inner + 1].to, dims[inner].to};
-    int64_t sizes[AXES], from_strides[AXES], to_strides[AXES], at[AXES] = {0};
-    for (int i = 0; i < AXES; i++)
-        sizes[i] = i < inner ? dims[i].size : 1, from_strides[i] = dims[i].from,
-        to_strides[i] = dims[i].to;
-    do {
-        const sd_block source = {from + sd_offset_of(at, from_strides), dims[inner + 1].from,
-                                 dims[inner].from};
-        sd_convert_block(
-            (sd_block){to + sd_offset_of(at, to_strides), target.row_stride, target.col_stride},
-            conv->dtype, source, weight.dtype, dims[inner + 1].size, dims[inner].size);
-    } while (sd_advance(at, sizes, AXES));
-    weight.dtype = conv->dtype;
-    return weight;
+    copy_axes(to, conv->dtype, weight.data, weight.dtype, axes, rank);
+    return copy;
 }

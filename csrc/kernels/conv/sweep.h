@@ -9,7 +9,7 @@
 #define sd_copy_weights SD_ISA(sd_copy_weights)
 
 typedef struct {
-    sd_conv_axis axis[AXES]; /* the convolution's, until the caller turns them round */
+
     sd_conv_tensor source, weight, target;
     int64_t sources, targets; /* channels per group */
     int64_t group_stride;     /* of the weight */
@@ -29,10 +29,17 @@ SD_INLINE sd_sweep sd_sweep_from(const sd_sweep *whole, int64_t group, int64_t f
 }
 
 /* Queues the weights and pixels that a box of `targets` takes from `sources` from `first` on. */
-void sd_queue_sweep(sd_fetch_queue *queue, const sd_sweep *sweep, const sd_box *windows,
-                    int64_t targets, int64_t first, int64_t sources);
+void sd_queue_sweep(sd_fetch_queue *queue, const sd_sweep *sweep, const sd_conv_axis axis[AXES],
+                    const sd_box *windows, int64_t targets, int64_t first, int64_t sources);
 
-/* Copies a block of the weight in the work's dtype, with its axes in the same order in memory. */
+SD_INLINE int64_t sd_copied_weight_bytes(const sd_convolution *conv, int64_t rows, int64_t channels,
+                                         int64_t taps) {
+    return rows * channels * taps * conv->item +
+           2 * SD_CACHE_LINE * sd_max(sd_max(rows, channels), taps);
+}
+
+/* Copies a block of the weight in the work's dtype. Its axes keep their order in memory, except
+ * that a lone tap's channels come to lie side by side. */
 sd_conv_tensor sd_copy_weights(const sd_convolution *conv, char *to, sd_conv_tensor weight,
                                int64_t rows, int64_t channels, const int64_t taps[AXES]);
 

@@ -78,38 +78,33 @@ SD_INLINE void multiply_panel(const sd_stepped_product *p, int width, int height
 SHAPES(X)
 #undef X
 
-static void turn(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t rows,
-                 int64_t cols, bool pads) {
-    for (int64_t r = 0; r < rows; r += LANES)
-        for (int64_t c = 0; c < cols; c += LANES) {
-            const int64_t tall = sd_min(rows - r, LANES), wide = sd_min(cols - c, LANES);
-            const char *source = from + r * from_stride + c * ITEM;
-            char *target = to + c * to_stride + r * ITEM;
-            vec v[LANES];
-            if (tall == LANES && wide == LANES) {
-                load_turned(v, source, from_stride);
-                EACH (i, LANES) store(target, v[i]), target = (char *)opaque(target + to_stride);
-                continue;
-            }
-            load_part_turned(v, source, from_stride, tall, wide);
-            EACH (i, LANES) {
-                if (i >= wide) break;
-                store_first_words(target, (vbits)v[i], pads ? VEC_BYTES : tall * ITEM, false);
-                target = (char *)opaque(target + to_stride);
-            }
-        }
+SD_INLINE void turn_square(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                           int64_t rows, int64_t cols, bool pads) {
+    vec v[LANES];
+    if (rows >= LANES && cols >= LANES) {
+        load_turned(v, from, from_stride);
+        EACH (i, LANES) store(to, v[i]), to = (char *)opaque(to + to_stride);
+        return;
+    }
+    load_part_turned(v, from, from_stride, rows, sd_min(cols, LANES));
+    const int64_t bytes = pads ? VEC_BYTES : sd_min(rows, LANES) * ITEM;
+    EACH (i, LANES) {
+        if (i >= cols) break;
+        store_first_words(to, (vbits)v[i], bytes, false);
+        to = (char *)opaque(to + to_stride);
+    }
 }
 
-SD_INLINE vec even_lanes(vec a, vec b) {
-    vmask numbers;
-    EACH (i, LANES) numbers[i] = 2 * i;
-#ifdef __clang__
-    vec picked;
-    EACH (i, LANES) picked[i] = numbers[i] < LANES ? a[numbers[i]] : b[numbers[i] - LANES];
-    return picked;
-#else
-    return __builtin_shuffle(a, b, numbers);
-#endif
+/* Scratch is the side that is padded, or else the source. The other side is walked in order. */
+static void turn(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t rows,
+                 int64_t cols, bool pads) {
+    const int64_t across = pads ? rows : cols, along = pads ? cols : rows;
+    for (int64_t i = 0; i < across; i += LANES)
+        for (int64_t j = 0; j < along; j += LANES) {
+            const int64_t r = pads ? i : j, c = pads ? j : i;
+            turn_square(to + c * to_stride + r * ITEM, to_stride, from + r * from_stride + c * ITEM,
+                        from_stride, rows - r, cols - c, pads);
+        }
 }
 
 static void gather(char *to, int64_t to_stride, sd_block from, int64_t rows, int64_t cols) {
@@ -132,11 +127,29 @@ static void gather(char *to, int64_t to_stride, sd_block from, int64_t rows, int
     }
 }
 
+static void zip(char *to, int64_t to_stride, const char *even, const char *odd, int64_t from_stride,
+                int64_t rows, int64_t cols) {
+    const int64_t whole = (cols - 1) / (2 * LANES) * VEC_BYTES, rest = cols * ITEM - 2 * whole;
+    for (; rows; rows--, to += to_stride, even += from_stride, odd += from_stride) {
+        for (int64_t at = 0; at < whole; at += VEC_BYTES) {
+            const vec a = load(even + at), b = load(odd + at);
+            store(to + 2 * at, interleave_low(a, b));
+            store(to + 2 * at + VEC_BYTES, interleave_high(a, b));
+        }
+        const vec a = load(even + whole), b = load(odd + whole);
+        char *last = to + 2 * whole;
+        store_first_words(last, (vbits)interleave_low(a, b), sd_min(rest, VEC_BYTES), false);
+        if (rest > VEC_BYTES)
+            store_first_words(last + VEC_BYTES, (vbits)interleave_high(a, b), rest - VEC_BYTES,
+                              false);
+    }
+}
+
 static void add(char *to, const char *from, int64_t bytes) {
     for (int64_t at = 0; at < bytes; at += VEC_BYTES)
         store(to + at, load(to + at) + load(from + at));
 }
 
 #define ENTRY(width, height) [width][height] = panel_##width##_##height,
-const sd_conv_kernels SD_TYPED(sd_conv_kernels) = {ITEM, TALLEST, {SHAPES(ENTRY)},
-                                                   turn, gather,  add};
+const sd_conv_kernels SD_TYPED(sd_conv_kernels) = {ITEM, TALLEST, {SHAPES(ENTRY)}, turn, gather,
+                                                   zip,  add};

@@ -48,6 +48,9 @@ typedef struct {
                  int64_t cols, bool pads);
     /* Copies rows whose elements are 1 or 2 apart, and fills up their last vectors with zeros. */
     void (*gather)(char *to, int64_t to_stride, sd_block from, int64_t rows, int64_t cols);
+    /* Makes rows of `cols` elements from those of two others in turn, read in whole vectors. */
+    void (*zip)(char *to, int64_t to_stride, const char *even, const char *odd, int64_t from_stride,
+                int64_t rows, int64_t cols);
     /* Adds whole vectors. */
     void (*add)(char *to, const char *from, int64_t bytes);
 } sd_conv_kernels;

@@ -1,9 +1,8 @@
 /* Loading parts of vectors and transposed squares, in the files that are built per dtype. */
 #pragma once
 
-#include "simd/element.h"
+#include "simd/interleave.h"
 #include "simd/lanes.h"
-#include "simd/unroll.h"
 
 /* Stops the compiler from deriving more pointers from this one than there are registers. */
 SD_INLINE const char *opaque(const char *address) {
@@ -30,8 +29,13 @@ SD_INLINE void exchange_from(vec v[LANES], int lanes) {
 }
 
 SD_INLINE void load_turned(vec v[LANES], const char *from, int64_t stride) {
-    EACH (i, LANES) v[i] = load(from), from = opaque(from + stride);
-    exchange_from(v, LANES / 2);
+    const char *far = from + LANES / 2 * stride;
+    EACH (i, LANES / 2) {
+        v[i] = load_two_halves(from, far);
+        v[LANES / 2 + i] = load_two_halves(from + VEC_BYTES / 2, far + VEC_BYTES / 2);
+        from = opaque(from + stride), far = opaque(far + stride);
+    }
+    if (LANES > 2) exchange_from(v, LANES / 4);
 }
 
 /* What lies beyond `rows` and `cols` counts as zero, and is not read. */

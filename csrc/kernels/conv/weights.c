@@ -1,9 +1,11 @@
 /* The weight from the image and the features, as plain sums.
  *
  * Tiles broadcast staged pixels, a row for each tap of each channel, against vectors of transposed
- * features, and step through the windows. A small weight has too few tiles to go round, so its
+ * features, and step through the windows. Filters that would not fill a vector take dot products
+ * along the windows instead. A small weight has too few tiles to go round, so its
  * windows are cut into parts, which are added up at the end. */
 #include "kernels/conv/winograd.h"
+#include "kernels/gemm/product.h"
 #include "runtime/buffers.h"
 
 /* These fix the order of arithmetic. */
@@ -11,7 +13,9 @@ enum {
     CHAIN = 128,       /* the steps of a tile */
     BOX_WINDOWS = 512, /* that are staged at a time */
     BOX_TILES = 49,    /* the same for Winograd's method */
-    RUN_BOXES = 16,    /* that are summed on their own, to keep long sums accurate */
+    DOT_WINDOWS = 1024,
+    DOT_FILTER_BYTES = 32,
+    RUN_BOXES = 16, /* that are summed on their own, to keep long sums accurate */
     MAX_PARTS = 32,
     PART_WORK = 400 << 10,
     PARTIAL_BYTES = 2 << 20,
@@ -20,6 +24,7 @@ enum {
 enum {
     MAX_ROWS = 576,
     SPREAD_CHANNELS = 48,
+    DOT_CHANNELS = 4,
     MAX_FILTER_BYTES = 512,
 };
 
@@ -32,7 +37,7 @@ typedef struct {
     int64_t stride, block_bytes; /* of a block's sums, which have a row of filters for each tap */
     char *partial;               /* the sums of each part of each block */
     int64_t blocks;
-    bool by_winograd, fetches;
+    bool by_winograd, by_dots, fetches, fetches_weight;
 } job;
 
 typedef struct {
@@ -135,6 +140,9 @@ static void sum_box(const job *j, const block *b, int64_t number, char *scratch,
         sd_queue_pixels(&t->queue, &b->features, b->filters, NULL, &next);
         sd_queue_pixels(&t->queue, &b->image, b->channels, conv->axis, &next);
     }
+    if (j->fetches_weight && number + 1 == sd_volume(j->grid.boxes))
+        sd_queue_rows(&t->queue, b->weight.data, b->weight.filter, b->filters,
+                      b->channels * b->weight.channel);
     sd_stepped_product product = {
         .a = staged,
         .b = turned,
@@ -154,6 +162,40 @@ static void sum_box(const job *j, const block *b, int64_t number, char *scratch,
     }
 }
 
+/* The same with both operands staged, without gaps. */
+static void sum_box_by_dots(const job *j, const block *b, int64_t number, char *scratch, char *sums,
+                            bool adds) {
+    static const sd_box ONE_TAP = {.count = {1, 1, 1, 1}};
+    const sd_convolution *conv = j->conv;
+    const sd_box windows = sd_box_number(&j->grid, number);
+    sd_conv_axis same[AXES];
+    for (int a = 0; a < AXES; a++)
+        same[a] = (sd_conv_axis){conv->axis[a].features, conv->axis[a].features, 1, 1, 1, 0};
+    const sd_staging features = sd_plan_staging(conv, same, &windows, ONE_TAP.count, NO_GAPS),
+                     pixels = sd_plan_staging(conv, conv->axis, &windows, b->taps.count, NO_GAPS);
+    char *staged = scratch + b->filters * features.channel_pitch;
+    sd_stage(&features, scratch, &b->features, b->filters, &ONE_TAP, false);
+    int32_t offsets[MAX_TAPS];
+    sd_tap_offsets(&pixels, b->taps.count, offsets);
+    const int64_t taps = sd_volume(b->taps.count);
+    const sd_tile_family *family =
+        conv->item == 8 ? SD_ISA(sd_tiles_float64) : SD_ISA(sd_tiles_float32);
+    for (int64_t c = 0; c < b->channels; c += DOT_CHANNELS) {
+        const int64_t channels = sd_min(DOT_CHANNELS, b->channels - c);
+        const sd_conv_tensor image = sd_from_channel(b->image, c);
+        sd_stage(&pixels, staged, &image, channels, &b->taps, c > 0);
+        for (int64_t t = 0; t < taps; t++) {
+            sd_tiles tiles = {
+                .a = {staged + offsets[t], pixels.channel_pitch, conv->item},
+                .b = {scratch, conv->item, features.channel_pitch},
+                .c = {sums + (c * taps + t) * j->stride, taps * j->stride, conv->item},
+                .depth = pixels.span,
+                .adds = adds ? SD_ADDS_C : SD_ADDS_NOTHING};
+            sd_cover_block(family + SD_DOT_TILES, &tiles, channels, b->filters, false);
+        }
+    }
+}
+
 /* At worst each tap has a plane of its own. */
 static int64_t plain_run_bytes(const job *j) {
     const int64_t windows = sd_volume(j->grid.size);
@@ -161,7 +203,7 @@ static int64_t plain_run_bytes(const job *j) {
     const int64_t channel_bytes =
         sd_volume(j->tap_grid.size) * (plane_bytes + SD_CACHE_LINE) + 2 * SD_CACHE_LINE;
     return sd_round_up(sizeof(tables), SD_CACHE_LINE) + windows * j->stride +
-           j->channels * channel_bytes;
+           (j->by_dots ? sd_min(j->channels, DOT_CHANNELS) : j->channels) * channel_bytes;
 }
 
 static int sum_part(const job *j, int64_t number) {
@@ -188,9 +230,11 @@ static int sum_part(const job *j, int64_t number) {
     for (run.first = first; run.first < end; run.first += RUN_BOXES) {
         run.count = sd_min(RUN_BOXES, end - run.first);
         run.sums = run.first == first ? sums : scratch + later;
+        if (j->by_dots) memset(run.sums, 0, (size_t)j->block_bytes);
         if (!j->by_winograd)
             for (int64_t i = 0; i < run.count; i++)
-                sum_box(j, &b, run.first + i, scratch, run.sums, i);
+                (j->by_dots ? sum_box_by_dots : sum_box)(j, &b, run.first + i, scratch, run.sums,
+                                                         i);
         else if (sd_sum_tiled_run(&run, scratch)) return SD_BAD_VALUE;
         if (run.first > first) j->conv->kernels->add(sums, run.sums, j->block_bytes);
     }
@@ -247,10 +291,13 @@ int sd_correlate(const sd_convolution *conv, bool by_winograd) {
     int64_t windows[AXES], taps[AXES];
     for (int a = 0; a < AXES; a++)
         windows[a] = conv->axis[a].features, taps[a] = conv->axis[a].taps;
+    const bool by_dots = conv->filters * conv->item <= DOT_FILTER_BYTES;
     job j = {.conv = conv,
              .by_winograd = by_winograd,
-             .grid = by_winograd ? sd_tile_grid(conv->axis, BOX_TILES)
-                                 : sd_cut_into_boxes(windows, BOX_WINDOWS, 1),
+             .by_dots = by_dots,
+             .grid = by_winograd
+                         ? sd_tile_grid(conv->axis, BOX_TILES)
+                         : sd_cut_into_boxes(windows, by_dots ? DOT_WINDOWS : BOX_WINDOWS, 1),
              .tap_grid = sd_cut_into_boxes(taps, MAX_TAPS, 1)};
     const int64_t rows = conv->groups * conv->channels * sd_volume(taps);
     const double weights = (double)rows * (double)sd_round_up(conv->filters, 16);
@@ -262,6 +309,8 @@ int sd_correlate(const sd_convolution *conv, bool by_winograd) {
         j.parts *= 2;
     j.fetches = (double)sd_volume(windows) * (double)(conv->channels + conv->filters) >
                 FAR_BYTES / conv->item;
+
+    j.fetches_weight = j.parts == 1 && weights * conv->item > FAR_BYTES;
 
     const int64_t threads = sd_threads_for(work);
     j.blocks = cut_into_blocks(&j, threads);

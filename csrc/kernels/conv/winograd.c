@@ -30,6 +30,7 @@ typedef struct {
 typedef struct {
     const sd_convolution *conv;
     sd_sweep sweep;
+    sd_conv_axis axis[AXES]; /* from the source to the target */
     sd_grid grid;
     int64_t chain, targets, target_blocks, count;
 } job;
@@ -128,7 +129,7 @@ static piece find_piece(const job *j, int64_t number) {
                .tiles = sd_box_number(&j->grid, number / j->target_blocks % boxes),
                .channel = group * j->sweep.targets + first,
                .targets = sd_min(j->targets, j->sweep.targets - first)};
-    p.windows = sd_windows_of_tiles(j->sweep.axis, &p.tiles);
+    p.windows = sd_windows_of_tiles(j->axis, &p.tiles);
     return p;
 }
 
@@ -157,14 +158,16 @@ static int convolve_piece(const job *j, const piece *p, const piece *next) {
     for (int64_t c = 0; c < s->sources; c += chain) {
         const int64_t sources = sd_min(chain, s->sources - c), after = s->sources - c - sources;
         const sd_conv_tensor source = sd_from_channel(s->source, c);
-        sd_spread_box(conv, s->axis, pixels, &source, true, sources, &p->tiles, scratch + strip);
+        sd_spread_box(conv, j->axis, pixels, &source, true, sources, &p->tiles, scratch + strip);
         sd_clear_queue(&t->queue);
         if (!after && s->fetches_target)
             sd_queue_pixels(&t->queue, &s->target, p->targets, NULL, &p->windows);
         if (after)
-            sd_queue_sweep(&t->queue, s, &p->windows, p->targets, c + chain, sd_min(chain, after));
+            sd_queue_sweep(&t->queue, s, j->axis, &p->windows, p->targets, c + chain,
+                           sd_min(chain, after));
         else if (next)
-            sd_queue_sweep(&t->queue, &next->sweep, &next->windows, next->targets, 0, chain);
+            sd_queue_sweep(&t->queue, &next->sweep, j->axis, &next->windows, next->targets, 0,
+                           chain);
         for (int64_t i = 0; i < panels; i++) {
             const int64_t cols = sd_round_up(sd_min(panel, p->targets - i * panel), lanes);
             for (int64_t k = 0; k < cols; k += lanes) {
@@ -195,7 +198,7 @@ static int convolve_piece(const job *j, const piece *p, const piece *next) {
         char bias[PANEL_BYTES] = {0};
         if (conv->bias.data) sd_read_bias(conv, bias, p->channel + k, targets);
         const sd_conv_tensor target = sd_from_channel(s->target, k);
-        if (!sd_collect_box(conv, s->axis, &target, sums, targets, bias, &p->tiles,
+        if (!sd_collect_box(conv, j->axis, &target, sums, targets, bias, &p->tiles,
                             scratch + strip))
             return SD_BAD_VALUE;
     }
@@ -214,17 +217,18 @@ static int run_pieces(void *context, int64_t begin, int64_t end) {
 
 int sd_convolve_by_winograd(const sd_convolution *conv) {
     job j = {.conv = conv, .sweep = sd_sweep_of(conv)};
+    memcpy(j.axis, conv->axis, sizeof j.axis);
     if (conv->gives == SD_GIVES_IMAGE)
         for (int a = HEIGHT; a <= WIDTH; a += WIDTH - HEIGHT) {
             const sd_conv_axis axis = conv->axis[a];
-            j.sweep.axis[a] = (sd_conv_axis){axis.features, axis.pixels, 3, 1, 1, 2 - axis.before};
+            j.axis[a] = (sd_conv_axis){axis.features, axis.pixels, 3, 1, 1, 2 - axis.before};
         }
     const int64_t lanes = BUNDLE / conv->item, panel = PANEL_BYTES / conv->item;
     const int64_t threads = sd_threads_for(j.sweep.work / 2), all = j.sweep.targets;
     j.chain = sd_even_piece(j.sweep.sources, CHAIN, lanes);
     int64_t most_tiles = MAX_TILES, most_targets = MAX_TARGETS;
     for (;;) {
-        j.grid = sd_tile_grid(j.sweep.axis, most_tiles);
+        j.grid = sd_tile_grid(j.axis, most_tiles);
         const int64_t tiles = sd_volume(j.grid.size);
         const int64_t fitting = sd_max(1, SUM_BYTES / (POINTS * PANEL_BYTES * tiles)) * panel;
         const int64_t most = sd_min(most_targets, fitting);
