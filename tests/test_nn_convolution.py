@@ -94,6 +94,15 @@ def test_gradients_are_transposes_on_any_view_threads_and_vectors(rng, image, we
             assert error < 2e-5 * np.linalg.norm(g * change)
 
 
+def test_channels_may_come_last(rng):
+    x, w = sample(rng, (2, 7, 9, 260), "f4"), sample(rng, (40, 3, 3, 260), "f4")
+    x, w = (np.moveaxis(array, -1, 1) for array in (x, w))
+    y = conv(x, w, stride=2)
+    np.testing.assert_allclose(F.conv2d(x, w, stride=2), y, 0, 2e-3)
+    expected = conv_transpose(y, w, stride=2)
+    np.testing.assert_allclose(F.conv_transpose2d(y, w, stride=2), expected, 0, 2e-2)
+
+
 def test_winograd_errors_are_a_few_times_those_of_plain_sums(rng):
     x, w = sample(rng, (2, 64, 20, 20), "f4"), sample(rng, (48, 64, 3, 3), "f4")
     expected = conv(x.astype("f8"), w.astype("f8"))

@@ -88,8 +88,10 @@ static int prepare(sd_plan *plan, const sd_request *request) {
     conv->axis[BATCH].pixels = conv->axis[BATCH].features = image->shape[0];
     for (int d = image->ndim - 1, inner = AXES; d >= 2; d--) {
         const sd_int64 *window = request->params + 2 + 3 * (d - 2);
-        const sd_conv_axis axis = {image->shape[d], features->shape[d], weight->shape[d],
-                                   window[0],       window[1],          window[2]};
+        sd_conv_axis axis = {image->shape[d], features->shape[d], weight->shape[d],
+                             window[0],       window[1],          window[2]};
+        /* A lone window has no stride. This one gives each tap a phase, and none a zero to meet. */
+        if (axis.features == 1 && axis.dilation == 1) axis.stride = axis.taps;
         const int64_t strides[] = {image->strides[d], features->strides[d], weight->strides[d]};
         inner = add_axis(conv, inner, axis, strides);
     }

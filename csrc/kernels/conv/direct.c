@@ -38,7 +38,7 @@ typedef struct {
 typedef struct {
     sd_fetch_queue queue;
     sd_step steps[MAX_PHASES][PHASE_CHAIN];
-    int32_t rows[MAX_ROWS];
+    int32_t rows[MAX_ROWS + MAX_HEIGHT];
 } tables;
 
 /* Whether tiles can read a block of the weight where it lies, and at a good pace. */
@@ -109,7 +109,7 @@ static int convolve_phases(const sd_convolution *conv, const piece *p, sd_phases
     for (int a = 0; a < AXES; a++) all_taps[a] = phases->axis[a].taps;
     for (int i = 0; i < phases->count; i++)
         most_taps = sd_max(most_taps, sd_volume(phases->phase[i].taps.count));
-    const sd_grid tap_grid = sd_cut_into_boxes(all_taps, MAX_TAPS, 1);
+    const sd_grid tap_grid = sd_cut_into_boxes(all_taps, p->sweep.has_far_taps ? 1 : MAX_TAPS, 1);
     most_taps = sd_min(most_taps, sd_volume(tap_grid.size));
     const int64_t chain = phases->count > 1 ? PHASE_CHAIN : CHAIN;
     const int64_t block = sd_even_piece(sources, sd_clamp(chain / most_taps, 1, CHAIN), 1);
@@ -147,22 +147,28 @@ static int convolve_phases(const sd_convolution *conv, const piece *p, sd_phases
     bool is_begun[MAX_PHASES] = {0};
     for (int64_t number = 0; number < sd_volume(tap_grid.boxes); number++) {
         const sd_box shared = sd_box_number(&tap_grid, number);
+        const bool is_last = number + 1 == sd_volume(tap_grid.boxes);
         for (int64_t c = 0; c < sources; c += block) {
             const int64_t channels = sd_min(block, sources - c);
             const sd_conv_tensor source = sd_from_channel(p->sweep.source, c);
             sd_stage(&staging, scratch + staged, &source, channels, &shared, c > 0);
-            fetch_ahead(&t->queue, p, next, phases->axis, c + channels, block, is_in_place);
+            fetch_ahead(&t->queue, p, is_last ? next : NULL, phases->axis, c + channels, block,
+                        is_in_place);
             for (int i = 0; i < phases->count; i++) {
                 const sd_box taps = overlap(phase[i].taps, &shared);
                 if (!sd_volume(taps.count)) continue;
                 sd_conv_tensor weight = sd_from_channel(phase[i].weight, c);
                 weight.data += sd_offset_of(taps.first, weight.along);
+                if (p->sweep.has_far_taps && c + block < sources)
+                    sd_queue_weights(&t->queue, sd_from_channel(weight, block), p->rows,
+                                     sd_min(block, sources - c - block));
                 if (copies_weights)
                     weight = sd_copy_weights(conv, scratch + weights, weight, p->rows, channels,
                                              taps.count);
                 if (!c || copies_weights) {
                     fill_steps(t->steps[i], &staging, &shared, &taps, &weight, channels);
                     for (int64_t r = 0; r < p->rows; r++) t->rows[r] = (int32_t)(r * weight.filter);
+                    sd_end_rows(t->rows, p->rows);
                 }
                 product.a = weight.data, product.c = phase[i].sums, product.steps = t->steps[i];
                 product.depth = channels * sd_volume(taps.count), product.adds = is_begun[i];

@@ -66,12 +66,13 @@ void sd_write_box(const sd_conv_tensor *target, const sd_box *box, int64_t rows,
     if (target->along[HEIGHT] == count[WIDTH] * target->along[WIDTH] &&
         pitch[HEIGHT] == count[WIDTH] * pitch[WIDTH])
         count[WIDTH] *= count[HEIGHT], count[HEIGHT] = 1;
+    const int run = count[WIDTH] == 1 ? BATCH : WIDTH;
     do {
         const sd_block to = {corner + sd_offset_of(at, target->along), target->channel,
-                             target->along[WIDTH]};
-        const sd_block sums = {from + sd_offset_of(at, pitch), row_stride, pitch[WIDTH]};
-        sd_convert_block(to, target->dtype, sums, dtype, rows, count[WIDTH]);
-    } while (sd_advance(at, count, WIDTH));
+                             target->along[run]};
+        const sd_block sums = {from + sd_offset_of(at, pitch), row_stride, pitch[run]};
+        sd_convert_block(to, target->dtype, sums, dtype, rows, count[run]);
+    } while (sd_advance(at, count, run));
 }
 
 /* Two phases that take turns along the rows of the image, which is dense. */

@@ -1,7 +1,7 @@
 /* See staging.h. */
 #include "kernels/conv/staging.h"
 
-enum { MOVE_CYCLES = 3, STREAMS = 16 };
+enum { MOVE_CYCLES = 5, STREAMS = 16, TURNED_ELEMENTS = 64 };
 
 static const int OUTWARDS[AXES] = {WIDTH, HEIGHT, DEPTH, BATCH};
 
@@ -92,10 +92,23 @@ SD_INLINE int64_t pixels_before(int64_t limit, int64_t first, int64_t stride, in
     return sd_min(count, stride == 1 ? limit - first : sd_ceil_div(limit - first, stride));
 }
 
-/* Rows go in order, since each may spill zeros over the start of the next. */
-static void stage_plane(const sd_staging *s, char *to, const sd_conv_tensor *from, int64_t channels,
-                        const int64_t first[AXES]) {
-    const sd_convolution *conv = s->conv;
+/* Copies rows of the work's dtype, by the quickest way that their layout allows. Those ways spill
+ * zeros up to the end of a vector. */
+static void stage_rows(const sd_convolution *conv, char *to, int64_t to_stride, sd_block from,
+                       int dtype, int64_t rows, int64_t cols) {
+    const int item = conv->item;
+    if (dtype == conv->dtype && (from.col_stride == item || from.col_stride == 2 * item))
+        conv->kernels->gather(to, to_stride, from, rows, cols);
+    else if (dtype == conv->dtype && from.row_stride == item && rows * cols >= TURNED_ELEMENTS &&
+             sd_min(rows, cols) > 4)
+        conv->kernels->turn(to, to_stride, from.data, from.col_stride, cols, rows, true);
+    else sd_convert_block((sd_block){to, to_stride, item}, conv->dtype, from, dtype, rows, cols);
+}
+
+/* Stages `planes` that follow each other along the width, and lie in the image as far as the first
+ * does. Rows go in order, since each may spill over the start of the next. */
+static void stage_planes(const sd_staging *s, char *to, const sd_conv_tensor *from,
+                         int64_t channels, const int64_t first[AXES], int64_t planes) {
     int64_t count[AXES], step[AXES];
     char *source = from->data;
     for (int a = 0; a < AXES; a++) {
@@ -107,23 +120,22 @@ static void stage_plane(const sd_staging *s, char *to, const sd_conv_tensor *fro
         source += (first[a] + skipped * stride) * from->along[a];
         step[a] = stride * from->along[a];
     }
-    if (count[WIDTH] == 1) step[WIDTH] = conv->item;
-    const bool is_plain =
-        from->dtype == conv->dtype && (step[WIDTH] == conv->item || step[WIDTH] == 2 * conv->item);
-    const int64_t together = is_plain && channels > 2 * STREAMS ? STREAMS : channels;
+    const int run = s->length[WIDTH] == 1 ? BATCH : WIDTH;
+    if (count[run] == 1) step[run] = s->conv->item;
+    const bool is_planar = sd_abs(from->channel) > sd_abs(step[run]);
+    const int64_t together = planes > 1                            ? 1
+                             : is_planar && channels > 2 * STREAMS ? STREAMS
+                                                                   : channels;
+    const int64_t to_stride = planes > 1 ? s->plane_pitch[WIDTH] : s->channel_pitch;
     for (int64_t c = 0; c < channels; c += together) {
-        const int64_t rows = sd_min(together, channels - c);
         int64_t at[AXES] = {0};
         do {
-            char *target = to + c * s->channel_pitch + sd_offset_of(at, s->pitch);
             const sd_block block = {source + c * from->channel + sd_offset_of(at, step),
-                                    from->channel, step[WIDTH]};
-            if (is_plain)
-                conv->kernels->gather(target, s->channel_pitch, block, rows, count[WIDTH]);
-            else
-                sd_convert_block((sd_block){target, s->channel_pitch, conv->item}, conv->dtype,
-                                 block, from->dtype, rows, count[WIDTH]);
-        } while (sd_advance(at, count, WIDTH));
+                                    planes > 1 ? from->along[WIDTH] : from->channel, step[run]};
+            stage_rows(s->conv, to + c * s->channel_pitch + sd_offset_of(at, s->pitch), to_stride,
+                       block, from->dtype, planes > 1 ? planes : sd_min(together, channels - c),
+                       count[run]);
+        } while (sd_advance(at, count, run));
     }
 }
 
@@ -146,17 +158,26 @@ void sd_stage(const sd_staging *s, char *to, const sd_conv_tensor *from, int64_t
         for (int64_t c = 0; c < channels; c++)
             memset(to + c * s->channel_pitch + used, 0, VEC_BYTES);
 
+    /* Wide patches are transposed, all their planes at once. */
+    const sd_conv_axis *width = &s->axis[WIDTH];
+    const bool has_patches =
+        planes[WIDTH] >= 4 && width->stride >= 4 && width->dilation == 1 &&
+        from->along[WIDTH] == sd_item_size(from->dtype) && corner[WIDTH] >= 0 &&
+        corner[WIDTH] + (s->length[WIDTH] - 1) * width->stride + planes[WIDTH] <= width->pixels;
+    const int64_t together = has_patches ? planes[WIDTH] : 1;
+    if (has_patches) planes[WIDTH] = 1;
     int64_t plane[AXES] = {0}, first[AXES];
     do {
         for (int a = 0; a < AXES; a++) first[a] = corner[a] + plane[a] * s->axis[a].dilation;
-        stage_plane(s, to + sd_offset_of(plane, s->plane_pitch), from, channels, first);
+        stage_planes(s, to + sd_offset_of(plane, s->plane_pitch), from, channels, first, together);
     } while (sd_advance(plane, planes, AXES));
 }
 
 void sd_queue_pixels(sd_fetch_queue *queue, const sd_conv_tensor *from, int64_t channels,
                      const sd_conv_axis *axis, const sd_box *windows) {
     const int item = sd_item_size(from->dtype);
-    if (from->along[WIDTH] != item) return;
+    const bool is_planar = from->along[WIDTH] == item;
+    if (!is_planar && from->channel != item) return;
     sd_box box = *windows;
     int64_t step[AXES];
     for (int a = 0; a < AXES; a++) {
@@ -172,9 +193,12 @@ void sd_queue_pixels(sd_fetch_queue *queue, const sd_conv_tensor *from, int64_t 
             box.count[a] = sd_ceil_div(box.count[a], axis[a].stride), step[a] *= axis[a].stride;
     }
     const char *corner = from->data + sd_offset_of(box.first, from->along);
-    int64_t bytes = box.count[WIDTH] * item, at[AXES] = {0};
-    if (step[HEIGHT] >= 0 && step[HEIGHT] <= bytes + SD_CACHE_LINE)
+    int64_t bytes = (is_planar ? box.count[WIDTH] : channels) * item, at[AXES] = {0};
+    if (is_planar && step[HEIGHT] >= 0 && step[HEIGHT] <= bytes + SD_CACHE_LINE)
         bytes += (box.count[HEIGHT] - 1) * step[HEIGHT], box.count[HEIGHT] = 1;
-    do sd_queue_rows(queue, corner + sd_offset_of(at, step), from->channel, channels, bytes);
+    do
+        sd_queue_rows(queue, corner + sd_offset_of(at, step),
+                      is_planar ? from->channel : step[WIDTH],
+                      is_planar ? channels : box.count[WIDTH], bytes);
     while (queue->end < QUEUE_LINES && sd_advance(at, box.count, WIDTH));
 }

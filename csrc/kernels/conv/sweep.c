@@ -18,8 +18,11 @@ sd_sweep sd_sweep_of(const sd_convolution *conv) {
     s.work = features * (double)(conv->channels * taps) + 8 * (pixels + features);
     s.fetches_source = pixels * sd_item_size(conv->image.dtype) > FAR_BYTES;
     s.fetches_target = features * sd_item_size(conv->features.dtype) > FAR_BYTES;
-    s.fetches_weight = conv->weight.channel == taps * sd_item_size(conv->weight.dtype) &&
-                       conv->groups * s.group_stride > FAR_BYTES;
+    const int item = sd_item_size(conv->weight.dtype);
+    const bool is_far = conv->groups * s.group_stride > FAR_BYTES;
+    s.fetches_weight = is_far && conv->weight.channel == taps * item;
+    s.has_far_taps = is_far && taps > 1 && conv->weight.channel == item &&
+                     conv->channels * item >= 16 * SD_CACHE_LINE;
     if (conv->gives == SD_GIVES_IMAGE) {
         const bool fetches_image = s.fetches_source;
         s.source = conv->features, s.sources = conv->filters, s.fetches_source = s.fetches_target;
@@ -31,12 +34,9 @@ sd_sweep sd_sweep_of(const sd_convolution *conv) {
 
 void sd_queue_sweep(sd_fetch_queue *queue, const sd_sweep *s, const sd_conv_axis axis[AXES],
                     const sd_box *windows, int64_t targets, int64_t first, int64_t sources) {
-    const sd_conv_tensor weight = sd_from_channel(s->weight, first),
-                         source = sd_from_channel(s->source, first);
-    if (s->fetches_weight && weight.filter > weight.channel)
-        sd_queue_rows(queue, weight.data, weight.filter, targets, sources * weight.channel);
-    else if (s->fetches_weight)
-        sd_queue_rows(queue, weight.data, weight.channel, sources, targets * weight.filter);
+    const sd_conv_tensor source = sd_from_channel(s->source, first);
+    if (s->fetches_weight)
+        sd_queue_weights(queue, sd_from_channel(s->weight, first), targets, sources);
     if (s->fetches_source) sd_queue_pixels(queue, &source, sources, axis, windows);
 }
 

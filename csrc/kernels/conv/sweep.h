@@ -14,6 +14,8 @@ typedef struct {
     int64_t sources, targets; /* channels per group */
     int64_t group_stride;     /* of the weight */
     bool fetches_source, fetches_weight, fetches_target;
+    /* Channels come last in a large weight, so the taps of a channel would evict each other. */
+    bool has_far_taps;
     double work; /* in multiply-adds */
 } sd_sweep;
 
@@ -26,6 +28,13 @@ SD_INLINE sd_sweep sd_sweep_from(const sd_sweep *whole, int64_t group, int64_t f
     s.target.data += (group * s.targets + first) * s.target.channel;
     s.weight.data += group * s.group_stride + first * s.weight.filter;
     return s;
+}
+
+SD_INLINE void sd_queue_weights(sd_fetch_queue *queue, sd_conv_tensor weight, int64_t targets,
+                                int64_t sources) {
+    if (weight.filter > weight.channel)
+        sd_queue_rows(queue, weight.data, weight.filter, targets, sources * weight.channel);
+    else sd_queue_rows(queue, weight.data, weight.channel, sources, targets * weight.filter);
 }
 
 /* Queues the weights and pixels that a box of `targets` takes from `sources` from `first` on. */

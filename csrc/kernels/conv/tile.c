@@ -4,6 +4,7 @@
 #include "kernels/conv/tile.h"
 
 #include "kernels/conv/turn.h"
+#include "simd/accumulate.h"
 
 typedef vec tile_sums[MAX_HEIGHT][MAX_WIDTH];
 
@@ -15,28 +16,52 @@ SD_INLINE void take_step(tile_sums sum, const char *const *row, const char *b, c
     EACH (j, width) across[j] = load(from + j * VEC_BYTES);
     EACH (i, height) {
         const vec down = splat(*(const elem *)(row[i] + at));
-        EACH (j, width) sum[i][j] = vfma(down, across[j], sum[i][j]);
+        EACH (j, width) sum[i][j] = SD_BY_WIDTH(add_product, down)(sum[i][j], down, across[j]);
     }
+}
+
+/* For a tile that C does not fill. One loop for all shapes keeps the kernels small. */
+SD_NOINLINE void finish_edge(const sd_stepped_product *p, const vec *sums, int64_t first, int width,
+                             int height) {
+    for (int64_t i = first; i < sd_min(first + height, p->height); i++)
+        for (int j = 0; j < width; j++, sums++) {
+            char *c = p->c + i * p->c_stride + j * VEC_BYTES;
+            const int64_t bytes = sd_min(p->cols * ITEM - j * VEC_BYTES, VEC_BYTES);
+            vec sum = *sums;
+            if (p->adds) sum += load_part(c, bytes);
+            else if (p->bias) sum += splat(((const elem *)p->bias)[i]);
+            store_first_words(c, (vbits)sum, bytes, false);
+        }
 }
 
 SD_INLINE void finish_tile(const sd_stepped_product *p, tile_sums sum, int64_t first, int width,
                            int height) {
+    const bool has_masks = VEC_BYTES == 64;
     const int64_t last_bytes = (p->cols - (width - 1) * LANES) * ITEM, stride = p->c_stride;
-    const int64_t rows = p->height - first;
-    const elem *bias = p->bias ? (const elem *)p->bias + first : NULL;
-    const bool adds = p->adds;
+    if (SD_UNLIKELY(first + height > p->height || (!has_masks && last_bytes < VEC_BYTES))) {
+        vec sums[MAX_HEIGHT * MAX_WIDTH];
+        EACH (i, height)
+            EACH (j, width) sums[i * width + j] = sum[i][j];
+        finish_edge(p, sums, first, width, height);
+        return;
+    }
+    const int64_t bytes = has_masks ? last_bytes : VEC_BYTES;
+    const int last = width - 1;
     char *c = p->c + first * stride;
-    EACH (i, height) {
-        if (i && SD_UNLIKELY(i >= rows)) break;
-        char *last = c + (width - 1) * VEC_BYTES;
-        if (adds) {
-            EACH (j, width - 1) sum[i][j] += load(c + j * VEC_BYTES);
-            sum[i][width - 1] += load_part(last, last_bytes);
-        } else if (bias) {
-            EACH (j, width) sum[i][j] += splat(bias[i]);
+    if (p->adds) {
+        const char *from = c;
+        EACH (i, height) {
+            EACH (j, last) sum[i][j] += load(from + j * VEC_BYTES);
+            sum[i][last] += load_part(from + last * VEC_BYTES, bytes);
+            from = opaque(from + stride);
         }
-        EACH (j, width - 1) store(c + j * VEC_BYTES, sum[i][j]);
-        store_first_words(last, (vbits)sum[i][width - 1], last_bytes, false);
+    } else if (p->bias) {
+        EACH (i, height)
+            EACH (j, width) sum[i][j] += splat(((const elem *)p->bias)[first + i]);
+    }
+    EACH (i, height) {
+        EACH (j, last) store(c + j * VEC_BYTES, sum[i][j]);
+        store_first_words(c + last * VEC_BYTES, (vbits)sum[i][last], bytes, false);
         c = (char *)opaque(c + stride);
     }
 }
@@ -46,7 +71,7 @@ SD_INLINE void multiply_panel(const sd_stepped_product *p, int width, int height
         tile_sums sum;
         const char *row[MAX_HEIGHT], *b = p->b;
         EACH (i, height) {
-            row[i] = opaque(p->a + p->rows[sd_min(first + i, p->height - 1)]);
+            row[i] = opaque(p->a + p->rows[first + i]);
             EACH (j, width) sum[i][j] = (vec){0};
         }
         const sd_step *step = p->steps;

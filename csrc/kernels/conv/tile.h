@@ -23,7 +23,8 @@ typedef struct {
     const char *lines[QUEUE_LINES];
 } sd_fetch_queue;
 
-/* Offsets and strides are in bytes. B is read in whole vectors, and C written exactly. */
+/* Offsets and strides are in bytes. B is read in whole vectors, and C written exactly.
+ * `rows` has MAX_HEIGHT more entries than there are rows; see sd_end_rows. */
 typedef struct {
     const char *a, *b;
     char *c;
@@ -72,6 +73,11 @@ enum {
  * products like this one. */
 void sd_multiply_by_steps(const sd_conv_kernels *kernels, const sd_stepped_product *product,
                           int width, int64_t shares);
+
+/* A tile that is taller than the rows left reads the first one again. */
+SD_INLINE void sd_end_rows(int32_t *rows, int64_t count) {
+    for (int i = 0; i < MAX_HEIGHT; i++) rows[count + i] = rows[0];
+}
 
 SD_INLINE void sd_clear_queue(sd_fetch_queue *queue) { queue->next = queue->end = 0; }
 

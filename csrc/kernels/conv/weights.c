@@ -28,6 +28,9 @@ enum {
     MAX_FILTER_BYTES = 512,
 };
 
+_Static_assert((int)BOX_TILES <= MAX_SPREAD && (int)SPREAD_CHANNELS <= MAX_SPREAD,
+               "see winograd.h");
+
 typedef struct {
     const sd_convolution *conv;
     sd_grid grid, tap_grid;
@@ -49,7 +52,7 @@ typedef struct {
 typedef struct {
     sd_fetch_queue queue;
     sd_step steps[BOX_WINDOWS];
-    int32_t rows[MAX_ROWS];
+    int32_t rows[MAX_ROWS + MAX_HEIGHT];
 } tables;
 
 static block find_block(const job *j, int64_t number) {
@@ -79,8 +82,10 @@ static void turn_features(const job *j, const block *b, const sd_staging *stagin
     const int64_t *count = box->count;
     const int64_t lines =
         from->along[HEIGHT] == count[WIDTH] * from->along[WIDTH] ? count[HEIGHT] : 1;
-    const bool is_plain = from->dtype == conv->dtype && from->along[WIDTH] == conv->item;
-    if (!is_plain) memset(to, 0, (size_t)(sd_volume(count) * j->stride));
+    const bool is_plain =
+        from->dtype == conv->dtype && from->along[WIDTH] == conv->item && lines * count[WIDTH] >= 4;
+    if (!is_plain && b->filters * conv->item % SD_CACHE_LINE)
+        memset(to, 0, (size_t)(sd_volume(count) * j->stride));
     char *corner = from->data + sd_offset_of(box->first, from->along);
     int64_t at[AXES] = {0}, done = 0;
     for (at[BATCH] = 0; at[BATCH] < count[BATCH]; at[BATCH]++)
@@ -133,6 +138,7 @@ static void sum_box(const job *j, const block *b, int64_t number, char *scratch,
     sd_tap_offsets(&staging, b->taps.count, t->rows);
     for (int64_t r = taps; r < b->channels * taps; r++)
         t->rows[r] = t->rows[r - taps] + (int32_t)staging.channel_pitch;
+    sd_end_rows(t->rows, b->channels * taps);
 
     sd_clear_queue(&t->queue);
     if (j->fetches && number + 1 < sd_volume(j->grid.boxes)) {

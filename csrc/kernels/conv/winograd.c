@@ -9,7 +9,6 @@
 /* These fix the order of arithmetic. */
 enum {
     CHAIN = 32, /* the channels that are spread at a time */
-    MAX_TILES = 56,
     PANEL_BYTES = 4 * BUNDLE,
 
     MIN_CHANNELS = 16,
@@ -19,12 +18,15 @@ enum {
     WEIGHT_CYCLES = 200,
 };
 
-enum { SUM_BYTES = 512 << 10, MAX_TARGETS = 512, MAX_ROWS = 64 };
+enum {
+    SUM_BYTES = 512 << 10,
+    MAX_TARGETS = 512,
+};
 
 typedef struct {
     sd_fetch_queue queue;
-    sd_step steps[MAX_ROWS];
-    int32_t rows[MAX_ROWS];
+    sd_step steps[MAX_SPREAD];
+    int32_t rows[MAX_SPREAD + MAX_HEIGHT];
 } tables;
 
 typedef struct {
@@ -65,7 +67,7 @@ bool sd_suits_winograd(const sd_convolution *conv) {
                           (double)sd_ceil_div(conv->filters * conv->item, PANEL_BYTES);
     const double cycles = tiles * (0.6 * POINTS * channels * bundles + PIXEL_CYCLES * spread +
                                    FEATURE_CYCLES * bundles) +
-                          (1 + tiles / MAX_TILES) * WEIGHT_CYCLES * channels * bundles;
+                          (1 + tiles / MAX_SPREAD) * WEIGHT_CYCLES * channels * bundles;
     return cycles < 0.5 * 9 * batch * height * width * channels * filters / lanes;
 }
 
@@ -154,6 +156,7 @@ static int convolve_piece(const job *j, const piece *p, const piece *next) {
     for (int64_t c = 0; c < chain; c++)
         t->steps[c] = (sd_step){(int32_t)(c * item), (int32_t)(c * weights.next)};
     for (int64_t i = 0; i < tiles; i++) t->rows[i] = (int32_t)(i * pixels.next);
+    sd_end_rows(t->rows, tiles);
 
     for (int64_t c = 0; c < s->sources; c += chain) {
         const int64_t sources = sd_min(chain, s->sources - c), after = s->sources - c - sources;
@@ -226,7 +229,7 @@ int sd_convolve_by_winograd(const sd_convolution *conv) {
     const int64_t lanes = BUNDLE / conv->item, panel = PANEL_BYTES / conv->item;
     const int64_t threads = sd_threads_for(j.sweep.work / 2), all = j.sweep.targets;
     j.chain = sd_even_piece(j.sweep.sources, CHAIN, lanes);
-    int64_t most_tiles = MAX_TILES, most_targets = MAX_TARGETS;
+    int64_t most_tiles = MAX_SPREAD, most_targets = MAX_TARGETS;
     for (;;) {
         j.grid = sd_tile_grid(j.axis, most_tiles);
         const int64_t tiles = sd_volume(j.grid.size);
@@ -271,6 +274,7 @@ int sd_sum_tiled_run(const sd_weight_run *run, char *scratch) {
     for (int64_t i = 0; i < sd_volume(run->grid->size); i++)
         t->steps[i] = (sd_step){(int32_t)(i * pixels.next), (int32_t)(i * features.next)};
     for (int64_t c = 0; c < run->channels; c++) t->rows[c] = (int32_t)(c * conv->item);
+    sd_end_rows(t->rows, run->channels);
 
     for (int64_t number = run->first; number < run->first + run->count; number++) {
         const sd_box tiles = sd_box_number(run->grid, number);

@@ -20,6 +20,9 @@
 
 enum { TILE = 4, SPAN = 6, POINTS = SPAN * SPAN, BUNDLE = SD_CACHE_LINE };
 
+/* The most tiles of a box, and the most channels of a block of the weight. */
+enum { MAX_SPREAD = 56 };
+
 /* A row of bundles for each point. */
 typedef struct {
     char *data;

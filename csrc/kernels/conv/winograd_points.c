@@ -11,6 +11,13 @@
 #define AT_A (1 / (2 * A * A * (A * A - B * B)))
 #define AT_B (1 / (2 * B * B * (B * B - A * A)))
 
+/* Only 32 wide registers come near holding a tile. Elsewhere unrolling would just add code. */
+#if VEC_BYTES == 64
+#define EACH_LINE EACH
+#else
+#define EACH_LINE(k, count) _Pragma("GCC unroll 1") for (int k = 0; k < (count); k++)
+#endif
+
 enum { SPREAD_PIXELS, SPREAD_FEATURES, SPREAD_WEIGHTS, COLLECT_FEATURES, COLLECT_WEIGHTS };
 
 SD_INLINE vec scaled(double factor, vec x) { return splat((elem)factor) * x; }
@@ -55,7 +62,7 @@ SD_INLINE void transform(vec v[SPAN], int map) {
 
 /* Ends a spread, given `size` columns that have been transformed. */
 SD_INLINE void store_points(char *to, int64_t stride, vec columns[SPAN][SPAN], int size, int map) {
-    EACH (i, SPAN) {
+    EACH_LINE(i, SPAN) {
         vec row[SPAN];
         EACH (j, size) row[j] = columns[j][i];
         transform(row, map);
@@ -68,7 +75,7 @@ SD_INLINE void store_points(char *to, int64_t stride, vec columns[SPAN][SPAN], i
 
 /* Starts a collection. */
 SD_INLINE void load_points(vec rows[SPAN][SPAN], const char *from, int64_t stride, int map) {
-    EACH (i, SPAN) {
+    EACH_LINE(i, SPAN) {
         EACH (j, SPAN) rows[i][j] = load(from), from = opaque(from + stride);
         transform(rows[i], map);
     }
@@ -79,7 +86,7 @@ SD_INLINE void spread_strip(sd_spectra to, sd_strip from, int64_t count, int siz
 #pragma GCC unroll 1
         for (int part = 0; part < BUNDLE; part += VEC_BYTES) {
             vec columns[SPAN][SPAN];
-            EACH (j, size) {
+            EACH_LINE(j, size) {
                 const int64_t x = from.first + j;
                 if ((uint64_t)x < (uint64_t)from.width) {
                     EACH (i, size) columns[j][i] = load(from.line[i] + x * BUNDLE + part);
@@ -124,7 +131,7 @@ static bool collect_features(const sd_strip *strip, const sd_spectra *spectra, i
         for (int part = 0; part < BUNDLE; part += VEC_BYTES) {
             vec rows[SPAN][SPAN], column[SPAN];
             load_points(rows, from.data + part, from.point, COLLECT_FEATURES);
-            EACH (j, TILE) {
+            EACH_LINE(j, TILE) {
                 if (j && x + j >= to.width) break;
                 EACH (i, SPAN) column[i] = rows[i][j];
                 transform(column, COLLECT_FEATURES);
