@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import threading
 import weakref
@@ -44,6 +45,27 @@ def test_every_view_goes_to_numpy_and_back(dtype, rng):
 def test_dtypes_that_numpy_lacks_make_the_round_trip(dtype):
     back = sd.from_dlpack(sd.asarray([1.5, -2], dtype))
     assert (back.dtype, back.tolist()) == (dtype, [1.5, -2])
+
+
+@pytest.mark.parametrize(("version", "start"), [(None, 0), ((1, 0), 32)])
+def test_null_strides_mean_row_major_and_a_byte_offset_counts(version, start):
+    capsule = sd.arange(8.0)[:6].reshape(3, 2).T.__dlpack__(max_version=version)
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )(capsule, b"dltensor_versioned" if version else b"dltensor")
+    strides_and_offset = (ctypes.c_uint64 * 2).from_address(pointer + start + 32)
+    strides_and_offset[:] = 0, 16
+    producer = type("Producer", (), {"__dlpack__": lambda self, **_: capsule})()
+    assert sd.from_dlpack(producer).tolist() == [[2, 3, 4], [5, 6, 7]]
+
+
+def test_read_only_memory_refuses_writes():
+    array = np.ones(2)
+    array.flags.writeable = False
+    for x in (sd.from_dlpack(array), sd.asarray(array), sd.frombuffer(array.tobytes())):
+        with pytest.raises(ValueError, match="read-only"):
+            x += 1
+        assert x.tolist() == [1, 1]
 
 
 def test_memory_is_shared_unless_a_copy_is_asked_for():

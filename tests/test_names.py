@@ -44,10 +44,10 @@ NAMES = {
     unstack value_and_grad var vecdot vectorize vjp vmap vstack where zeros zeros_like
     """,
     sd.Tensor: """
-    T all any argmax argmin argsort astype backward batch_dims byte_offset cast checkpoint clip conj
-    conjugate contiguous copy cumprod cumsum detach device diagonal dot dtype eval expand fill flags
-    flat flatten flip grad imag item itemsize layout mT max mean min name nbytes ndim nonzero numpy
-    offset pad permute prod ravel real repeat requires_grad requires_grad_ reshape round shape
+    T all any argmax argmin argsort astype backward base batch_dims byte_offset cast checkpoint clip
+    conj conjugate contiguous copy cumprod cumsum detach device diagonal dot dtype eval expand fill
+    flags flat flatten flip grad imag item itemsize layout mT max mean min name nbytes ndim nonzero
+    numpy offset pad permute prod ravel real repeat requires_grad requires_grad_ reshape round shape
     shrink size sort squeeze std storage strides sum swapaxes take tangent to_device tobytes tolist
     trace transpose try_reshape unsqueeze var view zero_grad
     """,
@@ -87,7 +87,7 @@ NAMES = {
     sd.optim.Adam: "load_state_dict lr state_dict step zero_grad",
     sd.registry: "devices get is_available ops register",
     sd.Layout: "dtype is_blas_target is_broadcast is_c is_f shape strides",
-    sd.dtype: "c_type itemsize kind name",
+    sd.dtype: "c_type dtype hasobject itemsize kind name type",
     sd.Storage: "nbytes",
 }
 

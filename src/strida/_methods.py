@@ -216,7 +216,8 @@ class TensorMethods(LaterMethods):
     numpy = numpy_export.numpy
     __array__ = numpy_export.to_array
     __array_interface__ = attribute(numpy_export.array_interface)
-    __array_priority__ = 100.0  # so that `ndarray + tensor` is a tensor
+    base = attribute(numpy_export.base)
+    __array_priority__ = 100.0  # which Dask and pandas go by
 
 
 def install(methods: type) -> None:
@@ -254,7 +255,8 @@ def _later_method(function: BinaryFunction, name: str) -> Callable[..., Any]:
 LATER = """
     dot var std sort argsort cumsum cumprod take repeat flat __copy__ __deepcopy__ __dlpack__
     __dlpack_device__ requires_grad requires_grad_ grad zero_grad backward detach
-    tangent batch_dims checkpoint _repr_html_
+    tangent batch_dims checkpoint __array_ufunc__ __array_function__ __buffer__ __bytes__
+    __sizeof__ __reduce_ex__ __getstate__ _repr_html_
 """.split()  # noqa: SIM905
 
 install(TensorMethods)

@@ -24,6 +24,9 @@ class Device(str):
         """The device as a plain string."""
         return str(self)
 
+    def __reduce__(self) -> tuple[type[Device], tuple[str]]:
+        return Device, (self.name,)
+
     def __repr__(self) -> str:
         return f"Device({self.name!r})"
 

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import sys
+
 from strida._native import lib
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import builtins
+    from typing import Any
+
     from strida._core.tensor import Tensor
     from strida._types import DTypeLike, TensorLike
 
@@ -48,6 +53,32 @@ class DType:
 
         return convert(self.name, value, self, copy=True)
 
+    @property
+    def dtype(self) -> Any:
+        """NumPy's dtype, if NumPy is loaded. Through this, NumPy takes a dtype of strida's."""
+        numpy = sys.modules.get("numpy")
+        if numpy is None:
+            raise AttributeError(f"{self!r} has a counterpart in NumPy only once that is imported")
+        if self._typestr is not None:
+            return numpy.dtype(self._typestr)
+        try:
+            import ml_dtypes
+        except ImportError:
+            raise AttributeError(
+                f"NumPy has no {self}; install ml_dtypes, or use astype(float32)"
+            ) from None
+        return numpy.dtype(getattr(ml_dtypes, self.name))
+
+    @property
+    def type(self) -> Any:
+        """NumPy's scalar type, if NumPy is loaded."""
+        return self.dtype.type
+
+    @property
+    def hasobject(self) -> bool:
+        """False: no dtype holds Python objects."""
+        return False
+
     def __instancecheck__(self, value: object) -> bool:
         """A 0-d tensor stands for a scalar of its dtype."""
         return getattr(value, "ndim", None) == 0 and getattr(value, "dtype", None) is self
@@ -60,7 +91,7 @@ class DType:
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a dtype cannot be changed")
 
-    def __reduce__(self) -> tuple[type[DType], tuple[str]]:
+    def __reduce__(self) -> tuple[builtins.type[DType], tuple[str]]:
         return DType, (self.name,)
 
     def __repr__(self) -> str:

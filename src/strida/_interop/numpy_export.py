@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._core.tensor import Tensor
+    from strida._native import Storage
 
 
 def array_interface(self: Tensor, /) -> dict[str, Any]:
@@ -42,15 +43,18 @@ def numpy(self: Tensor, /) -> Any:
     if x.dtype._typestr is not None:
         return numpy.asarray(x)
     try:
-        import ml_dtypes
-    except ImportError:
-        raise TypeError(
-            f"numpy: NumPy has no {x.dtype}; install ml_dtypes, or use astype(float32)"
-        ) from None
-    return numpy.asarray(view(x, sized("u", x.itemsize))).view(getattr(ml_dtypes, x.dtype.name))
+        dtype = x.dtype.dtype
+    except AttributeError as error:
+        raise TypeError(f"numpy: {error}") from None
+    return numpy.asarray(view(x, sized("u", x.itemsize))).view(dtype)
 
 
 def to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
     """NumPy's `__array__` protocol."""
     array = numpy(self)
     return array.__array__(dtype, copy=copy) if dtype is not None or copy else array
+
+
+def base(self: Tensor, /) -> Storage:
+    """What owns the memory, as in NumPy. That is never a tensor, so it is always `storage`."""
+    return self.storage

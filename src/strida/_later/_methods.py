@@ -1,6 +1,7 @@
 """The methods that come from these families. `strida._methods.LATER` lists their names."""
 
-from strida._interop import dlpack
+from strida import _pickles
+from strida._interop import buffer, dlpack, numpy_dispatch
 from strida._methods import attribute, install, writable
 from strida._ops import (
     flat as flattened,
@@ -31,8 +32,17 @@ class LaterMethods:
     repeat = gather.repeat
     flat = writable(flattened.flat)
     _repr_html_ = html.to_html
+
+    # Python's protocols, and those of other libraries
     __copy__ = imperative.shallow_copy
     __deepcopy__ = imperative.deep_copy
+    __reduce_ex__ = _pickles.reduce
+    __getstate__ = _pickles.own_state
+    __buffer__ = buffer.to_buffer
+    __bytes__ = buffer.to_bytes
+    __sizeof__ = buffer.size_of
+    __array_ufunc__ = numpy_dispatch.array_ufunc
+    __array_function__ = numpy_dispatch.array_function
     __dlpack__ = dlpack.to_dlpack
     __dlpack_device__ = dlpack.dlpack_device
 
@@ -49,10 +59,12 @@ class LaterMethods:
 
 
 install(LaterMethods)
-for _function in BINARY_FUNCTIONS:
-    vars(_function).update(
-        reduce=function_methods.reduce_with.__get__(_function),
-        accumulate=function_methods.accumulate_with.__get__(_function),
-        outer=function_methods.outer_with.__get__(_function),
-        at=indexing.apply_at.__get__(_function),
-    )
+for _name, _method in {
+    "reduce": function_methods.reduce_with,
+    "accumulate": function_methods.accumulate_with,
+    "outer": function_methods.outer_with,
+    "at": indexing.apply_at,
+}.items():
+    _method.__name__ = _name  # a bound method pickles as that attribute of its owner
+    for _function in BINARY_FUNCTIONS:
+        setattr(_function, _name, _method.__get__(_function))

@@ -6,6 +6,9 @@ from strida._core.tensor import Tensor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, Self
+
     from strida._types import TensorLike
 
 __all__ = ["Parameter"]
@@ -17,19 +20,30 @@ class Parameter(Tensor):
     __module__ = "strida.nn"
     __slots__ = ("_is_replaced",)
 
-    _is_replaced: bool  # by its module, so that an optimiser which still has it can say so
+    _is_replaced: bool  # unset until its module does so; an optimiser that still has it then raises
 
     def __init__(self, data: TensorLike, requires_grad: bool = True):
         source = data.detach() if isinstance(data, Tensor) else data
         super().__init__(source, requires_grad=requires_grad)
-        self._is_replaced = False
 
-    def __copy__(self) -> Parameter:
-        twin = Parameter(self.detach().copy("K"), self.requires_grad)
+    def _twin(self, clone: Callable[[Any], Any]) -> Self:
+        """A copy of the same class, whose other attributes go through `clone`."""
+        twin = object.__new__(type(self))
+        Parameter.__init__(twin, self.detach().copy("K"), self.requires_grad)
         twin.grad = None if self.grad is None else self.grad.copy()
+        state = clone(self.__getstate__())
+        for part in state if isinstance(state, tuple) else (state,):  # the dict, and the slots
+            for name, value in (part or {}).items():
+                if name != "_is_replaced":
+                    setattr(twin, name, value)
         return twin
 
-    def __deepcopy__(self, memo: object) -> Parameter:
-        twin = self.__copy__()
+    def __copy__(self) -> Self:
+        return self._twin(lambda state: state)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        from copy import deepcopy
+
+        twin = self._twin(lambda state: state and deepcopy(state, memo))
         twin.name = self.name
         return twin

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
     Parameters = Iterable[Tensor] | Iterable[Mapping[str, Any]]
 
+_PICKLE_VERSION = 1
+
 
 def as_amount(name: str, value: Any, what: str) -> float:
     """A setting that must not be negative."""
@@ -40,28 +42,19 @@ def as_amount(name: str, value: Any, what: str) -> float:
 class Slot:
     """One parameter, its group's settings, its count of steps, and its averages in one stack."""
 
-    __slots__ = ("averages", "names", "parameter", "settings", "stack", "step")
+    __slots__ = ("averages", "group", "names", "parameter", "settings", "stack", "step")
 
-    def __init__(self, parameter: Tensor, settings: Tensor, names: Sequence[str]):
+    def __init__(self, parameter: Tensor, group: int, settings: Tensor, names: Sequence[str]):
         shape, strides, device = parameter.shape, parameter._spec.strides, parameter.device
         slowest_first = sorted(range(len(shape)), key=lambda axis: -abs(strides[axis]))
         order = (0, *[axis + 1 for axis in slowest_first])
-        self.parameter = parameter
+        self.parameter, self.group = parameter, group
         self.settings = settings.to_device(device)
         self.names = names
         self.step = zeros((), int64, device=device)
         dtype = work_dtype(parameter.dtype)
         self.stack = zeros((len(names), *shape), dtype, order=order, device=device)
-        self._view_averages()
-
-    def _view_averages(self) -> None:
-        self.averages = [self.stack[number, ...] for number in range(len(self.names))]
-
-    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        """In a deep copy, the averages must be views of the new stack."""
-        for key, value in state[1].items():
-            setattr(self, key, value)
-        self._view_averages()
+        self.averages = [self.stack[number, ...] for number in range(len(names))]
 
 
 def _listed(name: str, items: Any) -> list[Any]:
@@ -117,7 +110,7 @@ class Optimizer:
         self._settings.append(settings := convert(self._name, values, float64))
         for parameter in [members] if isinstance(members, Tensor) else _listed(self._name, members):
             _check_parameter(self._name, len(self._slots), parameter)
-            self._slots.append(Slot(parameter, settings, names))
+            self._slots.append(Slot(parameter, len(self._settings) - 1, settings, names))
 
     def _configure(self, **options: Any) -> tuple[Sequence[float], Sequence[str]]:
         """Checks a group's options, and gives its settings and the names of its averages."""
@@ -222,3 +215,27 @@ class Optimizer:
                 check_cast(f"{name}: {key}", value.dtype, entries[key].dtype)
         for key, value in given.items():
             assign(entries[key], value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Stored pickles outlive releases, so this has `state_dict`'s keys and no private class."""
+        rebuilt = ("_name", "_settings", "_slots")
+        return {
+            "version": _PICKLE_VERSION,
+            "groups": len(self._settings),
+            "parameters": [(slot.parameter, slot.group, tuple(slot.names)) for slot in self._slots],
+            "state_dict": self._entries(),
+            "attributes": {key: value for key, value in vars(self).items() if key not in rebuilt},
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        name = self._name = type(self).__name__
+        if state["version"] != _PICKLE_VERSION:
+            raise ValueError(f"{name}: a state of version {state['version']} needs a newer strida")
+        vars(self).update(state["attributes"])
+        size = max(p.stop if isinstance(p, slice) else p + 1 for p in self._PLACES.values())
+        self._settings = [zeros(size, float64) for _ in range(state["groups"])]
+        self._slots = [
+            Slot(parameter, group, self._settings[group], names)
+            for parameter, group, names in state["parameters"]
+        ]
+        self.load_state_dict(state["state_dict"])
