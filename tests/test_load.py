@@ -210,7 +210,9 @@ def test_bad_arguments(path):
     path.write_bytes(CONTENT)
     with path.open() as text, pytest.raises(TypeError, match="mode 'rb'"):
         sd.load(text)
-    with pytest.raises(TypeError, match="load: mmap must be True or False, not 'r\\+'"):
+    with pytest.raises(TypeError, match="load: mmap must be True or False, not 2"):
+        sd.load(path, 2)
+    with pytest.raises(ValueError, match="load: mmap_mode must be 'r' or 'c', not 'r\\+'"):
         sd.load(path, "r+")
     with pytest.raises(ValueError, match="load: mmap_mode must be 'r' or 'c', not 'r\\+'"):
         sd.load(path, mmap_mode="r+")

@@ -227,3 +227,9 @@ def test_a_changed_byte_in_an_archive_is_noticed_or_harmless(path, save):
                 except ValueError as error:
                     outcome = str(error).startswith(f"load: {path}: ")
                 assert outcome in (True, {"x": X.tolist(), "y": X.tolist()}), (position, flipped)
+
+
+def test_the_second_argument_may_be_numpys(path):
+    sd.save(path := path.with_suffix(".npy"), sd.ones(3))
+    found = [sd.load(path, mode).flags.writeable for mode in (None, "c", "r")]
+    assert found == [True, True, False]

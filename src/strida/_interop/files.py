@@ -17,7 +17,7 @@ __all__ = ["load", "save", "savez", "savez_compressed"]
 
 def load(
     path: FileLike,
-    mmap: bool = False,
+    mmap: bool | Literal["r", "c"] | None = False,
     *,
     mmap_mode: Literal["r", "c"] | None = None,
     allow_pickle: bool = False,
@@ -34,8 +34,11 @@ def load(
     """
     from strida._interop import formats, source
 
-    if mmap not in (False, True):  # NumPy's second argument is a mode such as "r+"
-        raise TypeError(f"load: mmap must be True or False, not {mmap!r}; see mmap_mode")
+    if mmap_mode is None and (mmap is None or isinstance(mmap, str)):  # NumPy's second argument
+        mmap_mode = mmap
+        mmap = False
+    if getattr(mmap, "ndim", 0) or mmap not in (False, True):
+        raise TypeError(f"load: mmap must be True or False, not {mmap!r}")
     if mmap_mode not in (None, "r", "c"):
         raise ValueError(
             f"load: mmap_mode must be 'r' or 'c', not {mmap_mode!r}: writes never reach the file"
