@@ -67,6 +67,15 @@ def test_errors(name):
         loss(x, x + 1j)
 
 
+@pytest.mark.parametrize("shapes", [((2, 3), ()), ((2, 3), (3,)), ((2, 1), (2, 3))])
+def test_one_operand_of_mse_loss_may_broadcast_to_the_other(shapes, rng):
+    x, y = (sd.array(rng.standard_normal(shape)) for shape in shapes)
+    found = sd.value_and_grad(nn.mse_loss, (0, 1))(x, y)
+    expected = sd.value_and_grad(lambda x, y: ((x - y) ** 2).mean(), (0, 1))(x, y)
+    for a, b in zip((found[0], *found[1]), (expected[0], *expected[1]), strict=True):
+        np.testing.assert_allclose(a.numpy(), b.numpy(), 1e-14, strict=True)
+
+
 def test_pos_weight_must_not_enlarge_the_input():
     with pytest.raises(ValueError, match=r"pos_weight of shape \(2, 3\).*\(3,\)"):
         logit_loss(sd.ones(3), sd.ones(3), pos_weight=sd.ones((2, 3)))

@@ -262,6 +262,8 @@ X = sd.ones(2, requires_grad=True)
             ValueError,
             "clip_grad_norm: max_norm must be at least 0",
         ),
+        (lambda: Adam([X], betas=sd.ones(())), ValueError, "Adam: betas must be two numbers"),
+        (lambda: clip_grad_norm(None, 1), TypeError, "clip_grad_norm: parameters must be tensors"),
         (lambda: clip_grad_norm([1], 1), TypeError, "clip_grad_norm: a parameter must be a tensor"),
     ],
 )

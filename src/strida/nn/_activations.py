@@ -15,7 +15,8 @@ from strida._ops.choice import clip, where
 from strida._ops.join import concat
 from strida._transforms.fused import Fused
 from strida.nn._operands import real_result, widened
-from strida.nn._pointwise import Activation, as_setting, loop_launch
+from strida.nn._pointwise import Activation, loop_launch
+from strida.nn._settings import as_setting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -75,48 +76,48 @@ _tanh = Activation("tanh", lambda x: -8 * _sigmoid_slope(2 * x) * math.tanh(x), 
 _tanh.replacements = PRIMITIVES["tanh"].replacements
 
 
-def relu(x: TensorLike, inplace: bool = False) -> Tensor:
-    """`max(x, 0)`. NaN stays NaN, integers keep their dtype, and the slope at 0 is 0."""
-    if not isinstance(x, Tensor):
-        x = as_tensor("relu", x)
-    out = x if inplace else None
-    if x._spec.dtype.kind in "iu":
-        return maximum(x, 0, out)
-    result = run_cached(_relu.plans, (x,), (), out)
-    return _relu((x,), (), out) if result is None else result
+def relu(input: TensorLike, inplace: bool = False) -> Tensor:
+    """`max(input, 0)`. NaN stays NaN, integers keep their dtype, and the slope at 0 is 0."""
+    if not isinstance(input, Tensor):
+        input = as_tensor("relu", input)
+    out = input if inplace else None
+    if input._spec.dtype.kind in "iu":
+        return maximum(input, 0, out)
+    result = run_cached(_relu.plans, (input,), (), out)
+    return _relu((input,), (), out) if result is None else result
 
 
-def leaky_relu(x: TensorLike, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
-    """`x` where it is positive, and elsewhere `negative_slope * x`."""
-    x = as_tensor("leaky_relu", x)
+def leaky_relu(input: TensorLike, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """`input` where it is positive, and elsewhere `negative_slope * input`."""
+    input = as_tensor("leaky_relu", input)
     if type(negative_slope) is not float:
         negative_slope = as_setting("leaky_relu", negative_slope, "negative_slope")
-    return _leaky_relu((x, negative_slope), (), x if inplace else None)
+    return _leaky_relu((input, negative_slope), (), input if inplace else None)
 
 
-def sigmoid(x: TensorLike) -> Tensor:
-    """The logistic function, `1 / (1 + exp(-x))`."""
-    return _sigmoid.unary(as_tensor("sigmoid", x))
+def sigmoid(input: TensorLike) -> Tensor:
+    """The logistic function, `1 / (1 + exp(-input))`."""
+    return _sigmoid.unary(as_tensor("sigmoid", input))
 
 
-def tanh(x: TensorLike) -> Tensor:
+def tanh(input: TensorLike) -> Tensor:
     """The hyperbolic tangent. Its slope stays accurate where the result has rounded to 1."""
-    x = as_tensor("tanh", x)
-    return math.tanh(x) if x._spec.dtype.kind == "c" else _tanh.unary(x)
+    input = as_tensor("tanh", input)
+    return math.tanh(input) if input._spec.dtype.kind == "c" else _tanh.unary(input)
 
 
-def silu(x: TensorLike, inplace: bool = False) -> Tensor:
-    """`x * sigmoid(x)`, also called swish."""
-    x = as_tensor("silu", x)
-    return _silu((x,), (), x if inplace else None)
+def silu(input: TensorLike, inplace: bool = False) -> Tensor:
+    """`input * sigmoid(input)`, also called swish."""
+    input = as_tensor("silu", input)
+    return _silu((input,), (), input if inplace else None)
 
 
-def softplus(x: TensorLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
-    """`log(1 + exp(beta * x)) / beta`, or simply `x` where `beta * x` exceeds `threshold`."""
+def softplus(input: TensorLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """`log(1 + exp(z)) / beta` for `z = beta * input`, or `input` where `z` exceeds `threshold`."""
     if type(beta) is not float or type(threshold) is not float:
         beta = as_setting("softplus", beta, "beta")
         threshold = as_setting("softplus", threshold, "threshold")
-    return _softplus((as_tensor("softplus", x), beta, threshold))
+    return _softplus((as_tensor("softplus", input), beta, threshold))
 
 
 def gelu(x: TensorLike, approximate: str = "none") -> Tensor:

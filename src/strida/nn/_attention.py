@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from _struct import pack, unpack
 from math import inf
 
 from strida._core.cache import new_cache, remember
@@ -21,6 +20,7 @@ from strida._ops.math import exp
 from strida._ops.ranges import arange
 from strida._transforms.fused import Fused, packed_spec, pulled_back, unpacked
 from strida.nn._operands import real_result, widened
+from strida.nn._settings import as_setting, float_bits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -79,8 +79,7 @@ def _scale_for(scale: float | None, key_size: int) -> float:
 
 
 def _scale_bits(scale: float | None, q: Spec) -> int:
-    bits: int = unpack("q", pack("d", _scale_for(scale, q.shape[-1])))[0]
-    return bits
+    return float_bits(_scale_for(scale, q.shape[-1]))
 
 
 def _plan(
@@ -211,12 +210,6 @@ def _as_offset(value: Any) -> Tensor | int:
     return as_int(_NAME, value, "query_offset")
 
 
-def _as_scale(value: Any) -> float:
-    if isinstance(value, (str, bytes, complex, Tensor)) or not hasattr(value, "__float__"):
-        raise TypeError(f"{_NAME}: scale must be a real number, not {value!r}")
-    return float(value)
-
-
 def scaled_dot_product_attention(
     q: TensorLike,
     k: TensorLike,
@@ -246,7 +239,7 @@ def scaled_dot_product_attention(
     if type(query_offset) is not int:
         query_offset = _as_offset(query_offset)
     if scale is not None and type(scale) is not float:
-        scale = _as_scale(scale)
+        scale = as_setting(_NAME, scale, "scale")
     if is_causal:
         operands.append(query_offset)
     params = (scale, mask is not None, bool(is_causal))

@@ -7,24 +7,16 @@ Without a mean and a variance, the statistics are those of the input.
 
 from __future__ import annotations
 
-from strida._core.conversion import as_tensor
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._core.shapes import as_int, dense_strides
 from strida._core.spec import make_spec, spec_like
-from strida._core.tensor import Tensor
 from strida._ops.views import moveaxis
 from strida._transforms.fused import Fused, packed_spec, pulled_back, unpacked
-from strida.nn._operands import real_result, widened
-from strida.nn._pointwise import as_setting
-from strida.nn._rows import float_bits
-from strida.nn._running import (
-    batch_moments,
-    check_channels,
-    check_vector,
-    moments_of,
-    update_running,
-)
+from strida.nn._moments import standardized
+from strida.nn._operands import has_channels_last, real_result, tensors_of, widened
+from strida.nn._running import batch_moments, check_channels, check_vector, update_running
+from strida.nn._settings import as_setting, float_bits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,6 +25,7 @@ if TYPE_CHECKING:
 
     from strida._core.rule import BatchedCall, Call
     from strida._core.spec import Spec
+    from strida._core.tensor import Tensor
     from strida._types import TensorLike
 
 __all__ = ["batch_norm", "group_norm"]
@@ -62,8 +55,7 @@ def _definition(operands: Sequence[Tensor], groups: int, present: int, eps: floa
         y = (x - by_channel(mean)) * (by_channel(var) + eps) ** -0.5
     else:
         grouped = x.reshape(count, groups, x.size // (count * groups or 1)) if groups else x
-        deviations, _, var = moments_of(grouped, (2,) if groups else (0, *range(2, x.ndim)))
-        y = (deviations * (var + eps) ** -0.5).reshape(x.shape)
+        y = standardized(grouped, (2,) if groups else (0, *range(2, x.ndim)), eps).reshape(x.shape)
     y = y if weight is None else y * by_channel(weight)
     y = y if bias is None else y + by_channel(bias)
     return y.astype(dtype, copy=False)
@@ -109,10 +101,6 @@ def _plan(
     )
     rows = ((last, 0), (last, moments.strides[0]))
     return Plan(result, [(launch, ((0, 0), (1, 0), *rows, *[(n, 0) for n in range(2, last)]))])
-
-
-def _has_channels_last(x: Spec) -> bool:
-    return not x.is_c and x.shape[1] > 1 and 0 < abs(x.strides[1]) < abs(x.strides[-1])
 
 
 def _parts(specs: Sequence[Spec], wanted: Sequence[int], channels_last: bool) -> list[Spec]:
@@ -167,7 +155,7 @@ def _backward(call: Call, g: Tensor) -> Sequence[Tensor]:
     (groups, present, eps), wanted = call.params, call.wanted
     operands = call.operands[:-1] if present & _MOMENTS else call.operands
     specs = [x._spec for x in operands]
-    channels_last = _has_channels_last(specs[0])
+    channels_last = has_channels_last(specs[0], specs[0].ndim - 2)
     # The kernel has no gradients for given statistics, which hardly anyone asks for.
     by_definition = present & _GIVEN and (1 in wanted or 2 in wanted)
     params = (wanted, channels_last, groups, present & ~_MOMENTS, eps)
@@ -204,16 +192,18 @@ _batch_norm = Primitive("batch_norm", _plan, spell=_spell, rule=_RULE)
 _group_norm = Primitive("group_norm", _plan, spell=_spell, rule=_RULE)
 
 
-def _add_affine(name: str, operands: list[Tensor], weight: Any, bias: Any) -> int:
-    """Appends those that there are, and gives their bits."""
+def _with_affine(
+    name: str, operands: list[Any], weight: Any, bias: Any
+) -> tuple[Sequence[Tensor], int]:
+    """The operands and then those of the two that there are, as tensors, and the bits of those."""
     present = 0
     if weight is not None:
-        operands.append(weight if isinstance(weight, Tensor) else as_tensor(name, weight))
+        operands.append(weight)
         present = _WEIGHT
     if bias is not None:
-        operands.append(bias if isinstance(bias, Tensor) else as_tensor(name, bias))
+        operands.append(bias)
         present |= _BIAS
-    return present
+    return tensors_of(name, operands), present
 
 
 def batch_norm(
@@ -233,21 +223,21 @@ def batch_norm(
     follows that update. Otherwise the running ones are used; they never widen the result's dtype.
     """
     name = "batch_norm"
-    operands = [x := as_tensor(name, input)]
     eps = eps if type(eps) is float else as_setting(name, eps, "eps")
     if running_mean is None or running_var is None:
         if not training:
             raise ValueError(f"{name}: running_mean and running_var are needed unless training")
         if running_mean is not running_var:
             raise ValueError(f"{name}: give both running_mean and running_var, or neither")
-        return _batch_norm(operands, (0, _add_affine(name, operands, weight, bias), eps))
     if not training:
-        operands += (as_tensor(name, running_mean), as_tensor(name, running_var))
-        return _batch_norm(operands, (0, _GIVEN | _add_affine(name, operands, weight, bias), eps))
-    present = _MOMENTS | _add_affine(name, operands, weight, bias)
-    operands.append(moments := batch_moments(x))
-    result = _batch_norm(operands, (0, present, eps))
-    update_running(running_mean, running_var, moments, momentum, x._spec)
+        operands, present = _with_affine(name, [input, running_mean, running_var], weight, bias)
+        return _batch_norm(operands, (0, present | _GIVEN, eps))
+    operands, present = _with_affine(name, [input], weight, bias)
+    if running_mean is None:
+        return _batch_norm(operands, (0, present, eps))
+    moments = batch_moments(operands[0])
+    result = _batch_norm((*operands, moments), (0, present | _MOMENTS, eps))
+    update_running(running_mean, running_var, moments, momentum, operands[0]._spec)
     return result
 
 
@@ -264,9 +254,9 @@ def group_norm(
     have an element for each channel.
     """
     name = "group_norm"
-    operands = [as_tensor(name, input)]
     groups = num_groups if type(num_groups) is int else as_int(name, num_groups, "num_groups")
     if not 0 < groups < 2**63:
         raise ValueError(f"{name}: num_groups must be from 1 to 2**63 - 1, not {groups}")
     eps = eps if type(eps) is float else as_setting(name, eps, "eps")
-    return _group_norm(operands, (groups, _add_affine(name, operands, weight, bias), eps))
+    operands, present = _with_affine(name, [input], weight, bias)
+    return _group_norm(operands, (groups, present, eps))

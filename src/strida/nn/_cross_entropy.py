@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from strida._core.conversion import as_tensors
 from strida._core.dtype import int64, uint64
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._core.shapes import as_int
 from strida._core.spec import make_spec, spec_like
-from strida._core.tensor import Tensor
 from strida._ops.choice import where
 from strida._ops.gather import gather
 from strida._transforms.fused import Fused, pulled_back, unpacked
-from strida.nn._operands import real_result, widened
-from strida.nn._rows import as_setting, float_bits
+from strida.nn._operands import real_result, tensors_of, widened
+from strida.nn._settings import REDUCTIONS, as_reduction, as_setting, float_bits
 from strida.nn._softmax import log_softmax
 
 TYPE_CHECKING = False
@@ -23,12 +21,12 @@ if TYPE_CHECKING:
 
     from strida._core.rule import BatchedCall, Call
     from strida._core.spec import Spec
+    from strida._core.tensor import Tensor
     from strida._types import TensorLike
 
 __all__ = ["cross_entropy"]
 
 _CROSS_ENTROPY = Kernel("cross_entropy")
-_REDUCTIONS = ("none", "sum", "mean")  # csrc/kernels/rows/plan.h has the same order
 _INFINITY = float("inf")
 
 
@@ -94,7 +92,7 @@ def _make_plan(
     params = (
         1 << axis,
         is_backward,
-        _REDUCTIONS.index(reduction),
+        REDUCTIONS.index(reduction),
         _may_hold(target, ignore_index),
         (ignore_index + 2**63) % 2**64 - 2**63,
         float_bits(smoothing),
@@ -223,16 +221,8 @@ def cross_entropy(
     `size_average` and `reduce` are the older way to give `reduction`, and override it.
     """
     name = "cross_entropy"
-    operands: Sequence[Any] = (input, target) if weight is None else (input, target, weight)
-    for x in operands:
-        if not isinstance(x, Tensor):
-            operands = as_tensors(name, *operands)
-            break
-    if size_average is not None or reduce is not None:
-        averages, reduces = size_average is None or size_average, reduce is None or reduce
-        reduction = "none" if not reduces else "mean" if averages else "sum"
-    if reduction not in _REDUCTIONS:
-        raise ValueError(f"{name}: reduction must be 'none', 'mean' or 'sum', not {reduction!r}")
+    operands = tensors_of(name, (input, target) if weight is None else (input, target, weight))
+    reduction = as_reduction(name, size_average, reduce, reduction)
     if type(ignore_index) is not int:
         ignore_index = as_int(name, ignore_index, "ignore_index")
     if type(label_smoothing) is not float:

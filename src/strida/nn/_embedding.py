@@ -22,6 +22,7 @@ from strida._ops.selection import (
     plan_scatter,
     scattered,
 )
+from strida.nn._operands import tensors_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -137,7 +138,10 @@ def embedding(
     An index outside `[0, len(weight))` raises, a negative one too. The row `padding_idx` is read
     like any other, but is a constant for derivatives.
     """
-    table = as_tensor("embedding", weight)
+    if isinstance(indices, Tensor):  # then a list follows them to their device
+        table = tensors_of("embedding", (weight, indices))[0]
+    else:
+        table = as_tensor("embedding", weight)
     padding = None if padding_idx is None else as_int("embedding", padding_idx, "padding_idx")
     return _lookup.binary(table, as_indices("embedding", indices, table), (padding,))
 

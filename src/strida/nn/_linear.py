@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_tensors
+from strida._core.dtype import work_dtype
 from strida._core.plan import Launch, Plan, result_spec
 from strida._core.primitive import Primitive
 from strida._core.promotion import check_computable, promote
@@ -13,7 +14,6 @@ from strida._core.tensor import Tensor
 from strida._native import run_cached
 from strida._ops.matmul import MATMUL, adjoint, product_like
 from strida._transforms.fused import Fused
-from strida.nn._operands import work_dtype
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def _definition(operands: Sequence[Tensor]) -> Tensor:
     if not bias:
         return x @ weight.T
     dtype = _result_dtype(operands)
-    wide = work_dtype(dtype) if dtype.kind == "f" else dtype
+    wide = work_dtype(dtype)
     return (x.astype(wide, copy=False) @ weight.T + bias[0]).astype(dtype, copy=False)
 
 

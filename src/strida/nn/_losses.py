@@ -6,17 +6,17 @@ Their primitives give the unreduced losses in the work's dtype, so that 16-bit f
 from __future__ import annotations
 
 from strida._core.conversion import as_tensors
-from strida._core.plan import Plan
+from strida._core.dtype import work_dtype
 from strida._core.primitive import Primitive
 from strida._core.rule import broadcasting
 from strida._core.shapes import broadcasts_to
-from strida._core.spec import WEAK, scalar_spec
 from strida._core.tensor import Tensor
 from strida._ops.partials import Partials
 from strida._transforms.fused import Fused
 from strida.nn._activations import sigmoid, softplus
-from strida.nn._operands import real_result, widened, work_dtype
-from strida.nn._pointwise import loop_launch, result_like
+from strida.nn._operands import real_result, widened
+from strida.nn._pointwise import plan_loop
+from strida.nn._settings import as_reduction
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._core.dtype import DType
-    from strida._core.spec import Spec
+    from strida._core.plan import Plan
     from strida._types import TensorLike
 
 __all__ = ["binary_cross_entropy_with_logits", "mse_loss"]
@@ -33,14 +33,7 @@ _MSE, _BCE = "mse_loss", "binary_cross_entropy_with_logits"
 
 
 def _planner(loop: str) -> Callable[..., Plan]:
-    def plan(name: str, specs: Sequence[Spec], out: None) -> Plan:
-        tensors = [spec for spec in specs if not spec.flags & WEAK]
-        work = work_dtype(real_result(name, tensors))
-        result = result_like(name, work, tensors, None)
-        specs = [scalar_spec(work) if spec.flags & WEAK else spec for spec in specs]
-        return Plan(result, loop_launch(name, loop, (result, *specs)), (work,) * len(specs))
-
-    return plan
+    return lambda name, specs, out: plan_loop(name, loop, specs, None, rounds=False)
 
 
 def _wide(operands: Sequence[Any]) -> list[Any]:
@@ -115,16 +108,6 @@ _logit_loss = Primitive(
 )
 
 
-def as_reduction(name: str, size_average: object, reduce: object, reduction: str) -> str:
-    """A loss's checked `reduction`. The other two are the older way to give it, and override it."""
-    if size_average is not None or reduce is not None:
-        averages, reduces = size_average is None or size_average, reduce is None or reduce
-        return "none" if not reduces else "mean" if averages else "sum"
-    if reduction not in ("none", "mean", "sum"):
-        raise ValueError(f"{name}: reduction must be 'none', 'mean' or 'sum', not {reduction!r}")
-    return reduction
-
-
 def _operands(name: str, *values: Any) -> tuple[list[Any], DType]:
     """The input, the target and the optional tensors that follow, and the result's dtype.
 
@@ -137,7 +120,8 @@ def _operands(name: str, *values: Any) -> tuple[list[Any], DType]:
             return list(values), a.dtype  # the usual case, a few calls sooner
     given = [x for x in values[2:] if x is not None]
     x, y, *rest = as_tensors(name, *values[:2], *given)
-    if x._spec.shape != y._spec.shape:
+    stretches = broadcasts_to(y.shape, x.shape) or broadcasts_to(x.shape, y.shape)
+    if not (stretches if name == _MSE else x.shape == y.shape):
         raise ValueError(f"{name}: the input has shape {x.shape}, but the target has {y.shape}")
     strong = [w for w, value in zip(rest, given, strict=True) if type(value) not in (int, float)]
     dtype = real_result(name, [operand._spec for operand in (x, y, *strong)])
@@ -164,14 +148,17 @@ def mse_loss(
 ) -> Tensor:
     """`weight * (input - target) ** 2`, reduced by `"mean"`, `"sum"` or `"none"`.
 
-    All three have one shape: nothing is broadcast. With a `weight`, `"mean"` divides by its sum.
+    Either operand may broadcast to the other's shape, but not both to a third: `(N, 1)` against
+    `(N,)` raises. `weight` has that shape, and with it `"mean"` divides by its sum.
     `size_average` and `reduce` are the older way to give `reduction`, and override it.
     """
     reduction = as_reduction(_MSE, size_average, reduce, reduction)
     (x, y, weights), dtype = _operands(_MSE, input, target, weight)
-    if weights is not None and weights.shape != x.shape:
-        raise ValueError(f"{_MSE}: the input has shape {x.shape}, but weight has {weights.shape}")
     losses = _squared_error.binary(x, y)
+    if weights is not None and weights.shape != losses.shape:
+        raise ValueError(
+            f"{_MSE}: the losses have shape {losses.shape}, but weight has {weights.shape}"
+        )
     if weights is None:
         losses = _reduced(losses, reduction)
     elif reduction == "mean":

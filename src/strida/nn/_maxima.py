@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from math import prod
 
-from strida._core.dtype import float32, float64, int32, int64
+from strida._core.dtype import float32, float64, int32, int64, work_dtype
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._core.promotion import check_computable
 from strida._core.rule import Linear, Rule
 from strida._ops.choice import where
 from strida._ops.gather import gather
-from strida.nn._operands import work_dtype
 from strida.nn._separable import ARGMAX, MAX, batch_images, image_spec, separable_launch
 
 TYPE_CHECKING = False

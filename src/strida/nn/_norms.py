@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from strida._core.conversion import as_tensors
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._core.shapes import as_ints, normalize_axes
 from strida._core.spec import spec_like
-from strida._core.tensor import Tensor
-from strida._ops.arithmetic import sqrt
 from strida._transforms.fused import Fused, packed_spec, pulled_back, unpacked
-from strida.nn._operands import real_result, widened
-from strida.nn._rows import as_setting, axis_bits, float_bits
+from strida.nn._moments import standardized
+from strida.nn._operands import real_result, tensors_of, widened
+from strida.nn._settings import as_setting, axis_bits, float_bits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,9 +18,10 @@ if TYPE_CHECKING:
 
     from strida._core.rule import BatchedCall, Call
     from strida._core.spec import Spec
+    from strida._core.tensor import Tensor
     from strida._types import AxisLike, TensorLike
+    from strida.nn._moments import Axis
 
-    Axis = int | tuple[int, ...]
     Parts = tuple[str, ...]  # the names of the operands after `x`
 
 __all__ = ["layer_norm", "rms_norm"]
@@ -97,10 +96,7 @@ def _define(
     operands: Sequence[Tensor], axis: Axis, eps: float, centres: bool, parts: Parts
 ) -> Tensor:
     (x, *given), dtype = widened(operands)
-    if centres:  # first by a constant, which leaves a mean that is small enough to be exact
-        x = x - x.detach().mean(axis, keepdims=True)
-        x = x - x.mean(axis, keepdims=True)
-    y = x / sqrt((x * x).mean(axis, keepdims=True) + eps)
+    y = standardized(x, axis, eps, centres)
     return _with_parameters(y, given, axis, parts).astype(dtype, copy=False)
 
 
@@ -142,15 +138,11 @@ _rms_norm = Primitive("rms_norm", _plan, spell=_spell, rule=_RULE)
 
 
 def _apply(norm: Primitive, operands: Sequence[Any], parts: Parts, axis: Any, eps: Any) -> Tensor:
-    for x in operands:
-        if not isinstance(x, Tensor):
-            operands = as_tensors(norm.name, *operands)
-            break
     if type(axis) is not int:
         axis = as_ints(norm.name, axis, "an axis")
     if type(eps) is not float:
         eps = as_setting(norm.name, eps, "eps")
-    return norm(operands, (axis, eps, norm is _layer_norm, parts))
+    return norm(tensors_of(norm.name, operands), (axis, eps, norm is _layer_norm, parts))
 
 
 def layer_norm(

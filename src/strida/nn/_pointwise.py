@@ -1,45 +1,25 @@
-"""What activations and dropout share: settings, `inplace`, and primitives on the map engine."""
+"""The primitives of activations and elementwise losses, which run on the map engine."""
 
 from __future__ import annotations
 
+from strida._core.dtype import work_dtype
 from strida._core.plan import MAP, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._core.promotion import check_cast
 from strida._core.rule import RESULT, Rule, broadcasting, total
 from strida._core.shapes import broadcast
 from strida._core.spec import WEAK, scalar_spec, spec_like
-from strida._core.tensor import Tensor
-from strida._core.trace import plain
 from strida._native import lib
-from strida.nn._operands import real_result, widened, work_dtype
+from strida.nn._operands import real_result, widened
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
-    from strida._core.dtype import DType
     from strida._core.rule import Call
     from strida._core.spec import Spec
-
-
-def as_setting(name: str, value: Any, what: str) -> float:
-    """A real number that is no tensor operand, and so has no derivative."""
-    if isinstance(value, Tensor):
-        if not value.ndim and value.dtype.kind != "c":
-            return float(plain(name, value, exported=True))
-    elif hasattr(value, "__float__") and not isinstance(value, complex):
-        return float(value)
-    raise TypeError(f"{name}: {what} must be a real number, not {value!r}")
-
-
-def result_like(name: str, dtype: DType, models: Sequence[Spec], out: Spec | None) -> Spec:
-    """`out` if a kernel can write the result there, or else a spec laid out like the models."""
-    if out is not None:
-        check_cast(name, dtype, out.dtype)
-        if out.dtype is dtype:
-            return out
-    return spec_like(name, dtype, broadcast(name, [model.shape for model in models]), models)
+    from strida._core.tensor import Tensor
 
 
 def loop_launch(name: str, loop: str, specs: Sequence[Spec]) -> Launch:
@@ -48,6 +28,22 @@ def loop_launch(name: str, loop: str, specs: Sequence[Spec]) -> Launch:
     return Launch(
         name, MAP, specs, lib.sd_find_loop(key, own, own) or lib.sd_find_loop(key, work, work)
     )
+
+
+def plan_loop(
+    name: str, loop: str, specs: Sequence[Spec], out: Spec | None, *, rounds: bool = True
+) -> Plan:
+    """The plan of such a loop. Unless it `rounds`, the result stays in the work's dtype."""
+    tensors = [spec for spec in specs if not spec.flags & WEAK]
+    dtype = real_result(name, tensors)
+    work = work_dtype(dtype)
+    if out is not None:
+        check_cast(name, dtype, out.dtype)
+    if out is None or out.dtype is not dtype:
+        shape = broadcast(name, [spec.shape for spec in tensors])
+        out = spec_like(name, dtype if rounds else work, shape, tensors)
+    specs = [scalar_spec(work) if spec.flags & WEAK else spec for spec in specs]
+    return Plan(out, loop_launch(name, loop, (out, *specs)), (work,) * len(specs))
 
 
 class Activation(Primitive):
@@ -78,10 +74,10 @@ class Activation(Primitive):
         self.backward = Primitive(name, self._plan_backward, listed=False, rule=rule)
 
     def _plan_forward(self, name: str, specs: Sequence[Spec], out: Any, *params: Any) -> Plan:
-        return _plan_loop(name, self._loop(*params), specs, out)
+        return plan_loop(name, self._loop(*params), specs, out)
 
     def _plan_backward(self, name: str, specs: Sequence[Spec], out: Any, *params: Any) -> Plan:
-        return _plan_loop(name, self._loop(*params) + "_backward", specs, out)
+        return plan_loop(name, self._loop(*params) + "_backward", specs, out)
 
     def _pullback(self, call: Call, number: int, g: Any) -> Tensor:
         x = call.result if self._read else call.operands[0]
@@ -104,11 +100,3 @@ class Activation(Primitive):
         return total(
             [self._pull_again(call, n, t) for n, t in enumerate(tangents) if t is not None]
         )
-
-
-def _plan_loop(name: str, loop: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
-    tensors = [spec for spec in specs if not spec.flags & WEAK]
-    result = result_like(name, real_result(name, tensors), tensors, out)
-    work = work_dtype(result.dtype)
-    specs = [scalar_spec(work) if spec.flags & WEAK else spec for spec in specs]
-    return Plan(result, loop_launch(name, loop, (result, *specs)), (work,) * len(specs))

@@ -219,7 +219,7 @@ def _adaptive_avg_pool(rank: int, x: TensorLike, output_size: OutputSize) -> Ten
 
 
 def max_pool1d(
-    x: TensorLike,
+    input: TensorLike,
     kernel_size: ShapeLike,
     stride: ShapeLike | None = None,
     padding: ShapeLike = 0,
@@ -228,11 +228,11 @@ def max_pool1d(
     return_indices: bool = False,
 ) -> Any:
     """The maximum of each window of `([N,] C, L)`; see `max_pool2d`."""
-    return _max_pool(1, x, ceil_mode, return_indices, kernel_size, stride, dilation, padding)
+    return _max_pool(1, input, ceil_mode, return_indices, kernel_size, stride, dilation, padding)
 
 
 def max_pool2d(
-    x: TensorLike,
+    input: TensorLike,
     kernel_size: ShapeLike,
     stride: ShapeLike | None = None,
     padding: ShapeLike = 0,
@@ -246,11 +246,11 @@ def max_pool2d(
     overhangs the end. `return_indices` also gives each maximum's place in its flattened plane. That
     is where its gradient goes: the first among equals, or the last NaN.
     """
-    return _max_pool(2, x, ceil_mode, return_indices, kernel_size, stride, dilation, padding)
+    return _max_pool(2, input, ceil_mode, return_indices, kernel_size, stride, dilation, padding)
 
 
 def max_pool3d(
-    x: TensorLike,
+    input: TensorLike,
     kernel_size: ShapeLike,
     stride: ShapeLike | None = None,
     padding: ShapeLike = 0,
@@ -259,11 +259,11 @@ def max_pool3d(
     return_indices: bool = False,
 ) -> Any:
     """The maximum of each window of `([N,] C, D, H, W)`; see `max_pool2d`."""
-    return _max_pool(3, x, ceil_mode, return_indices, kernel_size, stride, dilation, padding)
+    return _max_pool(3, input, ceil_mode, return_indices, kernel_size, stride, dilation, padding)
 
 
 def avg_pool1d(
-    x: TensorLike,
+    input: TensorLike,
     kernel_size: ShapeLike,
     stride: ShapeLike | None = None,
     padding: ShapeLike = 0,
@@ -272,11 +272,11 @@ def avg_pool1d(
 ) -> Tensor:
     """The mean of each window of `([N,] C, L)`; see `avg_pool2d`."""
     window = kernel_size, stride, 1, padding
-    return _avg_pool(1, x, ceil_mode, count_include_pad, None, *window)
+    return _avg_pool(1, input, ceil_mode, count_include_pad, None, *window)
 
 
 def avg_pool2d(
-    x: TensorLike,
+    input: TensorLike,
     kernel_size: ShapeLike,
     stride: ShapeLike | None = None,
     padding: ShapeLike = 0,
@@ -290,11 +290,11 @@ def avg_pool2d(
     window overhangs under `ceil_mode` never does. `divisor_override` replaces the count.
     """
     window = kernel_size, stride, 1, padding
-    return _avg_pool(2, x, ceil_mode, count_include_pad, divisor_override, *window)
+    return _avg_pool(2, input, ceil_mode, count_include_pad, divisor_override, *window)
 
 
 def avg_pool3d(
-    x: TensorLike,
+    input: TensorLike,
     kernel_size: ShapeLike,
     stride: ShapeLike | None = None,
     padding: ShapeLike = 0,
@@ -304,35 +304,35 @@ def avg_pool3d(
 ) -> Tensor:
     """The mean of each window of `([N,] C, D, H, W)`; see `avg_pool2d`."""
     window = kernel_size, stride, 1, padding
-    return _avg_pool(3, x, ceil_mode, count_include_pad, divisor_override, *window)
+    return _avg_pool(3, input, ceil_mode, count_include_pad, divisor_override, *window)
 
 
 def adaptive_max_pool1d(
-    x: TensorLike, output_size: OutputSize, return_indices: bool = False
+    input: TensorLike, output_size: OutputSize, return_indices: bool = False
 ) -> Any:
     """The maxima of `output_size` windows that cover `([N,] C, L)`; see `adaptive_max_pool2d`."""
-    return _adaptive_max_pool(1, x, output_size, return_indices)
+    return _adaptive_max_pool(1, input, output_size, return_indices)
 
 
 def adaptive_max_pool2d(
-    x: TensorLike, output_size: OutputSize, return_indices: bool = False
+    input: TensorLike, output_size: OutputSize, return_indices: bool = False
 ) -> Any:
     """The maxima of `output_size` windows that cover `([N,] C, H, W)`.
 
     The windows are those of `adaptive_avg_pool2d`, and the indices as in `max_pool2d`.
     """
-    return _adaptive_max_pool(2, x, output_size, return_indices)
+    return _adaptive_max_pool(2, input, output_size, return_indices)
 
 
-def adaptive_avg_pool1d(x: TensorLike, output_size: OutputSize) -> Tensor:
+def adaptive_avg_pool1d(input: TensorLike, output_size: OutputSize) -> Tensor:
     """The means of `output_size` windows that cover `([N,] C, L)`; see `adaptive_avg_pool2d`."""
-    return _adaptive_avg_pool(1, x, output_size)
+    return _adaptive_avg_pool(1, input, output_size)
 
 
-def adaptive_avg_pool2d(x: TensorLike, output_size: OutputSize) -> Tensor:
+def adaptive_avg_pool2d(input: TensorLike, output_size: OutputSize) -> Tensor:
     """The means of `output_size` windows that cover `([N,] C, H, W)`.
 
     Window `i` of `n` along an axis of `L` spans `floor(i * L / n)` up to `ceil((i + 1) * L / n)`.
     A size of None keeps the axis as it is.
     """
-    return _adaptive_avg_pool(2, x, output_size)
+    return _adaptive_avg_pool(2, input, output_size)

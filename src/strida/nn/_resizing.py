@@ -20,6 +20,7 @@ from strida.nn._separable import (
     plan_sums,
     spatial_shape,
 )
+from strida.nn._settings import as_setting
 from strida.nn._window import listed_axes, per_axis
 
 TYPE_CHECKING = False
@@ -107,11 +108,12 @@ def _as_sizes(size: ShapeLike, rank: int) -> Shape:
 
 
 def _as_factor(factor: Any) -> float:
-    if isinstance(factor, bool) or not hasattr(factor, "__float__"):
-        raise TypeError(f"interpolate: scale_factor must be a number, not {factor!r}")
-    if not 0 < factor < inf:
+    if isinstance(factor, bool):
+        raise TypeError(f"interpolate: scale_factor must be a real number, not {factor!r}")
+    number = as_setting("interpolate", factor, "scale_factor")
+    if not 0 < number < inf:
         raise ValueError(f"interpolate: scale_factor must be positive and finite, not {factor}")
-    return float(factor)
+    return number
 
 
 def _as_factors(scale_factor: Any, rank: int) -> Factors:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from strida._core.conversion import as_tensor
+from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import bfloat16, float16, float32, float64
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
@@ -12,6 +12,7 @@ from strida._ops.join import stack
 from strida._transforms.batch import BatchTrace
 from strida._transforms.fused import Fused
 from strida._transforms.imperative import detach, layers
+from strida.nn._moments import moments_of
 from strida.nn._operands import real_result
 
 TYPE_CHECKING = False
@@ -39,15 +40,6 @@ def check_vector(name: str, what: str, vector: Spec, x: Spec) -> None:
             f"{name}: {what} has shape {vector.shape}, but the input of shape {x.shape} "
             f"has {x.shape[1]} channels"
         )
-
-
-def moments_of(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
-    """In plain operations: the deviations from the mean, the mean and the variance."""
-    rough = detach(x).mean(axes, keepdims=True)  # its rounding error may exceed a small spread
-    shifted = x - rough
-    excess = shifted.mean(axes, keepdims=True)
-    deviations = shifted - excess
-    return deviations, rough + excess, (deviations * deviations).mean(axes, keepdims=True)
 
 
 def _define_moments(operands: Sequence[Tensor]) -> Tensor:
@@ -104,8 +96,13 @@ def _batches(x: object) -> set[BatchTrace]:
 def _target(what: str, running: object, x: Spec, batches: set[BatchTrace] | None) -> Tensor:
     """A running statistic that is sure to take its update."""
     if not isinstance(running, Tensor):
-        kind = type(running).__name__
-        raise TypeError(f"{_NAME}: training writes to {what}, so it must be a tensor, not a {kind}")
+        try:
+            running = convert(_NAME, running, copy=False)
+        except ValueError:
+            raise TypeError(
+                f"{_NAME}: training writes to {what}, so it must be a tensor or an array whose "
+                f"memory one can share, not this {type(running).__name__}"
+            ) from None
     spec = running._spec
     check_vector(_NAME, what, spec, x)
     if spec.dtype not in _FLOATS:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from _struct import pack, unpack
-
-from strida._core.dtype import real_dtype
+from strida._core.dtype import real_dtype, work_dtype
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._core.rule import Linear
@@ -13,7 +11,8 @@ from strida._core.spec import make_spec
 from strida._core.tensor import Tensor
 from strida._native import lib
 from strida._ops.reduce import REDUCE
-from strida.nn._operands import real_result, work_dtype
+from strida.nn._operands import has_channels_last, real_result
+from strida.nn._settings import float_bits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,11 +34,6 @@ WINDOWS, ADAPTIVE, NEAREST, LINEAR, CUBIC = range(5)
 UNDIVIDED, BY_INPUTS, BY_PADDED_INPUTS = range(3)
 
 _SEPARABLE = Kernel("separable")
-
-
-def _bits(number: float) -> int:
-    word: int = unpack("q", pack("d", number))[0]
-    return word
 
 
 class Mapping:
@@ -68,7 +62,7 @@ class Mapping:
     ) -> None:
         """An axis of `count` elements that lie `scale` of the operand's apart."""
         self.lengths += (count,)
-        self.words += (kind, division, 1, 1, 1, 0, corners, _bits(scale))
+        self.words += (kind, division, 1, 1, 1, 0, corners, float_bits(scale))
 
 
 def spatial_shape(name: str, shape: Shape, rank: int) -> Shape:
@@ -81,15 +75,6 @@ def spatial_shape(name: str, shape: Shape, rank: int) -> Shape:
     if 0 in shape[-rank:]:
         raise ValueError(f"{name}: the spatial axes of shape {shape} must not be empty")
     return shape[-rank:]
-
-
-def has_channels_last(x: Spec, rank: int) -> bool:
-    """Whether, unlike in C order, the channels lie closer together than any spatial neighbours."""
-    step = abs(x.strides[-rank - 1])
-    if x.is_c or x.shape[-rank - 1] == 1 or not step:
-        return False
-    spatial = zip(x.shape[-rank:], x.strides[-rank:], strict=True)
-    return all(size == 1 or step < abs(stride) for size, stride in spatial)
 
 
 def image_spec(
@@ -130,7 +115,7 @@ def separable_launch(
         return Launch(name, REDUCE, (result, x), code, work._code, axes)
     words = image_words(result, x, mapping)
     return Launch(
-        name, _SEPARABLE, (result, x), *words, operation, work._code, _bits(mapping.divisor)
+        name, _SEPARABLE, (result, x), *words, operation, work._code, float_bits(mapping.divisor)
     )
 
 
@@ -168,7 +153,7 @@ def _plan_transposed(
         *image_words(result, g, mapping, True),
         SUM,
         work_dtype(part)._code,
-        _bits(mapping.divisor),
+        float_bits(mapping.divisor),
     )
     launch = Launch(name, _SEPARABLE, parts, *words)
     offsets = range(0, g.dtype.itemsize, part.itemsize)

@@ -11,7 +11,7 @@ from strida._core.spec import spec_like
 from strida._ops.math import exp
 from strida._transforms.fused import Fused
 from strida.nn._operands import real_result, widened
-from strida.nn._rows import axis_bits
+from strida.nn._settings import axis_bits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -9,13 +9,14 @@ from strida._ops.choice import where
 from strida._ops.creation import zeros
 from strida._ops.join import stack
 from strida._transforms.imperative import writable_gradient
-from strida.nn._pointwise import as_setting
+from strida.nn._settings import as_setting
 from strida.optim import _kernels
 from strida.optim._optimizer import as_amount
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
+    from typing import Literal
 
 _NAME, _INF = "clip_grad_norm", float("inf")
 
@@ -44,7 +45,7 @@ def _joint_norm(gradients: Sequence[Tensor], order: float) -> Tensor:
 def clip_grad_norm(
     parameters: Tensor | Iterable[Tensor],
     max_norm: float,
-    norm_type: float = 2.0,
+    norm_type: float | Literal["inf"] = 2.0,
     error_if_nonfinite: bool = False,
 ) -> Tensor:
     """Scales the gradients in place, so that their norm as one vector is at most `max_norm`.
@@ -53,7 +54,10 @@ def clip_grad_norm(
     `max_norm / (norm + 1e-6)`, if that is under 1. Only `error_if_nonfinite` reads a value.
     """
     max_norm = as_amount(_NAME, max_norm, "max_norm")
-    order = _INF if norm_type == "inf" else as_setting(_NAME, norm_type, "norm_type")  # type: ignore[comparison-overlap]
+    is_named = isinstance(norm_type, str) and norm_type == "inf"
+    order = _INF if is_named else as_setting(_NAME, norm_type, "norm_type")
+    if not hasattr(parameters, "__iter__"):
+        raise TypeError(f"{_NAME}: parameters must be tensors, not {type(parameters).__name__}")
     gradients = []
     for parameter in [parameters] if isinstance(parameters, Tensor) else parameters:
         if not isinstance(parameter, Tensor):

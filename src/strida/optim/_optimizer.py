@@ -17,7 +17,7 @@ from strida._ops.arithmetic import add
 from strida._ops.creation import zeros
 from strida._transforms.imperative import clear_gradients, detach, leaf_of, own_gradient
 from strida._transforms.reverse import PERMANENT
-from strida.nn._pointwise import as_setting
+from strida.nn._settings import as_setting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
