@@ -63,6 +63,10 @@ def test_the_padding_row_keeps_the_gradient_of_its_other_uses():
 
 def test_one_hot_counts_the_classes():
     assert nn.one_hot([2, 0]).tolist() == [[0, 0, 1], [1, 0, 0]]
+    with pytest.raises(ValueError, match=r"^one_hot: a meta tensor"):
+        nn.one_hot(sd.arange(2, device="meta"))
+    with pytest.raises(RuntimeError, match=r"^one_hot: under vmap"):
+        sd.vmap(nn.one_hot)(sd.arange(2))
 
 
 @pytest.mark.reference

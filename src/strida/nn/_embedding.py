@@ -22,6 +22,7 @@ from strida._ops.selection import (
     plan_scatter,
     scattered,
 )
+from strida._ops.values import readable
 from strida.nn._operands import tensors_of
 
 TYPE_CHECKING = False
@@ -157,7 +158,7 @@ def one_hot(tensor: TensorLike, num_classes: SupportsIndex = -1) -> Tensor:
     if count == -1:
         if not labels.size:
             raise ValueError("one_hot: there are no labels to tell the classes; give num_classes")
-        count = max(int(labels.max()), 0) + 1
+        count = max(int(readable("one_hot", labels.max())), 0) + 1
     if count < 1:
         raise ValueError(f"one_hot: num_classes must be positive or -1, not {count}")
     return _one_hot((0, 1, labels), (count,))

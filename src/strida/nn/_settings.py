@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from _struct import pack, unpack
 
-from strida._core.spec import META
 from strida._core.tensor import Tensor
-from strida._core.trace import plain
+from strida._ops.values import readable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,9 +27,7 @@ def as_setting(name: str, value: Any, what: str) -> float:
     if not is_real:
         raise TypeError(f"{name}: {what} must be a real number, not {value!r}")
     if isinstance(value, Tensor):
-        if value._spec.flags & META:
-            raise ValueError(f"{name}: {what} must have a value, which a meta tensor has not")
-        value = plain(name, value, exported=True)
+        value = readable(name, value, exported=True)
     try:
         return float(value)
     except OverflowError:
