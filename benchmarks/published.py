@@ -64,7 +64,7 @@ def gpt2(xp, known, new):
     """The logits after `new` tokens, with `known` earlier ones in the cache."""
     model, (ids,) = _gpt2(xp.__name__), _token_ids(1, known + new)
     if xp.__name__ == "strida":
-        model.length = 0
+        model.start(known + new)
         model.read(ids)
 
         def ours():

@@ -67,7 +67,7 @@ def load_model(folder, config):
     if config["architecture"] not in DEPTHS:
         raise ValueError(f"only {' and '.join(DEPTHS)} work, not {config['architecture']!r}")
     model = ResNet(DEPTHS[config["architecture"]], config["num_classes"], device="meta")
-    model.load_state_dict(sd.load(folder / "model.safetensors"), assign=True)
+    model.load_state_dict(sd.load(folder / "model.safetensors", mmap=True), assign=True)
     return model.astype(sd.float32).eval()
 
 

@@ -66,7 +66,7 @@ class Encoder:
         check_supported(folder, self.config)
         self.weights = {
             name.removeprefix("bert."): weight.astype(sd.float32, copy=False)
-            for name, weight in sd.load(folder / "model.safetensors").items()
+            for name, weight in sd.load(folder / "model.safetensors", mmap=True).items()
         }
         self.tokenizer = load_tokenizer(folder, self.config["max_position_embeddings"])
 

@@ -31,14 +31,16 @@ class GPT2:
     def __init__(self, folder, dtype=sd.float32):
         self.config = config = read_settings(folder / "config.json")
         check_settings(config, SUPPORTED)
-        stored = sd.load(folder / "model.safetensors")
         self.weights = {
-            name.removeprefix("transformer."): stored.pop(name).astype(dtype, copy=False)
-            for name in list(stored)
+            name.removeprefix("transformer."): weight.astype(dtype, copy=False)
+            for name, weight in sd.load(folder / "model.safetensors", mmap=True).items()
             if not name.endswith((".attn.bias", ".attn.masked_bias"))  # stored causal masks
         }
-        heads, self.positions = config["n_head"], config["n_positions"]
-        shape = (config["n_layer"], 2, heads, self.positions, config["n_embd"] // heads)
+
+    def start(self, room):
+        """Begins a new text, with a cache that has room for so many tokens."""
+        config, heads = self.config, self.config["n_head"]
+        shape = (config["n_layer"], 2, heads, room, config["n_embd"] // heads)
         self.cache, self.length = sd.empty(shape, sd.float32), 0
 
     def read(self, ids):
@@ -77,13 +79,12 @@ class GPT2:
 
     def generate(self, prompt, count, temperature=0.0, seed=None):
         """Yields up to `count` tokens that follow the prompt's; at temperature 0 the likeliest."""
-        if len(prompt) + count > self.positions:
+        if len(prompt) + count > (most := self.config["n_positions"]):
             raise ValueError(
-                f"the model holds {self.positions} tokens, not {len(prompt)} of the prompt "
-                f"and {count} more"
+                f"the model holds {most} tokens, not {len(prompt)} of the prompt and {count} more"
             )
-        rng, self.length = sd.random.default_rng(seed), 0
-        ids = prompt or [self.config["bos_token_id"]]
+        self.start(len(prompt) + count)
+        rng, ids = sd.random.default_rng(seed), prompt or [self.config["bos_token_id"]]
         for _ in range(count):
             logits = self.read(ids)
             if temperature:

@@ -42,10 +42,11 @@ def folder(tmp_path, rng):
 
 def test_the_cache_gives_what_reading_all_at_once_does(folder, rng):
     ids = rng.integers(256, size=POSITIONS).tolist()
-    stepwise = generate.GPT2(folder)
+    stepwise, whole = generate.GPT2(folder), generate.GPT2(folder)
+    stepwise.start(POSITIONS)
     for start, end in ((0, 5), (5, 6), (6, 7), (7, 20), (20, POSITIONS)):
-        whole = generate.GPT2(folder).read(ids[:end])
-        np.testing.assert_allclose(stepwise.read(ids[start:end]), whole, 0, 1e-4)
+        whole.start(end)
+        np.testing.assert_allclose(stepwise.read(ids[start:end]), whole.read(ids[:end]), 0, 1e-4)
 
 
 def test_sampling_follows_its_seed_and_cools_to_the_likeliest(folder):

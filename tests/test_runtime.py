@@ -182,3 +182,14 @@ def test_floor_or_truncation():
 
 def test_the_tail_of_a_loop_agrees_with_its_body(isa):
     assert not sd.signbit(sd.maximum(sd.full(37, -0.0), sd.zeros(37))).any()
+
+
+def test_large_blocks_are_split_and_joined_again():
+    sd.empty_cache()
+    size = 32 << 20
+    sd.empty(size, sd.uint8)
+    for parts in (8, 2, 4, 1):
+        held = [sd.full(size // parts, number, sd.uint8) for number in range(parts)]
+        assert [(x.min().item(), x.max().item()) for x in held] == [(n, n) for n in range(parts)]
+        del held[::2], held
+        assert size <= sd.memory_stats()["cached"] < size + (1 << 20)

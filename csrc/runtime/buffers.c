@@ -1,5 +1,6 @@
 /* The buffer pool. Fresh pages cost more than most kernels do, so released blocks are kept by size
- * class for the next result; beyond CACHE_LIMIT the longest unused go back to the system. */
+ * class for the next result; beyond CACHE_LIMIT the longest unused go back to the system. Large ones
+ * are split and joined instead, or a network would keep a set of blocks for each size of layer. */
 #include "runtime/buffers.h"
 
 #include <pthread.h>
@@ -26,10 +27,11 @@ typedef struct ring {
 typedef struct {
     ring by_size, by_age;
     size_t capacity;
+    bool is_mapped; /* which what is left of a mapped block stays, however small */
 } idle_block;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static ring classes[CLASS_COUNT], ages;
+static ring classes[CLASS_COUNT], mapped, ages;
 static sd_memory_stats stats;
 static pthread_key_t scratch_key;
 
@@ -78,8 +80,8 @@ static void *system_allocate(size_t capacity) {
     return mapping + lead;
 }
 
-static void system_release(void *block, size_t capacity) {
-    if (is_mapped(capacity)) munmap(block, capacity);
+static void system_release(void *block, size_t capacity, bool was_mapped) {
+    if (was_mapped) munmap(block, capacity);
     else free(block);
 }
 
@@ -89,16 +91,51 @@ static void withdraw(idle_block *block) {
     stats.cached -= block->capacity;
 }
 
+static void deposit(void *block, size_t capacity, bool was_mapped) {
+    idle_block *idle = block;
+    idle->capacity = capacity, idle->is_mapped = was_mapped;
+    ring_push(was_mapped ? &mapped : class_of(capacity), &idle->by_size);
+    ring_push(&ages, &idle->by_age);
+    stats.cached += capacity;
+}
+
+/* The start of the smallest mapped block that is large enough, or NULL. */
+static void *carve(size_t capacity) {
+    idle_block *best = NULL;
+    for (ring *link = mapped.next; link != &mapped; link = link->next) {
+        idle_block *block = (idle_block *)link;
+        if (block->capacity >= capacity && (!best || block->capacity < best->capacity)) best = block;
+    }
+    if (!best) return NULL;
+    withdraw(best);
+    if (best->capacity > capacity) deposit((char *)best + capacity, best->capacity - capacity, true);
+    return best;
+}
+
+static void deposit_with_neighbours(char *start, size_t capacity) {
+    for (ring *link = mapped.next; link != &mapped; link = link->next) {
+        idle_block *block = (idle_block *)link;
+        if ((char *)block != start + capacity && (char *)block + block->capacity != start) continue;
+        withdraw(block);
+        if ((char *)block < start) start = (char *)block;
+        capacity += block->capacity;
+    }
+    deposit(start, capacity, true);
+}
+
 static void shrink_cache(size_t limit) {
     while (stats.cached > limit) {
         idle_block *oldest = (idle_block *)((char *)ages.previous - offsetof(idle_block, by_age));
         withdraw(oldest);
-        system_release(oldest, oldest->capacity);
+        system_release(oldest, oldest->capacity, oldest->is_mapped);
     }
 }
 
 static void *obtain(size_t capacity) {
-    if (POOLING) {
+    if (is_mapped(capacity)) {
+        void *block = carve(capacity);
+        if (block) return block;
+    } else if (POOLING) {
         ring *class = class_of(capacity);
         if (class->next != class) {
             idle_block *block = (idle_block *)class->next;
@@ -130,19 +167,16 @@ void sd_release(void *block, size_t bytes) {
     stats.in_use -= bytes;
     if (POOLING && capacity <= CACHE_LIMIT) {
         shrink_cache(CACHE_LIMIT - capacity);
-        idle_block *idle = block;
-        idle->capacity = capacity;
-        ring_push(class_of(capacity), &idle->by_size);
-        ring_push(&ages, &idle->by_age);
-        stats.cached += capacity;
+        if (is_mapped(capacity)) deposit_with_neighbours(block, capacity);
+        else deposit(block, capacity, false);
     } else {
-        system_release(block, capacity);
+        system_release(block, capacity, is_mapped(capacity));
     }
     unlock_pool();
 }
 
 /* A work area starts with one cache line that holds its capacity. */
-static void release_scratch(void *area) { system_release(area, *(size_t *)area); }
+static void release_scratch(void *area) { system_release(area, *(size_t *)area, is_mapped(*(size_t *)area)); }
 
 void *sd_scratch(size_t bytes) {
     char *area = pthread_getspecific(scratch_key);
@@ -181,7 +215,7 @@ void sd_empty_cache(void) {
 }
 
 __attribute__((constructor)) static void start_pool(void) {
-    ages = (ring){&ages, &ages};
+    ages = (ring){&ages, &ages}, mapped = (ring){&mapped, &mapped};
     for (int i = 0; i < CLASS_COUNT; i++) classes[i] = (ring){&classes[i], &classes[i]};
     pthread_key_create(&scratch_key, release_scratch);
     pthread_atfork(lock_pool, unlock_pool, unlock_pool);
