@@ -94,12 +94,15 @@ class Encoder:
         x = self.layer_norm(x, "embeddings.LayerNorm")
         is_token = mask[:, None, None, :] > 0
         for number in range(self.config["num_hidden_layers"]):
-            layer = f"encoder.layer.{number}"
-            context = self.attend(x, is_token, f"{layer}.attention.self")
-            x = self.add_and_norm(x, context, f"{layer}.attention.output")
-            features = nn.gelu(self.linear(x, f"{layer}.intermediate.dense"))
-            x = self.add_and_norm(x, features, f"{layer}.output")
+            x = self.transform(x, is_token, f"encoder.layer.{number}")
         return x
+
+    def transform(self, x, is_token, layer):
+        """One layer: attention, and then two dense layers for each token alone."""
+        context = self.attend(x, is_token, f"{layer}.attention.self")
+        x = self.add_and_norm(x, context, f"{layer}.attention.output")
+        features = nn.gelu(self.linear(x, f"{layer}.intermediate.dense"))
+        return self.add_and_norm(x, features, f"{layer}.output")
 
     def attend(self, x, is_token, name):
         """Multi-head self-attention, which passes over the padding."""

@@ -30,7 +30,9 @@ def test_ops_and_devices():
 @pytest.mark.parametrize("op", sd.registry.ops())
 def test_every_op_has_its_public_functions_signature(op):
     function = next(
-        getattr(m, op) for m in (sd, sd.nn, sd.random, sd.linalg, sd.fft) if hasattr(m, op)
+        getattr(m, op)
+        for m in (sd, sd.nn, sd.random, sd.linalg, sd.fft)
+        if callable(getattr(m, op, None))
     )
     assert inspect.signature(sd.registry.get(op, "cpu")) == inspect.signature(function)
 

@@ -1,6 +1,7 @@
 /* The buffer pool. Fresh pages cost more than most kernels do, so released blocks are kept by size
- * class for the next result; beyond CACHE_LIMIT the longest unused go back to the system. Large ones
- * are split and joined instead, or a network would keep a set of blocks for each size of layer. */
+ * class for the next result; beyond CACHE_LIMIT the longest unused go back to the system. Large
+ * ones are split and joined instead, or a network would keep a set of blocks for each size of
+ * layer. */
 #include "runtime/buffers.h"
 
 #include <pthread.h>
@@ -104,11 +105,13 @@ static void *carve(size_t capacity) {
     idle_block *best = NULL;
     for (ring *link = mapped.next; link != &mapped; link = link->next) {
         idle_block *block = (idle_block *)link;
-        if (block->capacity >= capacity && (!best || block->capacity < best->capacity)) best = block;
+        if (block->capacity >= capacity && (!best || block->capacity < best->capacity))
+            best = block;
     }
     if (!best) return NULL;
     withdraw(best);
-    if (best->capacity > capacity) deposit((char *)best + capacity, best->capacity - capacity, true);
+    if (best->capacity > capacity)
+        deposit((char *)best + capacity, best->capacity - capacity, true);
     return best;
 }
 
@@ -176,7 +179,9 @@ void sd_release(void *block, size_t bytes) {
 }
 
 /* A work area starts with one cache line that holds its capacity. */
-static void release_scratch(void *area) { system_release(area, *(size_t *)area, is_mapped(*(size_t *)area)); }
+static void release_scratch(void *area) {
+    system_release(area, *(size_t *)area, is_mapped(*(size_t *)area));
+}
 
 void *sd_scratch(size_t bytes) {
     char *area = pthread_getspecific(scratch_key);

@@ -38,7 +38,9 @@ def _builtin(op: str) -> Kernel:
     from functools import partial, update_wrapper
 
     if op not in _builtins:
-        named = (getattr(space, op) for space in _namespaces() if hasattr(space, op))
+        named = (
+            getattr(space, op) for space in _namespaces() if callable(getattr(space, op, None))
+        )
         function = _find(op).function or next(named)
         _builtins[op] = update_wrapper(partial(call_with_builtin, op, function), function)
     return _builtins[op]
