@@ -15,6 +15,7 @@ from numpy.testing import overrides
 import strida as sd
 from strida._interop.numpy_dispatch import _counterpart
 from support.arrays import assert_matches, bfloat16
+from support.machine import run_python
 
 A = np.array([[0.5, -1.25, 2.0], [3.0, 0.25, -0.75], [1.5, 4.0, 2.5]])
 INTS = np.array([[3, 1, 2], [7, 5, 4], [1, 1, 6]])
@@ -77,6 +78,10 @@ OURS = [
     lambda x: np.around(x, 1) + np.radians(x) + np.degrees(x),
     lambda x: np.broadcast_to(x, (2, 3, 3), subok=True),
     lambda x: np.einsum("ij,kj", x, A, optimize=True),
+    lambda x: np.linalg.solve(x, A[0]),
+    lambda x: np.linalg.norm(x, axis=0),
+    lambda x: np.linalg.trace(np.stack([x, 2 * x])),  # not the axes of `np.trace`
+    lambda x: np.fft.rfft2(x, norm="ortho"),
     lambda x: np.lib.stride_tricks.sliding_window_view(x, 2, 1),
 ]
 
@@ -166,6 +171,27 @@ def test_an_array_that_is_written_to_stays_an_array():
     np.testing.assert_array_equal(array, A)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, out: np.clip(x, 0, 1, out),
+        lambda x, out: np.dot(x, x, out),
+        lambda x, out: np.matmul(x, x, out),
+        lambda x, out: np.einsum("ij->ji", x, out=out),
+        lambda x, out: np.concatenate([x[:1], x[1:]], 0, out),
+        lambda x, out: np.mean(x[None], 0, out=out),
+        lambda x, out: np.take(x, [2, 1, 0], 0, out),
+        lambda x, out: np.fft.irfft(x, 3, out=out),
+    ],
+)
+def test_an_array_as_out_gets_the_result_but_no_derivative(call):
+    out = np.zeros((3, 3))
+    assert call(sd.asarray(A), out) is out
+    np.testing.assert_array_equal(out, call(A, np.zeros((3, 3))))
+    with pytest.raises((RuntimeError, TypeError), match="derivative would be lost"):
+        call(leaf(), out)
+
+
 def test_a_tensor_that_is_written_to_is_returned():
     out, rest = sd.zeros((3, 3)), sd.zeros((3, 3))
     assert np.negative(A, out, where=A > 1) is out
@@ -213,6 +239,8 @@ def test_files_are_written_as_numpy_does(tmp_path):
 def test_errors_are_numpys_or_say_why_it_cannot_help():
     with pytest.raises(np.exceptions.AxisError):
         np.sum(sd.ones(2), axis=3)
+    with pytest.raises(np.linalg.LinAlgError):
+        np.linalg.inv(sd.zeros((2, 2)))
     with pytest.raises(sd.AxisError):
         np.sum(leaf(), axis=3)
     with pytest.raises(ValueError, match="sinc: a meta tensor has no values"):
@@ -260,6 +288,14 @@ def test_numpy_understands_the_dtypes():
     assert np.result_type(x, 1.0) is np.dtype("c8")
     assert np.iscomplexobj(x) and not np.can_cast(x, "f8")
     assert_matches(np.flipud(sd.asarray([1, 2], sd.bfloat16)), np.array([2, 1], bfloat16))
+
+
+def test_a_dtype_does_not_load_numpy():
+    run_python("""
+        import sys, strida as sd
+        assert not hasattr(sd.float32, "dtype") and not hasattr(sd.bfloat16, "type")
+        assert not sd.float32.hasobject and "numpy" not in sys.modules
+    """)
 
 
 def test_numpys_assertions_take_tensors():

@@ -170,7 +170,7 @@ def test_descriptions(protocol):
 )
 def test_public_functions_and_classes_go_by_public_names(space):
     members = [getattr(space, name) for name in dir(space) if not name.startswith("_")]
-    for member in filter(callable, members):
+    for member in [*filter(callable, members), sd.floating]:
         assert again(member) is member
         assert not [name for name in names_in(member) if "._" in name]
 

@@ -97,12 +97,17 @@ def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
 class _Family:
     """A family of dtypes, for `issubdtype`."""
 
+    __module__ = "strida"
+
     def __init__(self, name: str, kinds: str):
         self._name, self._kinds = name, set(kinds)
 
     def __instancecheck__(self, value: object) -> bool:
         dtype = getattr(value, "dtype", None)
         return type(dtype) is DType and dtype.kind in self._kinds and dtype.__instancecheck__(value)
+
+    def __reduce__(self) -> str:
+        return self._name
 
     def __repr__(self) -> str:
         return f"strida.{self._name}"
