@@ -4,6 +4,7 @@
 #include "kernels/block.h"
 #include "kernels/fft/panel.h"
 #include "runtime/threads.h"
+#include "simd/unroll.h"
 
 enum { TILE_POINTS = 32, ROWS_AHEAD = 8 };
 
@@ -11,11 +12,12 @@ typedef struct {
     const fft_problem *problem;
     fft_tables tables;
     char *out, *in;
+ fft_ahead ahead; /* each thread has a job of its own */
 } job;
 
 /* In these blocks a row is a place along the lines, and a column is a line. */
 
-static void load_reals(vec *to, sd_block from, int dtype, int64_t count, int64_t lines) {
+static void load_reals(vec *to, sd_block from, int dtype, int64_t count, int64_t lines, fft_ahead *ahead) {
     if (dtype != DTYPE || from.row_stride != ITEM) {
         if (lines < LANES) memset(to, 0, (size_t)count * VEC_BYTES);
         sd_convert_block(sd_dense_block(to, LANES, ITEM), DTYPE, from, dtype, count, lines);
@@ -23,6 +25,7 @@ static void load_reals(vec *to, sd_block from, int dtype, int64_t count, int64_t
     }
     for (int64_t at = 0; at < count; at += LANES) { /* which may write beyond `count` */
         const char *source = from.data + at * ITEM;
+ EACH (i, (LANES + 7) / 8) fetch_ahead(ahead);
         if (lines == LANES && at + LANES <= count) {
             transpose_vectors(to + at, VEC_BYTES, source, from.col_stride);
             continue;
@@ -35,13 +38,14 @@ static void load_reals(vec *to, sd_block from, int dtype, int64_t count, int64_t
 }
 
 /* It spoils the source, which must reach to a multiple of LANES. */
-static void store_reals(sd_block to, vec *from, int64_t count, int64_t lines) {
+static void store_reals(sd_block to, vec *from, int64_t count, int64_t lines, fft_ahead *ahead) {
     if (to.row_stride != ITEM) {
         sd_copy_block(to, sd_dense_block(from, LANES, ITEM), count, lines, ITEM);
         return;
     }
     for (int64_t at = 0; at < count; at += LANES) {
         char *target = to.data + at * ITEM;
+ EACH (i, (LANES + 7) / 8) fetch_ahead(ahead);
         if (lines == LANES && at + LANES <= count) {
             transpose_vectors(target, to.col_stride, from + at, VEC_BYTES);
             continue;
@@ -53,9 +57,9 @@ static void store_reals(sd_block to, vec *from, int64_t count, int64_t lines) {
     }
 }
 
-static void load_complex(points *to, sd_block from, int dtype, int64_t count, int64_t lines) {
+static void load_complex(points *to, sd_block from, int dtype, int64_t count, int64_t lines, fft_ahead *ahead) {
     if (dtype == COMPLEX_DTYPE && from.row_stride == POINT) {
-        load_reals(&to->re, (sd_block){from.data, ITEM, from.col_stride}, DTYPE, 2 * count, lines);
+        load_reals(&to->re, (sd_block){from.data, ITEM, from.col_stride}, DTYPE, 2 * count, lines, ahead);
     } else if (dtype == COMPLEX_DTYPE && from.col_stride == POINT) {
         for (int64_t k = 0; k < count; k++, from.data += from.row_stride) {
             fetch_points(from.data + ROWS_AHEAD * from.row_stride);
@@ -68,14 +72,14 @@ static void load_complex(points *to, sd_block from, int dtype, int64_t count, in
                           count, lines, ITEM);
     } else {
         const vec *reals = &to->re;
-        load_reals(&to->re, from, dtype, count, lines);
-        for (int64_t k = count - 1; k >= 0; k--) to[k] = (points){reals[k], {0}};
+        load_reals(&to->re, from, dtype, count, lines, ahead);
+ for (int64_t k = count - 1; k >= 0; k--) to[k] = (points){reals[k], {0}};
     }
 }
 
-static void store_complex(sd_block to, points *from, int64_t count, int64_t lines) {
+static void store_complex(sd_block to, points *from, int64_t count, int64_t lines, fft_ahead *ahead) {
     if (to.row_stride == POINT) {
-        store_reals((sd_block){to.data, ITEM, to.col_stride}, &from->re, 2 * count, lines);
+        store_reals((sd_block){to.data, ITEM, to.col_stride}, &from->re, 2 * count, lines, ahead);
     } else if (to.col_stride == POINT) {
         for (int64_t k = 0; k < count; k++, to.data += to.row_stride) {
             fetch_points(to.data + ROWS_AHEAD * to.row_stride);
@@ -89,12 +93,12 @@ static void store_complex(sd_block to, points *from, int64_t count, int64_t line
 }
 
 /* Fills a panel with what the forward complex transform is to be taken of. */
-static void load_panel(const job *work, points *panel, sd_block from, int64_t lines) {
+static void load_panel(job *work, points *panel, sd_block from, int64_t lines) {
     const fft_problem *problem = work->problem;
     const int64_t n = problem->points;
     const bool is_paired = problem->is_halved && problem->kind == FFT_FROM_REAL;
-    if (is_paired) load_reals(&panel->re, from, problem->input_dtype, problem->inputs, lines);
-    else load_complex(panel, from, problem->input_dtype, problem->inputs, lines);
+    if (is_paired) load_reals(&panel->re, from, problem->input_dtype, problem->inputs, lines, &work->ahead);
+    else load_complex(panel, from, problem->input_dtype, problem->inputs, lines, &work->ahead);
     const int64_t filled = is_paired ? problem->inputs : 2 * problem->inputs;
     memset((vec *)panel + filled, 0, (size_t)(2 * (n + 1) - filled) * VEC_BYTES);
     if (problem->kind != FFT_TO_REAL) return;
@@ -108,7 +112,7 @@ static void load_panel(const job *work, points *panel, sd_block from, int64_t li
 }
 
 /* Bluestein's method. It needs a second panel, and leaves the result in order. */
-static void convolve_panel(const job *work, points *panel, points *other) {
+static void convolve_panel(job *work, points *panel, points *other) {
     const fft_passes *passes = work->tables.passes;
     const fft_chirp table = *work->tables.chirp;
     const int64_t n = work->problem->points;
@@ -116,10 +120,10 @@ static void convolve_panel(const job *work, points *panel, points *other) {
     const int64_t before = fft_before(n, kind), after = fft_after(n, kind);
     for (int64_t k = 0; k < before; k++) panel[k] = times(panel[k], spread(table.chirp[k]));
     memset(panel + before, 0, (size_t)(passes->n - before) * sizeof(points));
-    transform_panel(panel, passes);
+    transform_panel(panel, passes, &work->ahead);
     for (int64_t k = 0; k < passes->n; k++)
         other[k] = times(conjugate(panel[passes->order[k]]), spread(table.spectrum[k]));
-    transform_panel(other, passes);
+    transform_panel(other, passes, &work->ahead);
     for (int64_t k = 0; k < after; k++)
         panel[k] = times(conjugate(other[passes->order[k]]), spread(table.chirp[k]));
 }
@@ -139,7 +143,7 @@ static void untangle_panel(points *panel, const int32_t *order, const point *tur
 }
 
 /* An inverse is the forward transform read backwards. */
-static void store_panel(const job *work, sd_block to, points *panel, int64_t lines) {
+static void store_panel(job *work, sd_block to, points *panel, int64_t lines) {
     const fft_problem *problem = work->problem;
     const int32_t *order = problem->convolved ? NULL : work->tables.passes->order;
     const int64_t n = problem->points;
@@ -165,13 +169,20 @@ static void store_panel(const job *work, sd_block to, points *panel, int64_t lin
         }
         const int64_t each = is_paired ? 2 : 1;
         const sd_block target = sd_block_at(to, each * first, 0);
-        if (is_real) store_reals(target, &tile->re, each * count, lines);
-        else store_complex(target, tile, count, lines);
+        if (is_real) store_reals(target, &tile->re, each * count, lines, &work->ahead);
+        else store_complex(target, tile, count, lines, &work->ahead);
     }
 }
 
+static fft_stream stream_of(sd_block lines, int64_t count) {
+    if (lines.col_stride > 0 && lines.col_stride <= POINT)
+        return strided_stream(lines.data, lines.row_stride, count);
+    const bool is_dense = lines.row_stride > 0 && lines.col_stride <= (count + 2) * lines.row_stride;
+    return dense_stream(lines.data, is_dense ? LANES * lines.col_stride : 0);
+}
+
 static int transform_groups(void *context, int64_t begin, int64_t end) {
-    const job *work = context;
+    job own = *(const job *)context, *work = &own;
     const fft_problem *problem = work->problem;
     const int64_t length = (problem->convolved ? 2 * problem->convolved : problem->points) + LANES;
     points *panel = borrow_panel(length);
@@ -179,13 +190,16 @@ static int transform_groups(void *context, int64_t begin, int64_t end) {
     const int64_t *line_steps = problem->lanes.whole.stride;
     sd_cursor at;
     sd_cursor_seek(&at, &problem->batch, begin);
-    for (; begin < end; begin++, sd_cursor_next(&at, &problem->batch)) {
+    for (; begin < end; begin++) {
         const int64_t lines = sd_piece_at(&problem->lanes, &at);
         const sd_block from = {work->in + at.offset[1], problem->input_step, line_steps[1]};
         const sd_block to = {work->out + at.offset[0], problem->output_step, line_steps[0]};
-        load_panel(work, panel, from, lines);
+        sd_cursor_next(&at, &problem->batch);
+work->ahead.in = stream_of((sd_block){work->in + at.offset[1], from.row_stride, from.col_stride}, problem->inputs);
+work->ahead.out = stream_of((sd_block){work->out + at.offset[0], to.row_stride, to.col_stride}, problem->outputs);
+load_panel(work, panel, from, lines);
         if (problem->convolved) convolve_panel(work, panel, panel + problem->convolved);
-        else transform_panel(panel, work->tables.passes);
+        else transform_panel(panel, work->tables.passes, &work->ahead);
         store_panel(work, to, panel, lines);
     }
     return_panel(panel, length);

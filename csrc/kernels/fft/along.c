@@ -12,6 +12,10 @@ typedef struct {
     const fft_problem *problem;
     fft_tables tables;
     char *out, *in;
+ int64_t lines;
+ /* Each thread has its own of these. */
+ fft_workplace place;
+ point *product; /* of the two spectra in Bluestein's method */
 } job;
 
 typedef struct {
@@ -63,17 +67,13 @@ static void untangle_line(const job *work, point *to, const point *from) {
 }
 
 static int transform_points(const job *work, fft_end to, fft_end from, elem scale) {
-    const fft_tables *tables = &work->tables;
-    if (!tables->chirp) return transform_grid(tables, to, from, scale);
-    const int64_t length = work->problem->convolved;
-    fft_end product = {sd_allocate((size_t)length * POINT), length, tables->chirp->spectrum, false};
-    if (!product.data) return SD_NO_MEMORY;
-    to.factors = from.factors = tables->chirp->chirp;
-    int status = transform_grid(tables, product, from, 1);
+    const fft_chirp *table = work->tables.chirp;
+    if (!table) return transform_grid(&work->place, &to, &from, scale);
+    fft_end product = {work->product, work->problem->convolved, table->spectrum, false};
+    to.factors = from.factors = table->chirp;
+    const int status = transform_grid(&work->place, &product, &from, 1);
     product.factors = NULL;
-    if (status == SD_OK) status = transform_grid(tables, to, product, scale);
-    sd_release(product.data, (size_t)length * POINT);
-    return status;
+    return status == SD_OK ? transform_grid(&work->place, &to, &product, scale) : status;
 }
 
 SD_INLINE int dense_input_dtype(const fft_problem *problem) {
@@ -145,19 +145,34 @@ static int transform_line(const job *work, char *out, char *in, point *staged) {
     return status;
 }
 
+static fft_stream stream_of(const char *line, int64_t step, int64_t count) {
+    return dense_stream(line, step <= POINT ? step * count : 0);
+}
+
 static int transform_lines(void *context, int64_t begin, int64_t end) {
-    const job *work = context;
-    const fft_problem *problem = work->problem;
-    const size_t bytes = (size_t)(problem->points + 1) * POINT;
-    point *staged = NULL;
-    if ((stages_input(problem) || stages_output(problem)) && !(staged = sd_allocate(bytes)))
-        return SD_NO_MEMORY;
+    job work = *(const job *)context;
+    const fft_problem *problem = work.problem;
+    const size_t middle = middle_bytes(work.tables.grid);
+    const int64_t staged = stages_input(problem) || stages_output(problem) ? problem->points + 1 : 0;
+    const size_t bytes = middle + (size_t)(problem->convolved + staged) * POINT;
+    char *memory = sd_allocate(bytes);
+    if (!memory) return SD_NO_MEMORY;
+    fft_ahead ahead = {0};
+    const bool is_short = middle < (work.lines > 1 ? SHARED_LINE_BYTES : 2 * FFT_GRAIN_BYTES);
+    work.place = (fft_workplace){&work.tables, (points *)memory, is_short ? &ahead : NULL};
+    work.product = (point *)(memory + middle);
     int status = SD_OK;
     sd_cursor at;
     sd_cursor_seek(&at, &problem->batch, begin);
-    for (; begin < end && status == SD_OK; begin++, sd_cursor_next(&at, &problem->batch))
-        status = transform_line(work, work->out + at.offset[0], work->in + at.offset[1], staged);
-    if (staged) sd_release(staged, bytes);
+    for (; begin < end && status == SD_OK; begin++) {
+        char *out = work.out + at.offset[0], *in = work.in + at.offset[1];
+        sd_cursor_next(&at, &problem->batch);
+        if (begin + 1 < work.lines)
+            ahead = (fft_ahead){stream_of(work.in + at.offset[1], problem->input_step, problem->inputs),
+                stream_of(work.out + at.offset[0], problem->output_step, problem->outputs)};
+        status = transform_line(&work, out, in, work.product + problem->convolved);
+    }
+    sd_release(memory, bytes);
     return status;
 }
 
@@ -165,7 +180,7 @@ int SD_TYPED(fft_along)(const sd_plan *plan, char *const *data) {
     const fft_problem *problem = (const fft_problem *)plan->state;
     job work = {.problem = problem, .out = data[0], .in = data[1]};
     if (!find_tables(&work.tables, problem, true)) return SD_NO_MEMORY;
-    const int64_t lines = sd_axes_size(&problem->batch);
+    const int64_t lines = work.lines = sd_axes_size(&problem->batch);
     const int64_t bytes = work.tables.grid->rows * work.tables.grid->cols * POINT;
     const bool shares_lines = bytes >= SHARED_LINE_BYTES && lines < 4 * sd_get_threads();
     const int64_t grain = shares_lines ? lines : FFT_GRAIN_BYTES / bytes;

@@ -8,10 +8,11 @@ enum { ROWS_AHEAD = 8 };
 
 typedef struct {
     const fft_tables *tables;
-    fft_end to, from;
-    elem scale;
-    points *middle; /* a panel for each LANES rows */
-    int64_t pitch;  /* from one of those to the next */
+    points *middle;
+ fft_ahead *ahead;
+ const fft_end *to, *from;
+ elem scale;
+ int64_t pitch; /* from one of the middle's panels to the next */
 } sweep;
 
 /* Lanes beyond the last column get what follows it, and come to nothing. */
@@ -35,8 +36,10 @@ static int transform_columns(void *context, int64_t begin, int64_t end) {
     points *panel = borrow_panel(grid.rows), tile[LANES];
     if (!panel) return SD_NO_MEMORY;
     for (int64_t col = begin * LANES; col < end * LANES; col += LANES) {
-        load_columns(panel, job->from, col, grid.rows, grid.cols);
-        transform_panel(panel, job->tables->passes);
+        load_columns(panel, *job->from, col, grid.rows, grid.cols);
+        fft_ahead own = {0}, *ahead = job->ahead ? job->ahead : &own;
+if (!job->ahead) own.in = strided_stream(job->from->data + col + LANES, grid.cols * POINT, job->from->count / grid.cols);
+transform_panel(panel, job->tables->passes, ahead);
         const int64_t period = col < grid.period ? 0 : col / grid.period;
         const points *fine = grid.fine + (col - period * grid.period) / LANES * grid.rows;
         const point *coarse = grid.coarse + period * grid.rows;
@@ -48,7 +51,8 @@ static int transform_columns(void *context, int64_t begin, int64_t end) {
                 const points twiddle = period ? times(fine[row], spread(coarse[row])) : fine[row];
                 tile[i] = times(panel[order[row]], twiddle);
             }
-            if (count < LANES) memset(tile + count, 0, (size_t)(LANES - count) * sizeof(points));
+            for (int i = 0; i < LANES; i += 4) fetch_ahead(ahead);
+ if (count < LANES) memset(tile + count, 0, (size_t)(LANES - count) * sizeof(points));
             transpose_vectors(&to->re, sizeof(points), &tile->re, sizeof(points));
             transpose_vectors(&to->im, sizeof(points), &tile->im, sizeof(points));
         }
@@ -59,13 +63,18 @@ static int transform_columns(void *context, int64_t begin, int64_t end) {
 
 static int transform_rows(void *context, int64_t begin, int64_t end) {
     const sweep *job = context;
-    const fft_end to = job->to;
+    const fft_end to = *job->to;
     const elem scale = job->scale;
     const int64_t rows = job->tables->grid->rows;
     const int32_t *order = job->tables->row_passes->order;
     for (int64_t group = begin; group < end; group++) {
         points *panel = job->middle + group * job->pitch;
-        transform_panel(panel, job->tables->row_passes);
+        fft_ahead own = {0}, *ahead = job->ahead ? job->ahead : &own;
+if (!job->ahead) {
+ own.in = dense_stream(panel + job->pitch, job->pitch * sizeof(points));
+ own.out = strided_stream(to.data + group * LANES, rows * POINT, to.count / rows);
+}
+transform_panel(panel, job->tables->row_passes, ahead);
         const int64_t width = sd_min(LANES, rows - group * LANES);
         for (int64_t k = 0, at = group * LANES; at < to.count; k++, at += rows) {
             const int64_t count = sd_min(width, to.count - at);
@@ -78,14 +87,14 @@ static int transform_rows(void *context, int64_t begin, int64_t end) {
     return SD_OK;
 }
 
-int transform_grid(const fft_tables *tables, fft_end to, fft_end from, elem scale) {
-    const int64_t rows = tables->grid->rows, cols = tables->grid->cols;
-    const int64_t pitch = sd_round_up(cols, LANES), groups = sd_ceil_div(rows, LANES);
-    const size_t bytes = (size_t)(groups * pitch) * sizeof(points);
-    sweep job = {tables, to, from, scale, sd_allocate(bytes), pitch};
-    if (!job.middle) return SD_NO_MEMORY;
-    int status = sd_parallel_for(pitch / LANES, panel_grain(rows), transform_columns, &job);
-    if (status == SD_OK) status = sd_parallel_for(groups, panel_grain(cols), transform_rows, &job);
-    sd_release(job.middle, bytes);
-    return status;
+int transform_grid(const fft_workplace *place, const fft_end *to, const fft_end *from, elem scale) {
+    const int64_t rows = place->tables->grid->rows, cols = place->tables->grid->cols;
+    const int64_t tall = sd_ceil_div(rows, LANES), wide = sd_ceil_div(cols, LANES);
+    sweep job = {place->tables, place->middle, place->ahead, to, from, scale, wide * LANES};
+    if (place->ahead) {
+        const int status = transform_columns(&job, 0, wide);
+        return status == SD_OK ? transform_rows(&job, 0, tall) : status;
+    }
+    const int status = sd_parallel_for(wide, panel_grain(rows), transform_columns, &job);
+    return status == SD_OK ? sd_parallel_for(tall, panel_grain(cols), transform_rows, &job) : status;
 }

@@ -2,6 +2,7 @@
  * transformed, multiplied by twiddles and transposed, and whose rows are transformed. */
 #pragma once
 
+#include "kernels/fft/ahead.h"
 #include "kernels/fft/tables.h"
 
 #define transform_grid SD_TYPED(fft_transform_grid)
@@ -17,5 +18,17 @@ typedef struct {
     bool is_swapped;
 } fft_end;
 
+/* What one caller brings to its transforms. */
+typedef struct {
+    const fft_tables *tables;
+    points *middle; /* of `middle_bytes`: a panel for each LANES rows */
+    /* The next line, if this one is short. It is then left to the calling thread. */
+    fft_ahead *ahead;
+} fft_workplace;
+
+SD_INLINE size_t middle_bytes(const fft_grid *grid) {
+    return (size_t)(sd_round_up(grid->rows, LANES) * sd_round_up(grid->cols, LANES)) * POINT;
+}
+
 /* Returns an sd_status. The ends may be the same memory. */
-int transform_grid(const fft_tables *tables, fft_end to, fft_end from, elem scale);
+int transform_grid(const fft_workplace *place, const fft_end *to, const fft_end *from, elem scale);

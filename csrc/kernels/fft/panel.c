@@ -43,13 +43,14 @@ SD_INLINE void odd_butterfly(points *y, const points *x, int p, const point *roo
     }
 }
 
-SD_INLINE void unrolled_pass(points *panel, const points *end, const fft_pass *pass, int radix) {
+SD_INLINE void unrolled_pass(points *panel, const points *end, const fft_pass *pass, fft_ahead *ahead, int radix) {
     const int64_t span = pass->span;
     const point *roots = pass->roots;
     for (; panel < end; panel += radix * span) {
         const point *twiddles = pass->twiddles;
         for (int64_t j = 0; j < span; j++, twiddles += radix - 1) {
             points x[LARGEST_UNROLLED], y[LARGEST_UNROLLED];
+ EACH (q, (radix + 2) / 4) fetch_ahead(ahead);
             EACH (q, radix) x[q] = panel[j + q * span];
             if (radix == 2) y[0] = plus(x[0], x[1]), y[1] = minus(x[0], x[1]);
             else if (radix == 4) butterfly4(y, 1, x[0], x[1], x[2], x[3]);
@@ -63,7 +64,7 @@ SD_INLINE void unrolled_pass(points *panel, const points *end, const fft_pass *p
 }
 
 /* odd_butterfly for any prime, in place. Four outputs at a time hide the latency of the sums. */
-static void prime_butterfly(points *x, int64_t span, int p, const point *roots) {
+static void prime_butterfly(points *x, int64_t span, int p, const point *roots, fft_ahead *ahead) {
     points sums[FFT_LARGEST_RADIX / 2], differences[FFT_LARGEST_RADIX / 2];
     const points first = x[0];
     points totals[2] = {first};
@@ -76,6 +77,7 @@ static void prime_butterfly(points *x, int64_t span, int p, const point *roots) 
     for (int k = 1; k <= p / 2; k += 2) {
         points even[2] = {first, first}, odd[2] = {0};
         int at[2] = {k, k + 1};
+ EACH (i, 2) fetch_ahead(ahead);
         for (int q = 0; q < p / 2; q++)
             EACH (i, 2) {
                 even[i] = plus_scaled(even[i], sums[q], roots[at[i]].re);
@@ -90,44 +92,46 @@ static void prime_butterfly(points *x, int64_t span, int p, const point *roots) 
     }
 }
 
-SD_NOINLINE void prime_pass(points *panel, const points *end, const fft_pass *pass) {
+SD_NOINLINE void prime_pass(points *panel, const points *end, const fft_pass *pass, fft_ahead *ahead) {
     const int64_t span = pass->span;
     const int p = pass->radix;
     for (; panel < end; panel += p * span)
         for (int64_t j = 0; j < span; j++) {
             points *x = panel + j;
-            prime_butterfly(x, span, p, pass->roots);
+            prime_butterfly(x, span, p, pass->roots, ahead);
             for (int q = 1; j && q < p; q++)
                 x[q * span] = times(x[q * span], spread(pass->twiddles[j * (p - 1) + q - 1]));
         }
 }
 
-SD_NOINLINE void run_pass(points *panel, const points *end, const fft_pass *pass) {
+SD_NOINLINE void run_pass(points *panel, const points *end, const fft_pass *pass, fft_ahead *ahead) {
+ fft_ahead local = *ahead; /* which stores to the panel cannot change */
     switch (pass->radix) {
-    case 2: unrolled_pass(panel, end, pass, 2); break;
-    case 3: unrolled_pass(panel, end, pass, 3); break;
-    case 4: unrolled_pass(panel, end, pass, 4); break;
-    case 5: unrolled_pass(panel, end, pass, 5); break;
-    case 7: unrolled_pass(panel, end, pass, 7); break;
-    case 8: unrolled_pass(panel, end, pass, 8); break;
-    default: prime_pass(panel, end, pass); break;
-    }
+    case 2: unrolled_pass(panel, end, pass, &local, 2); break;
+    case 3: unrolled_pass(panel, end, pass, &local, 3); break;
+    case 4: unrolled_pass(panel, end, pass, &local, 4); break;
+    case 5: unrolled_pass(panel, end, pass, &local, 5); break;
+    case 7: unrolled_pass(panel, end, pass, &local, 7); break;
+    case 8: unrolled_pass(panel, end, pass, &local, 8); break;
+    default: prime_pass(panel, end, pass, ahead); return;
+ }
+ *ahead = local;
 }
 
 /* A pass leaves independent parts. Each is finished before the next, until they fit in L1. */
 SD_NOINLINE void run_passes(points *panel, int64_t length, const fft_pass *pass,
-                            const fft_pass *end) {
+                            const fft_pass *end, fft_ahead *ahead) {
     for (; pass < end; pass++) {
-        run_pass(panel, panel + length, pass);
+        run_pass(panel, panel + length, pass, ahead);
         if (length * (int64_t)sizeof(points) <= L1_BYTES) continue;
         for (int64_t at = 0; at < length; at += pass->span)
-            run_passes(panel + at, pass->span, pass + 1, end);
+            run_passes(panel + at, pass->span, pass + 1, end, ahead);
         return;
     }
 }
 
-void transform_panel(points *panel, const fft_passes *passes) {
-    run_passes(panel, passes->n, passes->pass, passes->pass + passes->count);
+void transform_panel(points *panel, const fft_passes *passes, fft_ahead *ahead) {
+    run_passes(panel, passes->n, passes->pass, passes->pass + passes->count, ahead);
 }
 
 void transpose_vectors(void *to, int64_t to_step, const void *from, int64_t from_step) {

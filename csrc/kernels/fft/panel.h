@@ -2,6 +2,7 @@
  * on panels, so the arithmetic on a sequence is the same whatever the width of a vector. */
 #pragma once
 
+#include "kernels/fft/ahead.h"
 #include "kernels/fft/tables.h"
 #include "runtime/buffers.h"
 
@@ -9,7 +10,7 @@
 #define transpose_vectors SD_TYPED(fft_transpose_vectors)
 
 /* The forward transform, in place. Element k of the result is at `panel[passes->order[k]]`. */
-void transform_panel(points *panel, const fft_passes *passes);
+void transform_panel(points *panel, const fft_passes *passes, fft_ahead *ahead);
 
 /* Transposes a square of LANES vectors. Steps are in bytes. */
 void transpose_vectors(void *to, int64_t to_step, const void *from, int64_t from_step);

@@ -73,5 +73,5 @@ SD_INLINE void store_points(void *array, points z, int64_t count) {
 /* Asks for the cache lines of LANES points. */
 SD_INLINE void fetch_points(const void *array) {
     for (int at = 0; at < (int)sizeof(points); at += SD_CACHE_LINE)
-        __builtin_prefetch((const char *)array + at);
+        __builtin_prefetch((const char *)array + at, 0, 2);
 }

@@ -2,6 +2,7 @@
 #include "kernels/fft/cache.h"
 #include "kernels/fft/grid.h"
 #include "kernels/fft/roots.h"
+#include "runtime/buffers.h"
 
 enum {
     WHOLE_GRID_BYTES = 128 << 10,
@@ -93,8 +94,10 @@ static bool find_grid(fft_tables *tables, int64_t n) {
 static bool take_spectrum(point *sequence, int64_t length) {
     fft_tables tables = {0};
     const fft_end ends = {.data = sequence, .count = length};
-    const bool is_done =
-        find_grid(&tables, length) && transform_grid(&tables, ends, ends, 1) == SD_OK;
+    fft_workplace place = {.tables = &tables};
+if (find_grid(&tables, length)) place.middle = sd_allocate(middle_bytes(tables.grid));
+const bool is_done = place.middle && transform_grid(&place, &ends, &ends, 1) == SD_OK;
+if (place.middle) sd_release(place.middle, middle_bytes(tables.grid));
     release_tables(&tables);
     for (int64_t k = 0; k < length; k++)
         sequence[k] = (point){sequence[k].re / (elem)length, sequence[k].im / -(elem)length};
