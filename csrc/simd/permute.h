@@ -1,4 +1,4 @@
-/* Any constant choice of lanes from two vectors, for files that are built once per dtype. */
+/* Any choice of lanes from two vectors, for files that are built once per dtype. */
 #pragma once
 
 #include "simd/element.h"
@@ -26,4 +26,10 @@ SD_INLINE vec permute(vec a, vec b, vmask choice) {
 #else
     return __builtin_shuffle(a, b, choice);
 #endif
+}
+
+/* The first `count` lanes, backwards. The other lanes get the rest. */
+SD_INLINE vec reverse_first(vec a, int64_t count) {
+    if (count == LANES) return permute(a, a, LANES - 1 - lane_numbers());
+    return permute(a, a, ((int)count - 1 - lane_numbers()) & (LANES - 1));
 }

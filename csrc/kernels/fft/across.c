@@ -12,12 +12,14 @@ typedef struct {
     const fft_problem *problem;
     fft_tables tables;
     char *out, *in;
- fft_ahead ahead; /* each thread has a job of its own */
+    bool fetches_ahead;
+    fft_ahead ahead; /* each thread has a job of its own */
 } job;
 
 /* In these blocks a row is a place along the lines, and a column is a line. */
 
-static void load_reals(vec *to, sd_block from, int dtype, int64_t count, int64_t lines, fft_ahead *ahead) {
+SD_NOINLINE void load_reals(vec *to, sd_block from, int dtype, int64_t count, int64_t lines,
+                            fft_ahead *ahead) {
     if (dtype != DTYPE || from.row_stride != ITEM) {
         if (lines < LANES) memset(to, 0, (size_t)count * VEC_BYTES);
         sd_convert_block(sd_dense_block(to, LANES, ITEM), DTYPE, from, dtype, count, lines);
@@ -25,7 +27,7 @@ static void load_reals(vec *to, sd_block from, int dtype, int64_t count, int64_t
     }
     for (int64_t at = 0; at < count; at += LANES) { /* which may write beyond `count` */
         const char *source = from.data + at * ITEM;
- EACH (i, (LANES + 7) / 8) fetch_ahead(ahead);
+        EACH (i, (LANES + 7) / 8) fetch_ahead(ahead);
         if (lines == LANES && at + LANES <= count) {
             transpose_vectors(to + at, VEC_BYTES, source, from.col_stride);
             continue;
@@ -38,14 +40,15 @@ static void load_reals(vec *to, sd_block from, int dtype, int64_t count, int64_t
 }
 
 /* It spoils the source, which must reach to a multiple of LANES. */
-static void store_reals(sd_block to, vec *from, int64_t count, int64_t lines, fft_ahead *ahead) {
+SD_NOINLINE void store_reals(sd_block to, vec *from, int64_t count, int64_t lines,
+                             fft_ahead *ahead) {
     if (to.row_stride != ITEM) {
         sd_copy_block(to, sd_dense_block(from, LANES, ITEM), count, lines, ITEM);
         return;
     }
     for (int64_t at = 0; at < count; at += LANES) {
         char *target = to.data + at * ITEM;
- EACH (i, (LANES + 7) / 8) fetch_ahead(ahead);
+        EACH (i, (LANES + 7) / 8) fetch_ahead(ahead);
         if (lines == LANES && at + LANES <= count) {
             transpose_vectors(target, to.col_stride, from + at, VEC_BYTES);
             continue;
@@ -57,9 +60,11 @@ static void store_reals(sd_block to, vec *from, int64_t count, int64_t lines, ff
     }
 }
 
-static void load_complex(points *to, sd_block from, int dtype, int64_t count, int64_t lines, fft_ahead *ahead) {
+static void load_complex(points *to, sd_block from, int dtype, int64_t count, int64_t lines,
+                         fft_ahead *ahead) {
     if (dtype == COMPLEX_DTYPE && from.row_stride == POINT) {
-        load_reals(&to->re, (sd_block){from.data, ITEM, from.col_stride}, DTYPE, 2 * count, lines, ahead);
+        load_reals(&to->re, (sd_block){from.data, ITEM, from.col_stride}, DTYPE, 2 * count, lines,
+                   ahead);
     } else if (dtype == COMPLEX_DTYPE && from.col_stride == POINT) {
         for (int64_t k = 0; k < count; k++, from.data += from.row_stride) {
             fetch_points(from.data + ROWS_AHEAD * from.row_stride);
@@ -73,22 +78,58 @@ static void load_complex(points *to, sd_block from, int dtype, int64_t count, in
     } else {
         const vec *reals = &to->re;
         load_reals(&to->re, from, dtype, count, lines, ahead);
- for (int64_t k = count - 1; k >= 0; k--) to[k] = (points){reals[k], {0}};
+        for (int64_t k = count - 1; k >= 0; k--) to[k] = (points){reals[k], {0}};
     }
 }
 
-static void store_complex(sd_block to, points *from, int64_t count, int64_t lines, fft_ahead *ahead) {
-    if (to.row_stride == POINT) {
-        store_reals((sd_block){to.data, ITEM, to.col_stride}, &from->re, 2 * count, lines, ahead);
-    } else if (to.col_stride == POINT) {
-        for (int64_t k = 0; k < count; k++, to.data += to.row_stride) {
+/* The elements of a panel, from `*place` on, in the order and on the scale of the result. */
+typedef struct {
+    const points *panel;
+    const int32_t *place;
+    int64_t direction;
+    elem scale;
+    bool is_conjugated;
+} reader;
+
+SD_INLINE points read_next(reader *from) {
+    const points z = scaled(from->panel[*from->place], from->scale);
+    from->place += from->direction;
+    return from->is_conjugated ? conjugate(z) : z;
+}
+
+/* The two parts of each point go `part_step` bytes apart. If that is 0, the second is dropped. */
+SD_NOINLINE void store_parts(sd_block to, int64_t part_step, reader from, int64_t count,
+                             int64_t lines, fft_ahead *ahead) {
+    if (part_step == ITEM && to.col_stride == POINT) {
+        for (; count; count--, to.data += to.row_stride) {
             fetch_points(to.data + ROWS_AHEAD * to.row_stride);
-            store_points(to.data, from[k], lines);
+            store_points(to.data, read_next(&from), lines);
         }
-    } else {
-        for (int part = 0; part < 2; part++, to.data += ITEM)
-            sd_copy_block(to, (sd_block){(char *)from + part * VEC_BYTES, sizeof(points), ITEM},
-                          count, lines, ITEM);
+        return;
+    }
+    if (part_step == ITEM && to.row_stride == POINT && lines == LANES)
+        for (; count >= LANES / 2; count -= LANES / 2, to.data += VEC_BYTES) {
+            vbits rows[LANES];
+            EACH (i, (LANES + 7) / 8) fetch_ahead(ahead);
+            EACH (i, LANES / 2) {
+                const points z = read_next(&from);
+                rows[2 * i] = (vbits)z.re, rows[2 * i + 1] = (vbits)z.im;
+            }
+            store_transposed(to.data, to.col_stride, rows);
+        }
+    for (; count > 0; count -= TILE_POINTS, to.data += TILE_POINTS * to.row_stride) {
+        const int64_t some = sd_min(TILE_POINTS, count), parts = part_step ? 2 : 1;
+        vec tile[2 * TILE_POINTS];
+#pragma GCC unroll 1
+        for (int64_t i = 0; i < some; i++) *(points *)&tile[parts * i] = read_next(&from);
+        if (!part_step || to.row_stride == 2 * part_step) {
+            const sd_block reals = {to.data, to.row_stride / parts, to.col_stride};
+            store_reals(reals, tile, parts * some, lines, ahead);
+            continue;
+        }
+        for (int part = 0; part < 2; part++)
+            sd_copy_block((sd_block){to.data + part * part_step, to.row_stride, to.col_stride},
+                          (sd_block){(char *)&tile[part], sizeof(points), ITEM}, some, lines, ITEM);
     }
 }
 
@@ -97,10 +138,12 @@ static void load_panel(job *work, points *panel, sd_block from, int64_t lines) {
     const fft_problem *problem = work->problem;
     const int64_t n = problem->points;
     const bool is_paired = problem->is_halved && problem->kind == FFT_FROM_REAL;
-    if (is_paired) load_reals(&panel->re, from, problem->input_dtype, problem->inputs, lines, &work->ahead);
+    if (is_paired)
+        load_reals(&panel->re, from, problem->input_dtype, problem->inputs, lines, &work->ahead);
     else load_complex(panel, from, problem->input_dtype, problem->inputs, lines, &work->ahead);
     const int64_t filled = is_paired ? problem->inputs : 2 * problem->inputs;
-    memset((vec *)panel + filled, 0, (size_t)(2 * (n + 1) - filled) * VEC_BYTES);
+    const int64_t wanted = 2 * (n + (problem->kind == FFT_TO_REAL));
+    if (filled < wanted) memset((vec *)panel + filled, 0, (size_t)(wanted - filled) * VEC_BYTES);
     if (problem->kind != FFT_TO_REAL) return;
     if (!problem->is_halved) { /* the result is twice the real part of what this half gives */
         panel[0] = (points){panel[0].re / 2, {0}};
@@ -111,7 +154,7 @@ static void load_panel(job *work, points *panel, sd_block from, int64_t lines) {
         untangle(&panel[k], &panel[n - k], panel[n - k], panel[k], spread(work->tables.turns[k]));
 }
 
-/* Bluestein's method. It needs a second panel, and leaves the result in order. */
+/* Bluestein's method. It needs a second panel, and leaves the result as a transform does. */
 static void convolve_panel(job *work, points *panel, points *other) {
     const fft_passes *passes = work->tables.passes;
     const fft_chirp table = *work->tables.chirp;
@@ -125,82 +168,77 @@ static void convolve_panel(job *work, points *panel, points *other) {
         other[k] = times(conjugate(panel[passes->order[k]]), spread(table.spectrum[k]));
     transform_panel(other, passes, &work->ahead);
     for (int64_t k = 0; k < after; k++)
-        panel[k] = times(conjugate(other[passes->order[k]]), spread(table.chirp[k]));
+        panel[passes->order[k]] = times(conjugate(other[passes->order[k]]), spread(table.chirp[k]));
 }
 
-/* Where element k of a transform is. Without an order, it is in its own place. */
-SD_INLINE int64_t place_of(const int32_t *order, int64_t k) { return order ? order[k] : k; }
-
-/* The last element goes beyond the panel's n points. All come out doubled. */
+/* From n points to n + 1, which come out doubled. */
 static void untangle_panel(points *panel, const int32_t *order, const point *turns, int64_t n) {
     const points first = plus(panel[0], panel[0]);
     panel[0] = (points){first.re + first.im, {0}};
-    panel[n] = (points){first.re - first.im, {0}};
+    panel[order[n]] = (points){first.re - first.im, {0}};
     for (int64_t k = 1; k <= n / 2; k++) {
-        points *low = &panel[place_of(order, k)], *high = &panel[place_of(order, n - k)];
+        points *low = &panel[order[k]], *high = &panel[order[n - k]];
         untangle(low, high, *low, *high, spread(turns[k]));
     }
 }
 
-/* An inverse is the forward transform read backwards. */
 static void store_panel(job *work, sd_block to, points *panel, int64_t lines) {
     const fft_problem *problem = work->problem;
-    const int32_t *order = problem->convolved ? NULL : work->tables.passes->order;
+    const int32_t *order = work->tables.passes->order;
     const int64_t n = problem->points;
-    const bool is_real = problem->kind == FFT_TO_REAL, is_paired = is_real && problem->is_halved;
-    const bool is_backwards = problem->kind == FFT_INVERSE || (is_real && !is_paired);
-    elem scale = (elem)(is_real && !is_paired ? 2 * problem->scale : problem->scale);
+    reader from = {panel, order, 1, (elem)problem->scale, false};
+    int64_t count = fft_after(problem->n, problem->kind), part_step = ITEM;
     if (problem->kind == FFT_FROM_REAL && problem->is_halved) {
         untangle_panel(panel, order, work->tables.turns, n);
-        scale /= 2;
+        from.scale /= 2;
     } else if (problem->kind == FFT_FROM_REAL) {
         panel[0].im = (vec){0};
+    } else if (problem->is_halved) {
+        count = n, part_step = to.row_stride, to.row_stride *= 2;
+    } else if (problem->kind != FFT_FORWARD) { /* an inverse is the transform read backwards */
+        panel[order[n]] = panel[0];
+        from.place += n, from.direction = -1;
+        if (problem->kind == FFT_TO_REAL) part_step = 0, from.scale *= 2;
     }
-    const int64_t total = is_paired ? n : problem->outputs;
-    points tile[TILE_POINTS];
-    for (int64_t first = 0; first < total; first += TILE_POINTS) {
-        const int64_t count = sd_min(TILE_POINTS, total - first);
-#pragma GCC unroll 1
-        for (int64_t i = 0, k = first; i < count; i++, k++) {
-            const int64_t source = is_backwards && k ? n - k : k;
-            const points z = scaled(panel[source < n ? place_of(order, source) : n], scale);
-            if (is_real && !is_paired) ((vec *)tile)[i] = z.re;
-            else tile[i] = z;
-        }
-        const int64_t each = is_paired ? 2 : 1;
-        const sd_block target = sd_block_at(to, each * first, 0);
-        if (is_real) store_reals(target, &tile->re, each * count, lines, &work->ahead);
-        else store_complex(target, tile, count, lines, &work->ahead);
-    }
+    store_parts(to, part_step, from, count, lines, &work->ahead);
+    if (problem->kind != FFT_FROM_REAL || count == problem->outputs) return;
+    const int64_t rest = problem->outputs - count;
+    const reader mirror = {panel, order + rest, -1, from.scale, true};
+    store_parts(sd_block_at(to, count, 0), ITEM, mirror, rest, lines, &work->ahead);
 }
 
-static fft_stream stream_of(sd_block lines, int64_t count) {
-    if (lines.col_stride > 0 && lines.col_stride <= POINT)
-        return strided_stream(lines.data, lines.row_stride, count);
-    const bool is_dense = lines.row_stride > 0 && lines.col_stride <= (count + 2) * lines.row_stride;
-    return dense_stream(lines.data, is_dense ? LANES * lines.col_stride : 0);
+/* The bytes of LANES lines, if they are close enough together. */
+static fft_stream stream_of(int64_t step, int64_t line_step, int64_t count) {
+    if (line_step > 0 && line_step <= POINT) return strided_stream(NULL, step, count);
+    const bool is_dense = step > 0 && line_step <= (count + 2) * step;
+    return dense_stream(NULL, is_dense ? LANES * line_step : 0);
 }
 
 static int transform_groups(void *context, int64_t begin, int64_t end) {
-    job own = *(const job *)context, *work = &own;
-    const fft_problem *problem = work->problem;
+    job work = *(const job *)context;
+    const fft_problem *problem = work.problem;
     const int64_t length = (problem->convolved ? 2 * problem->convolved : problem->points) + LANES;
     points *panel = borrow_panel(length);
     if (!panel) return SD_NO_MEMORY;
     const int64_t *line_steps = problem->lanes.whole.stride;
+    const fft_ahead whole = {stream_of(problem->input_step, line_steps[1], problem->inputs),
+                             stream_of(problem->output_step, line_steps[0], problem->outputs)};
     sd_cursor at;
     sd_cursor_seek(&at, &problem->batch, begin);
     for (; begin < end; begin++) {
         const int64_t lines = sd_piece_at(&problem->lanes, &at);
-        const sd_block from = {work->in + at.offset[1], problem->input_step, line_steps[1]};
-        const sd_block to = {work->out + at.offset[0], problem->output_step, line_steps[0]};
+        const sd_block from = {work.in + at.offset[1], problem->input_step, line_steps[1]};
+        const sd_block to = {work.out + at.offset[0], problem->output_step, line_steps[0]};
         sd_cursor_next(&at, &problem->batch);
-work->ahead.in = stream_of((sd_block){work->in + at.offset[1], from.row_stride, from.col_stride}, problem->inputs);
-work->ahead.out = stream_of((sd_block){work->out + at.offset[0], to.row_stride, to.col_stride}, problem->outputs);
-load_panel(work, panel, from, lines);
-        if (problem->convolved) convolve_panel(work, panel, panel + problem->convolved);
-        else transform_panel(panel, work->tables.passes, &work->ahead);
-        store_panel(work, to, panel, lines);
+        if (work.fetches_ahead) {
+            work.ahead = whole;
+            work.ahead.in.next = work.in + at.offset[1];
+            work.ahead.out.next = work.out + at.offset[0];
+        }
+        load_panel(&work, panel, from, lines);
+        if (problem->convolved) convolve_panel(&work, panel, panel + problem->convolved);
+        else transform_panel(panel, work.tables.passes, &work.ahead);
+        store_panel(&work, to, panel, lines);
     }
     return_panel(panel, length);
     return SD_OK;
@@ -210,6 +248,7 @@ int SD_TYPED(fft_across)(const sd_plan *plan, char *const *data) {
     const fft_problem *problem = (const fft_problem *)plan->state;
     job work = {.problem = problem, .out = data[0], .in = data[1]};
     if (!find_tables(&work.tables, problem, false)) return SD_NO_MEMORY;
+    work.fetches_ahead = plan->high[0] - plan->low[0] > AHEAD_BYTES;
     const int status = sd_parallel_for(sd_axes_size(&problem->batch),
                                        panel_grain(work.tables.passes->n), transform_groups, &work);
     release_tables(&work.tables);

@@ -7,94 +7,165 @@
 enum { ROWS_AHEAD = 8 };
 
 typedef struct {
-    const fft_tables *tables;
-    points *middle;
- fft_ahead *ahead;
- const fft_end *to, *from;
- elem scale;
- int64_t pitch; /* from one of the middle's panels to the next */
+    const fft_workplace *place;
+    const fft_end *to, *from;
+    elem scale;
+    bool is_real;
+    int64_t rows; /* that are transformed */
 } sweep;
 
 /* Lanes beyond the last column get what follows it, and come to nothing. */
 static void load_columns(points *panel, fft_end from, int64_t at, int64_t rows, int64_t cols) {
+    const points *end = panel + rows;
+    for (; !from.factors && panel < end && at + LANES <= from.count; panel++, at += cols) {
+        fetch_points(from.data + at + ROWS_AHEAD * cols);
+        const points z = load_points(from.data + at, LANES);
+        *panel = from.is_swapped ? swapped(z) : z;
+    }
+    for (; panel < end && at < from.count; panel++, at += cols) {
+        fetch_points(from.data + at + ROWS_AHEAD * cols);
+        points z = load_points(from.data + at, from.count - at);
+        if (from.is_swapped) z = swapped(z);
+        *panel = from.factors ? times(z, load_points(from.factors + at, from.count - at)) : z;
+    }
+    if (panel < end) memset(panel, 0, (size_t)(end - panel) * sizeof(points));
+}
+
+static void load_real_columns(points *panel, const elem *from, int64_t at, int64_t rows,
+                              int64_t cols) {
     for (int64_t row = 0; row < rows; row++, at += cols) {
-        points z = {0};
-        if (at < from.count) {
-            fetch_points(from.data + at + ROWS_AHEAD * cols);
-            z = load_points(from.data + at, from.count - at);
-            if (from.is_swapped) z = swapped(z);
-            if (from.factors) z = times(z, load_points(from.factors + at, from.count - at));
+        const int64_t left = rows * cols - at;
+        const elem *source = from + at;
+        elem last[2 * LANES];
+        if (left < 2 * LANES)
+            source = memcpy(memset(last, 0, sizeof last), source, (size_t)left * ITEM);
+        fetch_points(from + at + ROWS_AHEAD * cols);
+        panel[row] = load_points(source, LANES);
+    }
+}
+
+/* Parts the transforms of paired columns, doubled. Those of the first LANES columns are then read
+ * forwards from the start of the order, and those of the others backwards from its end. */
+static void unpair_columns(points *panel, const int32_t *order, int64_t rows) {
+    panel[rows] = panel[0];
+    for (int64_t k = 0; 2 * k < rows; k++) {
+        const points a = panel[order[k]], b = panel[order[rows - k]];
+        const points even = {a.re + b.re, a.im - b.im}, odd = {a.im + b.im, b.re - a.re};
+        panel[order[k]] = (points){zip(even.re, odd.re, 0), zip(even.im, odd.im, 0)};
+        panel[order[rows - k]] = (points){zip(even.re, odd.re, 1), zip(even.im, odd.im, 1)};
+    }
+}
+
+/* Multiplies LANES transformed columns by their twiddles, and transposes them into the middle. */
+SD_NOINLINE void turn_columns(const sweep *job, int64_t col, const points *panel,
+                              const int32_t *order, int64_t direction, fft_ahead *ahead) {
+    const fft_grid grid = *job->place->tables->grid;
+    const int64_t period = col < grid.period ? 0 : col / grid.period;
+    const points *fine = grid.fine + (col - period * grid.period) / LANES * grid.rows;
+    const point *coarse = grid.coarse + period * grid.rows;
+    points *to = job->place->middle + col, tile[LANES];
+    for (int64_t first = 0; first < job->rows; first += LANES, to += middle_pitch(&grid)) {
+        const int64_t count = sd_min(LANES, job->rows - first);
+#pragma GCC unroll 1
+        for (int64_t i = 0, row = first; i < count; i++, row++, order += direction) {
+            const points twiddle = period ? times(fine[row], spread(coarse[row])) : fine[row];
+            tile[i] = times(panel[*order], twiddle);
         }
-        panel[row] = z;
+        for (int i = 0; i < LANES; i += 4) fetch_ahead(ahead);
+        if (count < LANES) memset(tile + count, 0, (size_t)(LANES - count) * sizeof(points));
+        transpose_vectors(&to->re, sizeof(points), &tile->re, sizeof(points));
+        transpose_vectors(&to->im, sizeof(points), &tile->im, sizeof(points));
     }
 }
 
 static int transform_columns(void *context, int64_t begin, int64_t end) {
     const sweep *job = context;
-    const fft_grid grid = *job->tables->grid;
-    const int32_t *order = job->tables->passes->order;
-    points *panel = borrow_panel(grid.rows), tile[LANES];
+    const fft_passes *passes = job->place->tables->passes;
+    const int64_t rows = passes->n, cols = job->place->tables->grid->cols;
+    const int64_t parts = job->is_real ? 1 : 2, width = 2 * LANES / parts;
+    const elem *from = &job->from->data->re;
+    points *panel = borrow_panel(rows + 1);
     if (!panel) return SD_NO_MEMORY;
-    for (int64_t col = begin * LANES; col < end * LANES; col += LANES) {
-        load_columns(panel, *job->from, col, grid.rows, grid.cols);
-        fft_ahead own = {0}, *ahead = job->ahead ? job->ahead : &own;
-if (!job->ahead) own.in = strided_stream(job->from->data + col + LANES, grid.cols * POINT, job->from->count / grid.cols);
-transform_panel(panel, job->tables->passes, ahead);
-        const int64_t period = col < grid.period ? 0 : col / grid.period;
-        const points *fine = grid.fine + (col - period * grid.period) / LANES * grid.rows;
-        const point *coarse = grid.coarse + period * grid.rows;
-        points *to = job->middle + col;
-        for (int64_t first = 0; first < grid.rows; first += LANES, to += job->pitch) {
-            const int64_t count = sd_min(LANES, grid.rows - first);
-#pragma GCC unroll 1
-            for (int64_t i = 0, row = first; i < count; i++, row++) {
-                const points twiddle = period ? times(fine[row], spread(coarse[row])) : fine[row];
-                tile[i] = times(panel[order[row]], twiddle);
-            }
-            for (int i = 0; i < LANES; i += 4) fetch_ahead(ahead);
- if (count < LANES) memset(tile + count, 0, (size_t)(LANES - count) * sizeof(points));
-            transpose_vectors(&to->re, sizeof(points), &tile->re, sizeof(points));
-            transpose_vectors(&to->im, sizeof(points), &tile->im, sizeof(points));
-        }
+    fft_ahead own = {0}, *ahead = job->place->ahead ? job->place->ahead : &own;
+    for (int64_t col = begin * width; col < end * width; col += width) {
+        if (job->is_real) load_real_columns(panel, from, col, rows, cols);
+        else load_columns(panel, *job->from, col, rows, cols);
+        if (ahead == &own)
+            own.in = strided_stream(from + (col + width) * parts, cols * parts * ITEM,
+                                    job->from->count / cols);
+        transform_panel(panel, passes, ahead);
+        if (job->is_real) unpair_columns(panel, passes->order, rows);
+        turn_columns(job, col, panel, passes->order, 1, ahead);
+        if (job->is_real && col + LANES < cols)
+            turn_columns(job, col + LANES, panel, passes->order + rows, -1, ahead);
     }
-    return_panel(panel, grid.rows);
+    return_panel(panel, rows + 1);
     return SD_OK;
+}
+
+SD_INLINE void store_element(const fft_end *to, int64_t at, points z, int64_t count) {
+    if (to->factors) z = times(conjugate(z), load_points(to->factors + at, count));
+    store_points(to->data + at, to->is_swapped ? swapped(z) : z, count);
+}
+
+/* Element k of a row's transform is element `row + k * rows` of the result. */
+static void store_rows(const sweep *job, const points *panel, int64_t row) {
+    const fft_end to = *job->to;
+    const elem scale = job->scale;
+    const int64_t rows = job->place->tables->grid->rows, width = sd_min(LANES, job->rows - row);
+    const int32_t *order = job->place->tables->row_passes->order;
+    int64_t at = row;
+    for (; width == LANES && at + LANES <= to.count; at += rows) {
+        fetch_points(to.data + at + ROWS_AHEAD * rows);
+        store_element(&to, at, scaled(panel[*order++], scale), LANES);
+    }
+    for (; at < to.count; at += rows)
+        store_element(&to, at, scaled(panel[*order++], scale), sd_min(width, to.count - at));
+    /* The rest stand in for the rows that were left out. Row 0 has its own conjugates. */
+    const int64_t n = job->from->count, count = width - (row == 0);
+    for (; job->is_real && count && at < n; at += rows) {
+        point *target = to.data + n - (at + width - 1);
+        fetch_points(target - ROWS_AHEAD * rows);
+        store_points(target, conjugate(reversed(scaled(panel[*order++], scale), width)), count);
+    }
 }
 
 static int transform_rows(void *context, int64_t begin, int64_t end) {
     const sweep *job = context;
-    const fft_end to = *job->to;
-    const elem scale = job->scale;
-    const int64_t rows = job->tables->grid->rows;
-    const int32_t *order = job->tables->row_passes->order;
+    const fft_grid *grid = job->place->tables->grid;
+    const int64_t pitch = middle_pitch(grid);
+    fft_ahead own = {0}, *ahead = job->place->ahead ? job->place->ahead : &own;
     for (int64_t group = begin; group < end; group++) {
-        points *panel = job->middle + group * job->pitch;
-        fft_ahead own = {0}, *ahead = job->ahead ? job->ahead : &own;
-if (!job->ahead) {
- own.in = dense_stream(panel + job->pitch, job->pitch * sizeof(points));
- own.out = strided_stream(to.data + group * LANES, rows * POINT, to.count / rows);
-}
-transform_panel(panel, job->tables->row_passes, ahead);
-        const int64_t width = sd_min(LANES, rows - group * LANES);
-        for (int64_t k = 0, at = group * LANES; at < to.count; k++, at += rows) {
-            const int64_t count = sd_min(width, to.count - at);
-            points z = scaled(panel[order[k]], scale);
-            fetch_points(to.data + at + ROWS_AHEAD * rows);
-            if (to.factors) z = times(conjugate(z), load_points(to.factors + at, to.count - at));
-            store_points(to.data + at, to.is_swapped ? swapped(z) : z, count);
+        points *panel = job->place->middle + group * pitch;
+        if (ahead == &own) {
+            own.in = dense_stream(panel + pitch, pitch * (int64_t)sizeof(points));
+            own.out = strided_stream(job->to->data + group * LANES, grid->rows * POINT,
+                                     job->to->count / grid->rows);
         }
+        transform_panel(panel, job->place->tables->row_passes, ahead);
+        store_rows(job, panel, group * LANES);
     }
     return SD_OK;
 }
 
+SD_NOINLINE int run_sweep(sweep *job) {
+    const fft_grid *grid = job->place->tables->grid;
+    const int64_t wide = sd_ceil_div(grid->cols, job->is_real ? 2 * LANES : LANES);
+    const int64_t tall = sd_ceil_div(job->rows, LANES);
+    const bool is_alone = job->place->ahead;
+    const int status =
+        sd_parallel_for(wide, is_alone ? wide : panel_grain(grid->rows), transform_columns, job);
+    if (status != SD_OK) return status;
+    return sd_parallel_for(tall, is_alone ? tall : panel_grain(grid->cols), transform_rows, job);
+}
+
 int transform_grid(const fft_workplace *place, const fft_end *to, const fft_end *from, elem scale) {
-    const int64_t rows = place->tables->grid->rows, cols = place->tables->grid->cols;
-    const int64_t tall = sd_ceil_div(rows, LANES), wide = sd_ceil_div(cols, LANES);
-    sweep job = {place->tables, place->middle, place->ahead, to, from, scale, wide * LANES};
-    if (place->ahead) {
-        const int status = transform_columns(&job, 0, wide);
-        return status == SD_OK ? transform_rows(&job, 0, tall) : status;
-    }
-    const int status = sd_parallel_for(wide, panel_grain(rows), transform_columns, &job);
-    return status == SD_OK ? sd_parallel_for(tall, panel_grain(cols), transform_rows, &job) : status;
+    return run_sweep(&(sweep){place, to, from, scale, false, place->tables->grid->rows});
+}
+
+int transform_odd_grid(const fft_workplace *place, point *to, elem *from, elem scale) {
+    const int64_t rows = place->tables->grid->rows, n = rows * place->tables->grid->cols;
+    const fft_end half = {.data = to, .count = n / 2 + 1},
+                  reals = {.data = (point *)from, .count = n};
+    return run_sweep(&(sweep){place, &half, &reals, scale / 2, true, rows / 2 + 1});
 }

@@ -6,6 +6,7 @@
 #include "kernels/fft/tables.h"
 
 #define transform_grid SD_TYPED(fft_transform_grid)
+#define transform_odd_grid SD_TYPED(fft_transform_odd_grid)
 
 /* The dense points that a transform reads or writes. Beyond `count` they are zero, or unwanted. */
 typedef struct {
@@ -26,9 +27,15 @@ typedef struct {
     fft_ahead *ahead;
 } fft_workplace;
 
+SD_INLINE int64_t middle_pitch(const fft_grid *grid) { return sd_round_up(grid->cols, LANES); }
+
 SD_INLINE size_t middle_bytes(const fft_grid *grid) {
-    return (size_t)(sd_round_up(grid->rows, LANES) * sd_round_up(grid->cols, LANES)) * POINT;
+    return (size_t)(sd_round_up(grid->rows, LANES) * middle_pitch(grid)) * POINT;
 }
 
 /* Returns an sd_status. The ends may be the same memory. */
 int transform_grid(const fft_workplace *place, const fft_end *to, const fft_end *from, elem scale);
+
+/* The same from an odd number of reals to half of their spectrum. Neighbouring columns pair up as
+ * one complex column, and only half of the rows need a transform. */
+int transform_odd_grid(const fft_workplace *place, point *to, elem *from, elem scale);

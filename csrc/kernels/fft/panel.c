@@ -3,8 +3,6 @@
  * Built once for each of: float32 float64 */
 #include "kernels/fft/panel.h"
 
-#include "simd/unroll.h"
-
 enum { L1_BYTES = 24 << 10, LARGEST_UNROLLED = 8 };
 
 SD_INLINE void butterfly4(points *y, int step, points a, points b, points c, points d) {
@@ -43,14 +41,15 @@ SD_INLINE void odd_butterfly(points *y, const points *x, int p, const point *roo
     }
 }
 
-SD_INLINE void unrolled_pass(points *panel, const points *end, const fft_pass *pass, fft_ahead *ahead, int radix) {
+SD_INLINE void unrolled_pass(points *panel, const points *end, const fft_pass *pass,
+                             fft_ahead *ahead, int radix) {
     const int64_t span = pass->span;
     const point *roots = pass->roots;
     for (; panel < end; panel += radix * span) {
         const point *twiddles = pass->twiddles;
         for (int64_t j = 0; j < span; j++, twiddles += radix - 1) {
             points x[LARGEST_UNROLLED], y[LARGEST_UNROLLED];
- EACH (q, (radix + 2) / 4) fetch_ahead(ahead);
+            EACH (q, (radix + 2) / 4) fetch_ahead(ahead);
             EACH (q, radix) x[q] = panel[j + q * span];
             if (radix == 2) y[0] = plus(x[0], x[1]), y[1] = minus(x[0], x[1]);
             else if (radix == 4) butterfly4(y, 1, x[0], x[1], x[2], x[3]);
@@ -77,7 +76,7 @@ static void prime_butterfly(points *x, int64_t span, int p, const point *roots, 
     for (int k = 1; k <= p / 2; k += 2) {
         points even[2] = {first, first}, odd[2] = {0};
         int at[2] = {k, k + 1};
- EACH (i, 2) fetch_ahead(ahead);
+        EACH (i, 2) fetch_ahead(ahead);
         for (int q = 0; q < p / 2; q++)
             EACH (i, 2) {
                 even[i] = plus_scaled(even[i], sums[q], roots[at[i]].re);
@@ -92,7 +91,8 @@ static void prime_butterfly(points *x, int64_t span, int p, const point *roots, 
     }
 }
 
-SD_NOINLINE void prime_pass(points *panel, const points *end, const fft_pass *pass, fft_ahead *ahead) {
+SD_NOINLINE void prime_pass(points *panel, const points *end, const fft_pass *pass,
+                            fft_ahead *ahead) {
     const int64_t span = pass->span;
     const int p = pass->radix;
     for (; panel < end; panel += p * span)
@@ -104,8 +104,9 @@ SD_NOINLINE void prime_pass(points *panel, const points *end, const fft_pass *pa
         }
 }
 
-SD_NOINLINE void run_pass(points *panel, const points *end, const fft_pass *pass, fft_ahead *ahead) {
- fft_ahead local = *ahead; /* which stores to the panel cannot change */
+SD_NOINLINE void run_pass(points *panel, const points *end, const fft_pass *pass,
+                          fft_ahead *ahead) {
+    fft_ahead local = *ahead; /* which stores to the panel cannot change */
     switch (pass->radix) {
     case 2: unrolled_pass(panel, end, pass, &local, 2); break;
     case 3: unrolled_pass(panel, end, pass, &local, 3); break;
@@ -114,8 +115,8 @@ SD_NOINLINE void run_pass(points *panel, const points *end, const fft_pass *pass
     case 7: unrolled_pass(panel, end, pass, &local, 7); break;
     case 8: unrolled_pass(panel, end, pass, &local, 8); break;
     default: prime_pass(panel, end, pass, ahead); return;
- }
- *ahead = local;
+    }
+    *ahead = local;
 }
 
 /* A pass leaves independent parts. Each is finished before the next, until they fit in L1. */
@@ -137,8 +138,5 @@ void transform_panel(points *panel, const fft_passes *passes, fft_ahead *ahead) 
 void transpose_vectors(void *to, int64_t to_step, const void *from, int64_t from_step) {
     vbits rows[LANES];
     EACH (i, LANES) rows[i] = load_bits((const char *)from + i * from_step);
-    EACH (round, __builtin_ctz(LANES))
-        EACH (i, LANES)
-            if (!(i >> round & 1)) exchange_lanes(&rows[i], &rows[i | 1 << round], ITEM << round);
-    EACH (i, LANES) store_bits((char *)to + i * to_step, rows[i]);
+    store_transposed(to, to_step, rows);
 }

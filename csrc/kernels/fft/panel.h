@@ -5,12 +5,20 @@
 #include "kernels/fft/ahead.h"
 #include "kernels/fft/tables.h"
 #include "runtime/buffers.h"
+#include "simd/unroll.h"
 
 #define transform_panel SD_TYPED(fft_transform_panel)
 #define transpose_vectors SD_TYPED(fft_transpose_vectors)
 
 /* The forward transform, in place. Element k of the result is at `panel[passes->order[k]]`. */
 void transform_panel(points *panel, const fft_passes *passes, fft_ahead *ahead);
+
+SD_INLINE void store_transposed(char *to, int64_t step, vbits rows[LANES]) {
+    EACH (round, __builtin_ctz(LANES))
+        EACH (i, LANES)
+            if (!(i >> round & 1)) exchange_lanes(&rows[i], &rows[i | 1 << round], ITEM << round);
+    EACH (i, LANES) store_bits(to + i * step, rows[i]);
+}
 
 /* Transposes a square of LANES vectors. Steps are in bytes. */
 void transpose_vectors(void *to, int64_t to_step, const void *from, int64_t from_step);

@@ -21,7 +21,7 @@ SD_INLINE points minus(points a, points b) { return (points){a.re - b.re, a.im -
 SD_INLINE points plus_i(points a, points b) { return (points){a.re - b.im, a.im + b.re}; }
 SD_INLINE points minus_i(points a, points b) { return (points){a.re + b.im, a.im - b.re}; }
 SD_INLINE points scaled(points a, elem by) { return (points){a.re * by, a.im * by}; }
-SD_INLINE points conjugate(points a) { return (points){a.re, -a.im}; }
+SD_INLINE points conjugate(points a) { return (points){a.re, 0 - a.im}; } /* never makes -0.0 */
 SD_INLINE points swapped(points a) { return (points){a.im, a.re}; }
 
 SD_INLINE points plus_scaled(points a, points b, elem by) {
@@ -42,6 +42,16 @@ SD_INLINE void untangle(points *low, points *high, points a, points b, points tu
     *high = (points){sum.re - rest.re, rest.im - sum.im};
 }
 
+/* The first `count` lanes, backwards. */
+SD_INLINE points reversed(points z, int64_t count) {
+    return (points){reverse_first(z.re, count), reverse_first(z.im, count)};
+}
+
+/* The lanes of one half of a and of b, in turn. */
+SD_INLINE vec zip(vec a, vec b, int half) {
+    return permute(a, b, (lane_numbers() >> 1) + (lane_numbers() & 1) * LANES + half * LANES / 2);
+}
+
 SD_INLINE vec load_some(const char *from, int64_t count) {
     return (vec)load_first(from, count * ITEM, ITEM, (vbits){0});
 }
@@ -58,8 +68,7 @@ SD_INLINE points load_points(const void *array, int64_t count) {
 
 SD_INLINE void store_points(void *array, points z, int64_t count) {
     char *to = array;
-    const vmask zip = (lane_numbers() >> 1) + (lane_numbers() & 1) * LANES;
-    const vec a = permute(z.re, z.im, zip), b = permute(z.re, z.im, zip + LANES / 2);
+    const vec a = zip(z.re, z.im, 0), b = zip(z.re, z.im, 1);
     if (count >= LANES) {
         store(to, a), store(to + VEC_BYTES, b);
     } else if (count > LANES / 2) {

@@ -7,7 +7,8 @@ enum {
      * are further apart than the lines are. */
     MOST_POINTS_ACROSS = 2048,
     MOST_STRIDED_POINTS = 16384,
-    L1_POINTS = 256, /* so many vectors of complex points fit in L1 */
+    SHORT_LINE = 256, /* below this, setting out along a line costs as much as transforming it */
+    LEAST_MIRRORED = 64,
 };
 
 /* Lines of more points could not be allocated, and their sizes in bytes might wrap. */
@@ -59,7 +60,7 @@ static bool is_better_across(const fft_problem *problem, const sd_axis *lines, i
     if (n > (is_strided ? MOST_STRIDED_POINTS : MOST_POINTS_ACROSS)) return false;
     const int64_t rows = fft_rows_of(n);
     const double along = (filling(rows, item) + filling(n / rows, item)) / 2;
-    const double handicap = is_strided ? 0.4 : n < L1_POINTS ? 0.7 : 1.2;
+    const double handicap = is_strided || n < SHORT_LINE ? 0.4 : 0.9;
     return rows == 1 || filling(lines->size, item) > handicap * along;
 }
 
@@ -72,14 +73,17 @@ static int run_out_of_memory(const sd_plan *plan, char *const *data) {
 static int prepare(sd_plan *plan, const sd_request *request) {
     fft_problem *problem = (fft_problem *)plan->state;
     const sd_layout *out = &request->operand[0], *in = &request->operand[1];
-    const int kind = (int)request->params[0], axis = (int)request->params[1];
+    int kind = (int)request->params[0];
+    const int axis = (int)request->params[1];
     const int64_t n = request->params[2], power = request->params[3];
     if (sd_layout_size(out) == 0 || n > MOST_POINTS) {
         plan->run = sd_layout_size(out) ? run_out_of_memory : sd_run_nothing;
         return SD_OK;
     }
 
-    problem->kind = kind, problem->input_dtype = in->dtype;
+    const bool is_real = in->dtype != SD_complex64 && in->dtype != SD_complex128;
+    if (kind == FFT_FORWARD && is_real && n >= LEAST_MIRRORED) kind = FFT_FROM_REAL;
+    problem->kind = kind, problem->n = n, problem->input_dtype = in->dtype;
     problem->is_halved = kind >= FFT_FROM_REAL && n % 2 == 0;
     problem->points = problem->is_halved ? n / 2 : n;
     uint8_t radices[FFT_MOST_PASSES];

@@ -17,10 +17,11 @@ enum {
 };
 
 typedef struct {
+    /* FFT_FROM_REAL also stands for FFT_FORWARD on real input, and then has all n outputs. */
     int kind, input_dtype;
     /* A real transform of even length is a complex one of half as many points. */
     bool is_halved;
-    int64_t points;
+    int64_t n, points;
     int64_t convolved;       /* the length of Bluestein's convolution, or 0 */
     int64_t inputs, outputs; /* of a line. Inputs that it lacks are zeros. */
     int64_t input_step, output_step;

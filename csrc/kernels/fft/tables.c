@@ -29,12 +29,12 @@ static void *build_passes(int64_t n, int variant) {
     int64_t factors = n; /* the twiddles of all passes come to n - 1 */
     for (int i = 0; i < count; i++) factors += radices[i];
     fft_circle circle;
-    fft_passes *passes = start_table(sizeof *passes + factors * POINT + n * 4, &circle, n);
+    fft_passes *passes = start_table(sizeof *passes + factors * POINT + (n + 1) * 4, &circle, n);
     if (!passes) return NULL;
     point *next = (point *)(passes + 1);
     int32_t *order = (int32_t *)(next + factors);
     passes->n = n, passes->count = count, passes->order = order;
-    order[0] = 0;
+    order[0] = 0, order[n] = (int32_t)n;
     for (int64_t i = 0, parts = 1; i < count; parts *= radices[i++]) {
         const int radix = radices[i];
         const int64_t span = n / parts / radix;
@@ -95,9 +95,9 @@ static bool take_spectrum(point *sequence, int64_t length) {
     fft_tables tables = {0};
     const fft_end ends = {.data = sequence, .count = length};
     fft_workplace place = {.tables = &tables};
-if (find_grid(&tables, length)) place.middle = sd_allocate(middle_bytes(tables.grid));
-const bool is_done = place.middle && transform_grid(&place, &ends, &ends, 1) == SD_OK;
-if (place.middle) sd_release(place.middle, middle_bytes(tables.grid));
+    if (find_grid(&tables, length)) place.middle = sd_allocate(middle_bytes(tables.grid));
+    const bool is_done = place.middle && transform_grid(&place, &ends, &ends, 1) == SD_OK;
+    if (place.middle) sd_release(place.middle, middle_bytes(tables.grid));
     release_tables(&tables);
     for (int64_t k = 0; k < length; k++)
         sequence[k] = (point){sequence[k].re / (elem)length, sequence[k].im / -(elem)length};

@@ -19,7 +19,7 @@ typedef struct {
     int64_t n;
     int count;
     fft_pass pass[FFT_MOST_PASSES];
-    const int32_t *order;
+    const int32_t *order; /* where each element of the result is; and n, for one more */
 } fft_passes;
 
 /* The twiddles of a line seen as a matrix: that of an element is the root to the power of its row
