@@ -5,14 +5,17 @@
 
 /* X(name for real dtypes, name for complex ones), less the letter of the dtype */
 #define SD_LAPACK_ROUTINES(X) \
+    X(gbtf2, gbtf2) \
     X(geev, geev) \
     X(geqrf, geqrf) \
     X(geqrt, geqrt) \
     X(gesdd, gesdd) \
     X(getrf, getrf) \
+    X(getrf2, getrf2) \
     X(getrs, getrs) \
     X(larfb, larfb) \
     X(orgqr, ungqr) \
+    X(pbtf2, pbtf2) \
     X(potrf, potrf) \
     X(syevd, heevd) \
     X(trsm, trsm)

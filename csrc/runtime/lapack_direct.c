@@ -4,9 +4,18 @@
 #include "runtime/lapack_task.h"
 
 enum {
-    QR_BLOCKED_ELEMENTS = 2048, /* from here on, reflectors are applied in blocks */
+    TINY_ROWS = 12,
+    RECURSIVE_LU_ROWS = 320, /* from here on getrf2 makes better use of threads than getrf */
     QR_BLOCK = 32,
+    PANEL = 64, /* the columns of a triangle that are copied at a time */
 };
+
+/* The usual routines take a buffer under a lock that all threads share, which costs more than a
+ * tiny matrix does. Those for real bands take none, and a matrix is a band with all its diagonals
+ * if the step from column to column is given as one more. */
+static bool is_tiny(const sd_matrix_task *task) {
+    return task->rows <= TINY_ROWS && !task->is_complex;
+}
 
 typedef struct {
     sd_columns factors;
@@ -16,28 +25,63 @@ typedef struct {
 
 static lu_factors factor_lu(sd_matrix_task *task) {
     const int n = task->rows;
-    lu_factors lu = {.factors = sd_take_columns(task, n, n)};
+    lu_factors lu = {.factors = sd_take_columns(task, is_tiny(task) ? 3 * n : n, n)};
     lu.pivots = sd_take(task, n, sizeof(int));
-    if (task->is_out_of_memory) return lu;
-    sd_load_columns(task, lu.factors, task->a, n, n);
-    SD_LAPACK(task, getrf, &n, &n, lu.factors.data, &lu.factors.lead, lu.pivots, &lu.zero_pivot);
+    if (task->is_out_of_memory || n == 0) return lu;
+    sd_columns *a = &lu.factors;
+    if (is_tiny(task)) {
+        const char *band = a->data;
+        const int diagonals = n - 1, step = a->lead + 1;
+        a->data += 2 * diagonals * task->item; /* the room that a band needs above its diagonal */
+        sd_load_columns(task, *a, task->a, n, n);
+        SD_LAPACK(task, gbtf2, &n, &n, &diagonals, &diagonals, band, &step, lu.pivots,
+                  &lu.zero_pivot);
+        return lu;
+    }
+    sd_load_columns(task, *a, task->a, n, n);
+    if (n >= RECURSIVE_LU_ROWS && task->is_threaded)
+        SD_LAPACK(task, getrf2, &n, &n, a->data, &a->lead, lu.pivots, &lu.zero_pivot);
+    else SD_LAPACK(task, getrf, &n, &n, a->data, &a->lead, lu.pivots, &lu.zero_pivot);
     return lu;
+}
+
+/* Solves for each column of the row-major result, with the factors of a tiny matrix. Those of a
+ * band have each exchange of rows just ahead of its own step. */
+static void substitute(const sd_matrix_task *task, const lu_factors *lu, int sides) {
+    const int n = task->rows, lead = lu->factors.lead;
+    const char *a = lu->factors.data;
+    for (int64_t side = 0; side < sides; side++) {
+        double x[TINY_ROWS];
+        for (int i = 0; i < n; i++) x[i] = sd_get_real(task, task->out, (int64_t)i * sides + side);
+        for (int j = 0; j < n; j++) {
+            const double known = x[lu->pivots[j] - 1];
+            x[lu->pivots[j] - 1] = x[j], x[j] = known;
+            for (int i = j + 1; i < n; i++) x[i] -= known * sd_get_real(task, a, j * lead + i);
+        }
+        for (int j = n - 1; j >= 0; j--) {
+            const double known = x[j] / sd_get_real(task, a, j * lead + j);
+            sd_set_real(task, task->out, (int64_t)j * sides + side, known);
+            for (int i = 0; i < j; i++) x[i] -= known * sd_get_real(task, a, j * lead + i);
+        }
+    }
 }
 
 int sd_solve(sd_matrix_task *task) {
     const int n = task->rows, sides = task->method == SD_INVERSE ? n : task->sides;
-    const sd_columns x = sides == 1 ? (sd_columns){task->out, n} : sd_take_columns(task, n, sides);
+    const bool in_place = sides == 1 || is_tiny(task);
+    const sd_columns x = in_place ? (sd_columns){task->out, n} : sd_take_columns(task, n, sides);
+    const sd_block result = sd_dense_block(task->out, sides, task->item);
     const lu_factors lu = factor_lu(task);
     if (task->is_out_of_memory) return SD_NO_MEMORY;
     if (lu.zero_pivot) return SD_BAD_VALUE;
     if (task->method == SD_INVERSE) sd_set_identity(task, x, n, n);
-    else sd_load_columns(task, x, task->b, n, sides);
+    else task->copy(in_place ? result : sd_block_of(task, x), task->b, n, sides, task->item);
     int info;
-    SD_LAPACK(task, getrs, "N", &n, &sides, lu.factors.data, &lu.factors.lead, lu.pivots, x.data,
-              &x.lead, &info);
-    if (sides > 1)
-        task->copy(sd_dense_block(task->out, sides, task->item), sd_block_of(task, x), n, sides,
-                   task->item);
+    if (is_tiny(task)) substitute(task, &lu, sides);
+    else
+        SD_LAPACK(task, getrs, "N", &n, &sides, lu.factors.data, &lu.factors.lead, lu.pivots,
+                  x.data, &x.lead, &info);
+    if (!in_place) task->copy(result, sd_block_of(task, x), n, sides, task->item);
     return SD_OK;
 }
 
@@ -56,22 +100,20 @@ int sd_solve_triangular(sd_matrix_task *task) {
     return SD_OK;
 }
 
-static void clear_below_diagonal(const sd_matrix_task *task, sd_columns matrix, int rows,
-                                 int cols) {
-    for (int col = 0; col < sd_min(rows - 1, cols); col++)
-        memset(sd_element(task, matrix, col + 1, col), 0, (size_t)(rows - 1 - col) * task->item);
-}
-
-/* Read by columns, a row-major lower factor is the upper factor of the transpose. */
 int sd_cholesky(sd_matrix_task *task) {
-    const int n = task->rows;
+    const int n = task->rows, diagonals = n - 1, step = n + 1;
     const sd_columns factor = {task->out, n};
-    sd_load_columns(task, factor, sd_block_transposed(task->a), n, n);
+    for (int i = 0; i < n; i += PANEL)
+        sd_load_columns(task, (sd_columns){sd_element(task, factor, i, i), n},
+                        sd_block_at(task->a, i, i), n - i, (int)sd_min(PANEL, n - i));
     int info;
-    SD_LAPACK(task, potrf, "U", &n, factor.data, &n, &info);
-    for (int i = 0; i < n; i++) /* where any NaN or infinity ends up */
-        info |= !isfinite(sd_get_real(task, sd_element(task, factor, i, i), 0));
-    clear_below_diagonal(task, factor, n, n);
+    if (is_tiny(task)) SD_LAPACK(task, pbtf2, "L", &n, &diagonals, factor.data, &step, &info);
+    else SD_LAPACK(task, potrf, "L", &n, factor.data, &n, &info);
+    for (int col = 0; col < n; col++) {
+        memset(sd_element(task, factor, 0, col), 0, (size_t)col * task->item);
+        /* Any NaN or infinity ends up on the diagonal. */
+        info |= !isfinite(sd_get_real(task, sd_element(task, factor, col, col), 0));
+    }
     return info ? SD_BAD_VALUE : SD_OK;
 }
 
@@ -120,26 +162,40 @@ static void reflect_singly(sd_matrix_task *task, sd_columns a, sd_columns q, int
     SD_LAPACK(task, orgqr, &m, &width, &k, q.data, &q.lead, tau, work, &length, &info);
 }
 
-/* The same in matrix products throughout, whereas geqrf and orgqr do each panel by vectors. */
+sd_reflectors sd_reflect(sd_matrix_task *task, sd_columns a, int rows, int cols, int widest) {
+    sd_reflectors q = {.vectors = a, .rows = rows, .count = (int)sd_min(rows, cols)};
+    q.block = (int)sd_min(q.count, QR_BLOCK);
+    q.triangles = sd_take_columns(task, q.block, q.count);
+    q.work = sd_take(task, q.block * sd_max(cols, widest), task->item);
+    if (task->is_out_of_memory) return q;
+    int info;
+    SD_LAPACK(task, geqrt, &rows, &cols, &q.block, a.data, &a.lead, q.triangles.data,
+              &q.triangles.lead, q.work, &info);
+    return q;
+}
+
+void sd_apply_reflectors(const sd_matrix_task *task, const sd_reflectors *q, sd_columns x,
+                         int width, bool is_identity) {
+    for (int i = (q->count - 1) / q->block * q->block; i >= 0; i -= q->block) {
+        const int first = is_identity ? i : 0, rows = q->rows - i, cols = width - first;
+        const int count = (int)sd_min(q->block, q->count - i);
+        SD_LAPACK(task, larfb, "L", "N", "F", "C", &rows, &cols, &count,
+                  sd_element(task, q->vectors, i, i), &q->vectors.lead,
+                  sd_element(task, q->triangles, 0, i), &q->triangles.lead,
+                  sd_element(task, x, i, first), &x.lead, q->work, &cols);
+    }
+}
+
 static void reflect_in_blocks(sd_matrix_task *task, sd_columns a, sd_columns q, int width,
                               char *tau) {
-    const int m = task->rows, n = task->cols, k = (int)sd_min(m, n);
-    const int block = (int)sd_min(k, QR_BLOCK);
-    const sd_columns t = sd_take_columns(task, block, k);
-    char *work = sd_take(task, block * sd_max(n, width), task->item);
+    const sd_reflectors blocks = sd_reflect(task, a, task->rows, task->cols, width);
     if (task->is_out_of_memory) return;
-    int info;
-    SD_LAPACK(task, geqrt, &m, &n, &block, a.data, &a.lead, t.data, &t.lead, work, &info);
-    for (int i = 0; i < k; i++)
-        memcpy(tau + (int64_t)i * task->item, sd_element(task, t, i % block, i), task->item);
+    for (int i = 0; i < blocks.count; i++)
+        memcpy(tau + (int64_t)i * task->item,
+               sd_element(task, blocks.triangles, i % blocks.block, i), task->item);
     if (!width) return;
-    sd_set_identity(task, q, m, width);
-    for (int i = (k - 1) / block * block; i >= 0; i -= block) {
-        const int rows = m - i, cols = width - i, count = (int)sd_min(block, k - i);
-        SD_LAPACK(task, larfb, "L", "N", "F", "C", &rows, &cols, &count, sd_element(task, a, i, i),
-                  &a.lead, sd_element(task, t, 0, i), &t.lead, sd_element(task, q, i, i), &q.lead,
-                  work, &cols);
-    }
+    sd_set_identity(task, q, task->rows, width);
+    sd_apply_reflectors(task, &blocks, q, width, true);
 }
 
 int sd_qr(sd_matrix_task *task) {
@@ -156,10 +212,10 @@ int sd_qr(sd_matrix_task *task) {
     char *tau = is_raw ? q.data : sd_take(task, k, task->item);
     if (task->is_out_of_memory) return SD_NO_MEMORY;
     sd_load_columns(task, a, task->a, m, n);
-    if ((int64_t)m * n < QR_BLOCKED_ELEMENTS) reflect_singly(task, a, q, width, tau);
+    if ((int64_t)m * n < SD_BLOCKED_ELEMENTS) reflect_singly(task, a, q, width, tau);
     else reflect_in_blocks(task, a, q, width, tau);
     if (task->is_out_of_memory) return SD_NO_MEMORY;
     if (height != m) sd_load_columns(task, r, sd_block_of(task, a), height, n);
-    if (!is_raw) clear_below_diagonal(task, r, height, n);
+    if (!is_raw) sd_clear_below_diagonal(task, r, height, k);
     return SD_OK;
 }

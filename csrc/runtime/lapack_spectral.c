@@ -92,6 +92,7 @@ int sd_eig(sd_matrix_task *task) {
 }
 
 typedef struct {
+    int rows, cols;
     sd_columns a, u, vh;
     void *values, *reals, *ints;
 } svd_arrays;
@@ -100,29 +101,18 @@ static int call_gesdd(sd_matrix_task *task, const svd_arrays *x, void *work, con
     const char *job = &"NSA"[task->vectors];
     int info;
     if (task->is_complex)
-        SD_LAPACK(task, gesdd, job, &task->rows, &task->cols, x->a.data, &x->a.lead, x->values,
-                  x->u.data, &x->u.lead, x->vh.data, &x->vh.lead, work, length, x->reals, x->ints,
-                  &info);
+        SD_LAPACK(task, gesdd, job, &x->rows, &x->cols, x->a.data, &x->a.lead, x->values, x->u.data,
+                  &x->u.lead, x->vh.data, &x->vh.lead, work, length, x->reals, x->ints, &info);
     else
-        SD_LAPACK(task, gesdd, job, &task->rows, &task->cols, x->a.data, &x->a.lead, x->values,
-                  x->u.data, &x->u.lead, x->vh.data, &x->vh.lead, work, length, x->ints, &info);
+        SD_LAPACK(task, gesdd, job, &x->rows, &x->cols, x->a.data, &x->a.lead, x->values, x->u.data,
+                  &x->u.lead, x->vh.data, &x->vh.lead, work, length, x->ints, &info);
     return info;
 }
 
-int sd_svd(sd_matrix_task *task) {
-    const int m = task->rows, n = task->cols;
-    const int64_t k = sd_min(m, n);
-    const bool is_full = task->vectors == SD_ALL_VECTORS, is_bare = task->vectors == SD_NO_VECTORS;
-    svd_arrays x = {.u = {task->out + k * task->item, m}};
-    x.vh.data = sd_element(task, x.u, 0, is_bare ? 0 : is_full ? m : (int)k);
-    x.vh.lead = is_full ? n : (int)k;
-    if (k == 0) { /* so the vectors are all there is */
-        sd_set_identity(task, x.u, m, m);
-        sd_set_identity(task, x.vh, n, n);
-        return SD_OK;
-    }
-    const int64_t reals = is_bare ? 7 * k : k * sd_max(5 * k + 5, 2 * ((int64_t)m + n) + 1);
-    x.a = sd_take_columns(task, m, n);
+/* Fills the result's singular values, and the vectors where `x` says. */
+static int decompose(sd_matrix_task *task, svd_arrays x) {
+    const int64_t k = sd_min(x.rows, x.cols), sum = (int64_t)x.rows + x.cols;
+    const int64_t reals = k * (task->vectors == SD_NO_VECTORS ? 7 : sd_max(5 * k + 5, 2 * sum + 1));
     x.values = sd_take(task, k, sd_real_size(task));
     x.reals = sd_take(task, task->is_complex ? reals : 0, sd_real_size(task));
     x.ints = sd_take(task, 8 * k, sizeof(int));
@@ -131,9 +121,58 @@ int sd_svd(sd_matrix_task *task) {
     if (!task->work_length) call_gesdd(task, &x, answer, &QUERY);
     void *work = sd_take_work(task, answer);
     if (task->is_out_of_memory) return SD_NO_MEMORY;
-    sd_load_columns(task, x.a, task->a, m, n);
-    if (!sd_is_finite(task, x.a, m, n, false) || call_gesdd(task, &x, work, &task->work_length))
+    if (!sd_is_finite(task, x.a, x.rows, x.cols, false) ||
+        call_gesdd(task, &x, work, &task->work_length))
         return SD_BAD_VALUE;
     store_reals(task, x.values, (int)k);
     return SD_OK;
+}
+
+/* A matrix that is far from square is first reduced to the triangle of its QR factorization, or of
+ * its transpose's. gesdd would do so too, but by vectors. */
+static int decompose_oblong(sd_matrix_task *task, svd_arrays result) {
+    const bool is_wide = task->rows < task->cols;
+    const int m = is_wide ? task->cols : task->rows, n = is_wide ? task->rows : task->cols;
+    const int width = task->vectors == SD_NO_VECTORS ? 0 : task->vectors == SD_ALL_VECTORS ? m : n;
+    const sd_columns a = sd_take_columns(task, m, n);
+    svd_arrays x = {.rows = n, .cols = n, .u = result.u, .vh = result.vh};
+    x.a = sd_take_columns(task, n, n);
+    if (is_wide) {
+        x.u = sd_take_columns(task, m, width);
+        x.vh = sd_take_columns(task, n, width ? n : 0);
+    }
+    if (task->is_out_of_memory) return SD_NO_MEMORY;
+    sd_load_columns(task, a, is_wide ? sd_block_transposed(task->a) : task->a, m, n);
+    const sd_reflectors q = sd_reflect(task, a, m, n, width);
+    if (task->is_out_of_memory) return SD_NO_MEMORY;
+    sd_load_columns(task, x.a, sd_block_of(task, a), n, n);
+    sd_clear_below_diagonal(task, x.a, n, n);
+    sd_set_identity(task, x.u, m, width);
+    const int status = decompose(task, x);
+    if (status != SD_OK || !width) return status;
+    sd_apply_reflectors(task, &q, x.u, width, false);
+    if (is_wide) {
+        sd_load_columns(task, result.u, sd_block_transposed(sd_block_of(task, x.vh)), n, n);
+        sd_load_columns(task, result.vh, sd_block_transposed(sd_block_of(task, x.u)), width, m);
+    }
+    return SD_OK;
+}
+
+int sd_svd(sd_matrix_task *task) {
+    const int m = task->rows, n = task->cols, k = (int)sd_min(m, n);
+    const bool is_full = task->vectors == SD_ALL_VECTORS;
+    svd_arrays x = {.rows = m, .cols = n, .u = {task->out + (int64_t)k * task->item, m}};
+    x.vh.data = sd_element(task, x.u, 0, task->vectors == SD_NO_VECTORS ? 0 : is_full ? m : k);
+    x.vh.lead = is_full ? n : k;
+    if (k == 0) { /* so the vectors are all there is */
+        sd_set_identity(task, x.u, m, m);
+        sd_set_identity(task, x.vh, n, n);
+        return SD_OK;
+    }
+    if (sd_max(m, n) / 2 >= k && (int64_t)m * n >= SD_BLOCKED_ELEMENTS)
+        return decompose_oblong(task, x);
+    x.a = sd_take_columns(task, m, n);
+    if (task->is_out_of_memory) return SD_NO_MEMORY;
+    sd_load_columns(task, x.a, task->a, m, n);
+    return decompose(task, x);
 }

@@ -71,6 +71,11 @@ void sd_set_identity(const sd_matrix_task *task, sd_columns to, int rows, int co
         sd_set_real(task, sd_element(task, to, i, i), 0, 1);
 }
 
+void sd_clear_below_diagonal(const sd_matrix_task *task, sd_columns matrix, int rows, int cols) {
+    for (int col = 0; col < cols; col++)
+        memset(sd_element(task, matrix, col + 1, col), 0, (size_t)(rows - 1 - col) * task->item);
+}
+
 bool sd_is_finite(const sd_matrix_task *task, sd_columns matrix, int rows, int cols, bool lower) {
     /* One more than the largest exponent carries into the sign bit. */
     const bool is_single = sd_real_size(task) == 4;

@@ -12,7 +12,7 @@ enum sd_method {
     SD_SOLVE_LOWER, /* the same for a triangular matrix */
     SD_SOLVE_UPPER,
     SD_INVERSE,  /* row-major */
-    SD_CHOLESKY, /* the lower factor, row-major */
+    SD_CHOLESKY, /* the lower factor, column-major */
     SD_DET,
     SD_SLOGDET, /* sign, logarithm */
     SD_QR,      /* r, q */
@@ -25,11 +25,11 @@ enum sd_method {
 /* How much of the orthogonal factors or eigenvectors a result has. */
 enum sd_vectors { SD_NO_VECTORS, SD_THIN_VECTORS, SD_ALL_VECTORS };
 
-enum { SD_TASK_BLOCKS = 8, SD_TASK_LOCAL_BYTES = 16384 };
+enum { SD_TASK_BLOCKS = 12, SD_TASK_LOCAL_BYTES = 16384 };
 
 typedef struct {
     int dtype, item;
-    bool is_complex;
+    bool is_complex, is_threaded;
     enum sd_method method;
     enum sd_vectors vectors;
     int rows, cols, sides; /* `sides` counts the columns of b */
@@ -77,6 +77,24 @@ void *sd_take_work(sd_matrix_task *task, const void *answer);
 
 void sd_load_columns(const sd_matrix_task *task, sd_columns to, sd_block from, int rows, int cols);
 void sd_set_identity(const sd_matrix_task *task, sd_columns to, int rows, int cols);
+void sd_clear_below_diagonal(const sd_matrix_task *task, sd_columns matrix, int rows, int cols);
+
+/* QR in matrix products throughout, whereas geqrf and orgqr do each panel by vectors. It pays from
+ * this many elements on. */
+enum { SD_BLOCKED_ELEMENTS = 2048 };
+
+typedef struct {
+    sd_columns vectors, triangles;
+    int rows, count, block;
+    char *work;
+} sd_reflectors;
+
+/* Leaves r in the upper triangle of `a`, and gives q, for up to `widest` columns. */
+sd_reflectors sd_reflect(sd_matrix_task *task, sd_columns a, int rows, int cols, int widest);
+
+/* Multiplies x by q, which is less work if x `is_identity`. */
+void sd_apply_reflectors(const sd_matrix_task *task, const sd_reflectors *q, sd_columns x,
+                         int width, bool is_identity);
 
 /* Whether all of a matrix is finite, or only its `lower` triangle. */
 bool sd_is_finite(const sd_matrix_task *task, sd_columns matrix, int rows, int cols, bool lower);

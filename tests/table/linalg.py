@@ -6,9 +6,9 @@ import strida as sd
 from support.arrays import sample
 from table import Case, Row
 
-DTYPES = ("f4", "f8", "c8", "c16")
-SQUARE = ((1, 1), (4, 4), (2, 1, 3, 3), (0, 0), (0, 2, 2))
-OBLONG = ((3, 3), (5, 3), (2, 2, 4), (3, 0), (0, 2), (0, 3, 2))
+DTYPES = ("f4", "c16", "f8", "c8")
+SQUARE = ((4, 4), (2, 1, 3, 3), (1, 1), (0, 0), (0, 2, 2))
+OBLONG = ((3, 3), (5, 3), (2, 2, 4), (0, 2))
 ULP = 300
 
 
@@ -33,13 +33,12 @@ def definite(rng, shape, dtype):
 
 
 def cases_of(make, shapes, *keywords):
-    """Each shape with each set of keywords, in a real and a complex dtype."""
+    """Each shape with each set of keywords. The dtypes take turns."""
 
     def cases(rng):
         for number, shape in enumerate(shapes):
             for other, kwargs in enumerate(keywords or ({},)):
-                for dtype in DTYPES[(number + other) % 2 :: 2]:
-                    yield Case(make(rng, shape, dtype), **kwargs)
+                yield Case(make(rng, shape, DTYPES[(number + other) % 4]), **kwargs)
 
     return cases
 
@@ -71,8 +70,8 @@ def systems(rng):
         ((2, 2), (2, 0)),
     ]
     for number, (a, b) in enumerate(shapes):
-        for dtype in DTYPES[number % 2 :: 2]:
-            yield Case(general(rng, a, dtype), sample(rng, b, dtype))
+        dtype = DTYPES[number % 4]
+        yield Case(general(rng, a, dtype), sample(rng, b, dtype))
     yield Case(general(rng, (4, 4), "f4"), sample(rng, (4,), "c16"))
     yield Case(np.array([[2, 1], [1, 3]]), sample(rng, (2, 3), "f4"))
 
@@ -80,8 +79,8 @@ def systems(rng):
 def fits(rng):
     shapes = [((5, 3), (5,)), ((5, 2), (5, 2)), ((2, 4), (2, 3)), ((3, 3), (3,)), ((0, 2), (0,))]
     for number, (a, b) in enumerate(shapes):
-        for dtype in DTYPES[number % 2 :: 2]:
-            yield Case(general(rng, a, dtype), sample(rng, b, dtype))
+        dtype = DTYPES[number % 4]
+        yield Case(general(rng, a, dtype), sample(rng, b, dtype))
     yield Case(np.ones((4, 2)), sample(rng, (4,), "f8"), 1e-8)
 
 

@@ -11,9 +11,10 @@
 
 /* Work is counted in multiplications, as of a product of matrices. */
 enum {
-    CALL_WORK = 1000,            /* what a call of LAPACK costs at any size */
-    SHARE_WORK = 30 * 1000,      /* the least that is worth a thread of the pool */
-    THREADED_WORK = 1000 * 1000, /* the least that is worth OpenBLAS's threads */
+    CALL_WORK = 1000,                          /* what a call of LAPACK costs at any size */
+    SHARE_WORK = 30 * 1000,                    /* the least that is worth a thread of the pool */
+    THREADED_WORK = 1000 * 1000,               /* the least that is worth OpenBLAS's threads */
+    DIRECT_THREADED_WORK = 30 * THREADED_WORK, /* and for LU and Cholesky, which take less */
 };
 
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
 typedef struct {
     const factor_plan *plan;
     char *const *data;
+    bool is_threaded;
     _Atomic int64_t refused; /* the first such matrix */
 } factor_job;
 
@@ -41,7 +43,7 @@ static int factor_some(void *context, int64_t begin, int64_t end) {
     const factor_plan *plan = job->plan;
     _Alignas(SD_CACHE_LINE) char local[SD_TASK_LOCAL_BYTES];
     sd_matrix_task task = plan->first;
-    task.local = local;
+    task.local = local, task.is_threaded = job->is_threaded;
     sd_cursor cursor;
     sd_cursor_seek(&cursor, &plan->batch, begin);
     int status = SD_OK;
@@ -64,11 +66,13 @@ static int run_factor(const sd_plan *base, char *const *data) {
     const factor_plan *plan = (const factor_plan *)base->state;
     const int64_t count = sd_axes_size(&plan->batch);
     const int threads = sd_get_threads();
-    const bool in_turn = plan->work >= THREADED_WORK && 2 * count <= threads;
+    const bool is_direct = plan->first.method <= SD_SLOGDET;
+    const bool in_turn =
+        plan->work >= (is_direct ? DIRECT_THREADED_WORK : THREADED_WORK) && 2 * count <= threads;
     const int64_t grain =
         sd_max((int64_t)(SHARE_WORK / plan->work),
                threads > SD_LAPACK_CALLERS ? sd_ceil_div(count, SD_LAPACK_CALLERS) : 1);
-    factor_job job = {plan, data, count};
+    factor_job job = {plan, data, in_turn, count};
     sd_enter_lapack(in_turn ? threads : 1);
     const int status = sd_parallel_for(count, in_turn ? count : grain, factor_some, &job);
     sd_leave_lapack();

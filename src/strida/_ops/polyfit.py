@@ -48,9 +48,10 @@ def polyfit(
     adds the coefficients' covariance, which is scaled by the residuals unless it is "unscaled".
     """
     # Here, so that the other functions that load with this one do not wait for all of linalg.
+    from strida.linalg._lapack import NONE
     from strida.linalg._least_squares import least_squares, residuals, squared_errors
     from strida.linalg._norms import vector_norm
-    from strida.linalg._systems import inv
+    from strida.linalg._systems import inverse
 
     name, count = "polyfit", as_int("polyfit", deg, "deg") + 1
     if count < 1:
@@ -76,10 +77,10 @@ def polyfit(
         return coefficients, errors, rank, s, convert(name, rtol, float64, s.device)
     if not cov:
         return coefficients
-    covariance = inv(a.mT @ a) / (sizes[:, None] * sizes)
+    if x.size <= count and cov != "unscaled":
+        raise ValueError(f"polyfit: scaling the covariance takes over {count} points, not {x.size}")
+    covariance = inverse.unary(a.mT @ a, (name, NONE)) / (sizes[:, None] * sizes)
     covariance = covariance if y.ndim == 1 else covariance[..., None]
     if cov == "unscaled":
         return coefficients, covariance
-    if x.size <= count:
-        raise ValueError(f"polyfit: scaling the covariance takes over {count} points, not {x.size}")
     return coefficients, covariance * (squared_errors(a, scaled, b) / (x.size - count))

@@ -1,5 +1,6 @@
 """Linear algebra on matrices in the last two axes. The factorizations call LAPACK."""
 
+from strida._interop.naming import adopt as _adopt
 from strida._ops.matmul import matmul
 from strida._ops.products import tensordot, vecdot
 from strida._ops.views import matrix_transpose
@@ -42,3 +43,4 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+_adopt(globals())

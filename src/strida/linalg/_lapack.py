@@ -13,7 +13,7 @@ from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._core.promotion import check_computable, complex_dtype
 from strida._core.shapes import broadcast
-from strida._core.spec import META, make_spec
+from strida._core.spec import META, make_spec, spec_in_order
 from strida._native import open_lapack, refused_matrix
 from strida._ops.join import concat
 from strida._ops.products import size_of
@@ -157,7 +157,10 @@ class Factorization(Primitive):
             )
         dtype = complex_dtype(a.dtype) if method == EIG else a.dtype
         lines = result = make_spec(name, dtype, (*batch, sum(map(size_of, parts))))
-        if method <= DET:
+        if method == CHOLESKY:
+            axes = (*range(len(batch)), a.ndim - 1, a.ndim - 2)
+            result = spec_in_order(name, dtype, a.shape, axes)
+        elif method <= DET:
             result = make_spec(name, dtype, (*batch, *parts[0]))
         if not any(spec.flags & META for spec in specs):
             _require_lapack(name)

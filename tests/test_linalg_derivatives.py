@@ -1,0 +1,135 @@
+"""Derivatives of linear algebra where the table has no cases: zeros, ties and singular matrices."""
+
+import numpy as np
+import pytest
+
+import strida as sd
+from support.arrays import sample
+from table.linalg import general
+
+la = sd.linalg
+
+
+def assert_close(actual, expected):
+    np.testing.assert_allclose(np.asarray(actual), np.asarray(expected), 1e-9, 1e-9, False)
+
+
+@pytest.mark.parametrize("order", [2, 1, 3, 0.5, sd.inf])
+def test_norms_of_zeros_have_zero_gradients(order):
+    x = sd.asarray([[0.0, 0], [0, -4]])
+    for mode in (sd.jacrev, sd.jacfwd):
+        found = mode(lambda x: la.vector_norm(x, axis=1, ord=order).sum())(x)
+        assert_close(found, [[0, 0], [0, -1]])
+
+
+def test_row_norms():
+    gradient = sd.grad(lambda x: la.norm(x, axis=1).sum())(sd.asarray([[0.0, 0], [3, 4]]))
+    assert_close(gradient, [[0, 0], [0.6, 0.8]])
+
+
+@pytest.mark.parametrize(
+    "a",
+    [np.eye(3), np.zeros((3, 3)), np.ones((3, 3)), np.arange(9.0).reshape(3, 3), np.eye(3, k=1)],
+)
+def test_det_to_second_order_at_any_rank(a):
+    def triple_product(a):
+        return a[0] @ sd.cross(a[1], a[2])
+
+    a = sd.asarray(a)
+    for mode in (sd.jacrev, sd.jacfwd):
+        assert_close(mode(la.det)(a), mode(triple_product)(a))
+        assert_close(mode(sd.grad(la.det))(a), sd.hessian(triple_product)(a))
+
+
+def test_a_bad_matrix_spoils_only_its_own_gradient():
+    for f, bad in ((la.det, sd.nan), (lambda a: la.slogdet(a)[1], 0)):
+        gradient = sd.grad(lambda a, f=f: f(a).sum())(sd.stack([sd.eye(2), sd.full((2, 2), bad)]))
+        assert_close(gradient[0], sd.eye(2))
+        assert sd.isnan(gradient[1]).all()
+
+
+def test_repeated_values_do_no_harm_while_their_vectors_are_unused():
+    for f in (lambda a: la.eigh(a)[0], la.eigvalsh, lambda a: la.svd(a)[1], la.svdvals):
+        for mode in (sd.jacrev, sd.jacfwd):
+            assert_close(mode(lambda a, f=f: f(a).sum())(sd.eye(3)), sd.eye(3))
+    a = sd.diag(sd.asarray([0.0, 0, 2]))
+    by_eigh = sd.grad(lambda a: la.eigh(a)[1][0, 2] * la.eigh(a)[1][2, 2])(a)
+    by_svd = sd.grad(lambda a: la.svd(a)[0][0, 0] * la.svd(a)[0][2, 0])(a)
+    assert_close(by_eigh, [[0, 0, 0], [0, 0, 0], [0.5, 0, 0]])
+    assert_close(by_svd.T, by_eigh)
+    assert not sd.isfinite(sd.grad(lambda a: la.eigh(a)[1].sum())(a)).all()
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+@pytest.mark.parametrize("shape", [(5, 4), (4, 5)])
+def test_pinv_at_a_constant_low_rank(dtype, shape):
+    rng = np.random.default_rng(0)
+    left, right = (sd.asarray(general(rng, s, dtype)) for s in ((shape[0], 2), (2, shape[1])))
+    weights = sd.asarray(sample(rng, shape[::-1], dtype))
+
+    def of_product(x, y):
+        return (la.pinv(x @ y, rtol=1e-9) * weights).real.sum()
+
+    def of_factors(x, y):
+        return (la.pinv(y) @ la.pinv(x) * weights).real.sum()
+
+    for ours, expected in zip(
+        *(sd.grad(f, (0, 1))(left, right) for f in (of_product, of_factors)), strict=True
+    ):
+        assert_close(ours, expected)
+
+
+def test_pinv_at_the_identity():
+    assert_close(
+        sd.hessian(lambda a: la.pinv(a)[0, 1])(sd.eye(2)),
+        sd.hessian(lambda a: la.inv(a)[0, 1])(sd.eye(2)),
+    )
+
+
+def test_what_is_arbitrary_has_no_derivative():
+    rng = np.random.default_rng(0)
+    tall, square = sd.asarray(general(rng, (4, 2), "f8")), sd.asarray(general(rng, (3, 3), "c16"))
+    for f in (la.svd, lambda a: la.qr(a, "complete")):
+        with pytest.raises(RuntimeError, match="complete a basis"):
+            sd.grad(lambda a, f=f: f(a)[0].sum())(tall)
+        tangent = sd.jvp(lambda a, f=f: f(a)[0], (tall,), (tall,))[1]
+        assert sd.isnan(tangent).tolist() == [[False, False, True, True]] * 4
+    for f in (lambda a: la.eigh(a)[1], lambda a: la.svd(a)[0]):
+        with pytest.raises(RuntimeError, match="phase"):
+            sd.grad(lambda a, f=f: f(a).imag.sum())(square)
+    with pytest.raises(NotImplementedError, match="raw"):
+        sd.grad(lambda a: la.qr(a, "raw")[0].sum())(tall)
+
+
+def test_sixteen_bits():
+    a = sd.asarray([[4, 0], [0, 1]], sd.float16, requires_grad=True)
+    (la.cholesky(a).sum() + la.norm(a[0]) + la.det(a)).backward()
+    assert (a.grad.dtype, a.grad.tolist()) == (sd.float16, [[2.25, 0], [0.5, 4.5]])
+
+
+@pytest.mark.reference
+def test_complex_gradients_are_pytorchs():
+    import torch
+
+    def loss(xp, a):
+        square = a @ a.mT.conj()
+        u, s, vh = xp.linalg.svd(a, full_matrices=False)
+        w, v = xp.linalg.eigh(square)
+        sign, logarithm = xp.linalg.slogdet(a[:, :3])
+        terms = [
+            xp.linalg.cholesky(square),
+            *xp.linalg.qr(a),
+            u @ vh,
+            s,
+            w,
+            abs(v),
+            sign,
+            logarithm,
+        ]
+        terms += [xp.linalg.pinv(a), xp.linalg.det(a[:, 1:]), xp.linalg.solve(a[:, :3], a)]
+        return sum(((term + 0.5j) ** 3).real.sum() for term in terms)
+
+    a = general(np.random.default_rng(0), (3, 4), "c16")
+    theirs = torch.tensor(a, requires_grad=True)
+    loss(torch, theirs).backward()
+    assert_close(sd.grad(lambda a: loss(sd, a))(sd.asarray(a)), theirs.grad.numpy())
