@@ -383,3 +383,19 @@ def test_an_interrupted_recording_leaves_nothing_behind():
         sd.jit(f)(x := sd.ones(1))
     g = sd.jit(sd.negative)
     assert x.item() == 1 and g(g(x)) == 1 and counts(g) == (1, 1, 0)
+
+
+def test_garbage_of_the_call_takes_no_full_collection():
+    @sd.jit
+    def f(x):
+        cycle = [x, x * 2]
+        cycle.append(cycle)
+        return cycle[1] + 1
+
+    gc.disable()
+    try:
+        before = gc.get_stats()[2]["collections"]
+        assert f(sd.ones(1)) == 3 and gc.get_stats()[2]["collections"] == before
+    finally:
+        gc.enable()
+    assert counts(f) == (0, 1, 0)

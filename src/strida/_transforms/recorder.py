@@ -225,6 +225,14 @@ class Recorder:
     def _owners(self) -> Iterator[tuple[Cell, Any]]:
         return ((cell, cell.owner_in(self.leaves)) for cell in self._cells.values())
 
+    def _is_self_contained(self) -> bool:
+        """Garbage does not count. The call's own is young, and the old takes long to collect."""
+        for generation in range(3):
+            if self.tape.is_self_contained():
+                return True
+            __import__("gc").collect(generation)
+        return self.tape.is_self_contained()
+
     def _conclude(self, held: list[Any]) -> Any:
         """Builds the replay, and has it make this call's tensors anew from their memory.
 
@@ -234,11 +242,7 @@ class Recorder:
             return mapped(self._original, held[0])
         result = self._outcomes(held.pop())
         self._stand_ins, self._twins, self._containers = [], {}, []
-        if not self.tape.is_self_contained():
-            from gc import collect
-
-            collect()
-            self.tape.is_spoiled |= not self.tape.is_self_contained()
+        self.tape.is_spoiled |= not self._is_self_contained()
         cells, known = list(self._cells.values()), frozenset(self._known)
         replay = Replay(self.tape, result, cells, known, self.leaves, self.lock)
         storages = self.tape.finish()
