@@ -141,10 +141,13 @@ def large_cases(geometries):
 def scale_of(function):
     """Winograd's method, which takes 3x3 taps on many channels, rounds up to four times as much."""
 
+    def in_singles(*arrays, **keywords):
+        return function(*(array.astype("f4") for array in arrays), **keywords)
+
     def scale(x, weight, *bias, **keywords):
         is_tiled = weight.shape[2:] == (3, 3) and min(weight.shape[:2]) >= 16
         factor = 4 if is_tiled and "stride" not in keywords else 1
-        return factor * on_magnitudes(function)(x, weight, *bias, **keywords)
+        return factor * on_magnitudes(in_singles)(x, weight, *bias, **keywords)
 
     return scale
 
