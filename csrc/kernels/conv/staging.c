@@ -69,7 +69,8 @@ sd_staging sd_plan_staging(const sd_convolution *conv, const sd_conv_axis axis[A
         s.span += (count - 1) * inner;
         inner *= s.length[a];
     }
-    int64_t bytes = sd_round_up(inner * conv->item, SD_CACHE_LINE);
+    /* A plane ends in room for the vector that its last row spills. */
+    int64_t bytes = sd_round_up((inner - 1) * conv->item + VEC_BYTES, SD_CACHE_LINE);
     for (int a = AXES - 1; a >= 0; a--) s.plane_pitch[a] = bytes, bytes *= s.planes[a];
     s.channel_pitch = sd_odd_lines(bytes + VEC_BYTES); /* whole vectors pass the end */
     return s;

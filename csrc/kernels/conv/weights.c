@@ -207,7 +207,7 @@ static int64_t plain_run_bytes(const job *j) {
     const int64_t windows = sd_volume(j->grid.size);
     const int64_t plane_bytes = sd_round_up(windows * j->conv->item, SD_CACHE_LINE);
     const int64_t channel_bytes =
-        sd_volume(j->tap_grid.size) * (plane_bytes + SD_CACHE_LINE) + 2 * SD_CACHE_LINE;
+        sd_volume(j->tap_grid.size) * (plane_bytes + 2 * SD_CACHE_LINE) + 2 * SD_CACHE_LINE;
     return sd_round_up(sizeof(tables), SD_CACHE_LINE) + windows * j->stride +
            (j->by_dots ? sd_min(j->channels, DOT_CHANNELS) : j->channels) * channel_bytes;
 }
