@@ -13,18 +13,13 @@ from support.arrays import DTYPES, assert_matches, bfloat16, sample
 from support.views import KINDS, Guarded
 
 
-def view_of(x):
-    """Before 3.12 Python does not call the method, but it is there."""
-    return memoryview(x) if sys.version_info >= (3, 12) else x.__buffer__(0)
-
-
 @pytest.mark.parametrize("dtype", [d for d in DTYPES if d != bfloat16], ids=str)
 def test_every_view_has_numpys_buffer(dtype, rng):
     for shape in [(), (0, 3), (1, 1), (3, 4, 5)]:
         values = sample(rng, shape, dtype)
         for kind in KINDS:
             x = Guarded(values, kind).tensor
-            view = view_of(x)
+            view = memoryview(x)
             assert (view.format, view.shape) == (memoryview(values).format, shape)
             assert (view.nbytes, view.readonly) == (x.nbytes, not x.flags.writeable)
             assert view.tobytes() == values.tobytes()
@@ -37,7 +32,7 @@ def test_it_shares_the_memory_and_keeps_it_alive():
     gc.collect()
     before = sd.memory_stats()["in_use"]
     x = sd.zeros((2, 500))
-    view, padded = view_of(x.T[::-1]), view_of(sd.ones(1).pad(1))
+    view, padded = memoryview(x.T[::-1]), memoryview(sd.ones(1).pad(1))
     view[0, 1] = 7
     assert x[1, -1] == 7
     del x
@@ -49,20 +44,29 @@ def test_it_shares_the_memory_and_keeps_it_alive():
 
 def test_consumers_get_only_what_they_can_handle():
     x = sd.arange(4, dtype=sd.uint8)
-    assert hashlib.sha256(view_of(x)).digest() == hashlib.sha256(bytes(range(4))).digest()
-    for strided in (view_of(x[::-1]), x[::-1].__buffer__(0).obj):
+    assert hashlib.sha256(memoryview(x)).digest() == hashlib.sha256(bytes(range(4))).digest()
+    for strided in (memoryview(x[::-1]), x[::-1].__buffer__(0).obj):
         with pytest.raises(BufferError):
             hashlib.sha256(strided)
     with pytest.raises(TypeError):
-        io.BytesIO(b"1234").readinto(view_of(x.expand(4)))
+        io.BytesIO(b"1234").readinto(memoryview(x.expand(4)))
+
+
+def test_a_tensor_is_bytes_like_where_python_has_the_protocol():
+    x = sd.arange(2, dtype=sd.int16)
+    if sys.version_info >= (3, 12):
+        assert b"".join([x]) == bytes(x)
+    else:
+        with pytest.raises(TypeError, match=r"memoryview\(x\)"):
+            io.BytesIO().write(x)
 
 
 def test_what_has_no_buffer_says_why():
     with pytest.raises(BufferError, match="meta"):
-        view_of(sd.ones(1, device="meta"))
+        memoryview(sd.ones(1, device="meta"))
     with pytest.raises(BufferError, match="bfloat16"):
-        view_of(sd.ones(1, sd.bfloat16))
-    for export in (view_of, np.asarray):
+        memoryview(sd.ones(1, sd.bfloat16))
+    for export in (memoryview, np.asarray):
         with pytest.raises(RuntimeError, match="derivative would be lost"):
             export(sd.ones(1, requires_grad=True))
     assert np.asarray(sd.ones(1, sd.bfloat16)).dtype == bfloat16

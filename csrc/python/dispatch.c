@@ -228,7 +228,10 @@ static PyMemberDef members[] = {
 };
 
 int sd_add_tensor_slots(PyObject *module) {
-    PyType_Slot slots[] = {{Py_tp_dealloc, free_tensor}, {Py_tp_members, members}, {0}};
+    PyType_Slot slots[] = {{Py_tp_dealloc, free_tensor},
+                           {Py_tp_members, members},
+                           {Py_Version < 0x030C0000 ? Py_bf_getbuffer : 0, sd_call_buffer_method},
+                           {0}};
     PyType_Spec spec = {"strida._native.TensorSlots", sizeof(tensor), 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
     return sd_add_type(module, "TensorSlots", &spec);

@@ -73,6 +73,9 @@ void sd_mark_literal(sd_storage *storage); /* it has been filled, but not by a l
 void sd_share_mark(sd_storage *to, const sd_storage *from);
 void sd_drop_mark(sd_storage *storage);
 
+/* A `bf_getbuffer` that calls `__buffer__`, which Python does by itself from 3.12 on. */
+int sd_call_buffer_method(PyObject *object, Py_buffer *view, int flags);
+
 /* Stores a Python number, or raises and returns -1. */
 int sd_store_number(char *to, int dtype, PyObject *number);
 

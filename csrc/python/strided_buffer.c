@@ -69,3 +69,19 @@ PyObject *sd_py_strided_buffer(PyObject *module, PyObject *args) {
     Py_DECREF(self);
     return view;
 }
+
+/* Dask needs a memoryview to rechunk between workers. Consumers that ask for no format are refused,
+ * since `torch.asarray` is one, and would take any bytes for float32. */
+int sd_call_buffer_method(PyObject *object, Py_buffer *view, int flags) {
+    view->obj = NULL;
+    if (!(flags & PyBUF_FORMAT)) {
+        PyErr_SetString(PyExc_TypeError,
+                        "__buffer__: before Python 3.12 a tensor is not bytes-like, but "
+                        "memoryview(x) is");
+        return -1;
+    }
+    PyObject *memory = PyObject_CallMethod(object, "__buffer__", "i", flags);
+    int status = memory ? PyObject_GetBuffer(memory, view, flags) : -1;
+    Py_XDECREF(memory);
+    return status;
+}

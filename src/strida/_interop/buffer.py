@@ -30,7 +30,7 @@ _FORMATS = {
 
 
 def to_buffer(self: Tensor, flags: int, /) -> memoryview:
-    """The buffer protocol, from Python 3.12 on. Python checks the `flags` against the result."""
+    """The buffer protocol. The caller checks the `flags` against the result."""
     if self._spec.flags & META:
         raise BufferError("__buffer__: a meta tensor has no memory")
     if self.dtype.name not in _FORMATS:
