@@ -153,6 +153,11 @@ def test_integers_give_the_default_dtype_and_lists_are_taken():
     assert F.conv2d(sd.ones((1, 4, 4)), sd.ones((1, 1, 2, 2)), stride=(2,)).shape == (1, 2, 2)
 
 
+def test_lists_follow_a_meta_input():
+    y = F.conv1d(input=sd.ones((1, 5), device="meta"), weight=[[[1.0, 2.0]]], bias=[3.0])
+    assert (y.shape, y.device) == ((1, 4), "meta")
+
+
 X, W = (1, 4, 5, 5), (6, 4, 3, 3)
 
 

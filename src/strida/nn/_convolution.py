@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from strida._core.cache import new_cache, remember
-from strida._core.conversion import as_tensor
 from strida._core.primitive import Primitive
-from strida._core.tensor import Tensor
 from strida._native import literal_key, run_cached
 from strida.nn._conv_products import FEATURES, IMAGE, ProductRule, plan_product
+from strida.nn._operands import tensors_of
 from strida.nn._window import as_window, listed_axes, per_axis, window_counts
 
 TYPE_CHECKING = False
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from strida._core.plan import Plan
     from strida._core.primitive import Params, UserKernel
     from strida._core.spec import Spec
+    from strida._core.tensor import Tensor
     from strida._types import Shape, ShapeLike, TensorLike
     from strida.nn._window import PaddingLike, Window
 
@@ -177,17 +177,15 @@ def _apply(
         params = _parse(name, *arguments)
         if key is not None:
             remember(_params, key, params)
-    if not (isinstance(x, Tensor) and isinstance(weight, Tensor)):
-        x, weight = as_tensor(name, x), as_tensor(name, weight)
-    rest = (weight,) if bias is None else (weight, as_tensor(name, bias))
-    if x._spec.ndim == arguments[0] + 1:
-        return primitive((x[None], *rest), params)[0]
-    result = run_cached(primitive.plans, (x, *rest), params, None)
-    return primitive((x, *rest), params) if result is None else result
+    operands = tensors_of(name, (x, weight) if bias is None else (x, weight, bias))
+    if operands[0]._spec.ndim == arguments[0] + 1:
+        return primitive((operands[0][None], *operands[1:]), params)[0]
+    result = run_cached(primitive.plans, operands, params, None)
+    return primitive(operands, params) if result is None else result
 
 
 def conv1d(
-    x: TensorLike,
+    input: TensorLike,
     weight: TensorLike,
     bias: TensorLike | None = None,
     stride: ShapeLike = 1,
@@ -195,15 +193,15 @@ def conv1d(
     dilation: ShapeLike = 1,
     groups: SupportsIndex = 1,
 ) -> Tensor:
-    """`conv2d` along one axis, of `x` with shape `(N, C, L)` or `(C, L)`.
+    """`conv2d` along one axis, of an input of shape `(N, C, L)` or `(C, L)`.
 
     `padding=[(before, after)]` pads the two ends differently.
     """
-    return _apply(_conv1d, x, weight, bias, (1, groups, stride, padding, dilation))
+    return _apply(_conv1d, input, weight, bias, (1, groups, stride, padding, dilation))
 
 
 def conv2d(
-    x: TensorLike,
+    input: TensorLike,
     weight: TensorLike,
     bias: TensorLike | None = None,
     stride: ShapeLike = 1,
@@ -211,17 +209,17 @@ def conv2d(
     dilation: ShapeLike = 1,
     groups: SupportsIndex = 1,
 ) -> Tensor:
-    """Slides `weight` over `x`, of shape `(N, C, H, W)` or `(C, H, W)`, without flipping it.
+    """Slides `weight` over `input`, of shape `(N, C, H, W)` or `(C, H, W)`, without flipping it.
 
     `weight` has shape `(K, C / groups, height, width)`, and `bias` `(K,)`. `padding` adds zeros: it
     is "valid", "same", an integer, or for each axis an integer or a `(before, after)` pair. The
     result is C-contiguous. 16-bit floats are summed in float32 and rounded once.
     """
-    return _apply(_conv2d, x, weight, bias, (2, groups, stride, padding, dilation))
+    return _apply(_conv2d, input, weight, bias, (2, groups, stride, padding, dilation))
 
 
 def conv3d(
-    x: TensorLike,
+    input: TensorLike,
     weight: TensorLike,
     bias: TensorLike | None = None,
     stride: ShapeLike = 1,
@@ -229,12 +227,12 @@ def conv3d(
     dilation: ShapeLike = 1,
     groups: SupportsIndex = 1,
 ) -> Tensor:
-    """`conv2d` along three axes, of `x` with shape `(N, C, D, H, W)` or `(C, D, H, W)`."""
-    return _apply(_conv3d, x, weight, bias, (3, groups, stride, padding, dilation))
+    """`conv2d` along three axes, of an input of shape `(N, C, D, H, W)` or `(C, D, H, W)`."""
+    return _apply(_conv3d, input, weight, bias, (3, groups, stride, padding, dilation))
 
 
 def conv_transpose1d(
-    x: TensorLike,
+    input: TensorLike,
     weight: TensorLike,
     bias: TensorLike | None = None,
     stride: ShapeLike = 1,
@@ -243,13 +241,13 @@ def conv_transpose1d(
     groups: SupportsIndex = 1,
     dilation: ShapeLike = 1,
 ) -> Tensor:
-    """`conv_transpose2d` along one axis, of `x` with shape `(N, K, L)` or `(K, L)`."""
+    """`conv_transpose2d` along one axis, of an input of shape `(N, K, L)` or `(K, L)`."""
     arguments = (1, groups, stride, padding, dilation, output_padding)
-    return _apply(_conv_transpose1d, x, weight, bias, arguments)
+    return _apply(_conv_transpose1d, input, weight, bias, arguments)
 
 
 def conv_transpose2d(
-    x: TensorLike,
+    input: TensorLike,
     weight: TensorLike,
     bias: TensorLike | None = None,
     stride: ShapeLike = 1,
@@ -258,11 +256,11 @@ def conv_transpose2d(
     groups: SupportsIndex = 1,
     dilation: ShapeLike = 1,
 ) -> Tensor:
-    """The transpose of `conv2d` with the same arguments, for `x` of `(N, K, H, W)` or `(K, H, W)`.
+    """The transpose of `conv2d` with the same arguments, on `(N, K, H, W)` or `(K, H, W)`.
 
     `weight` has shape `(K, C / groups, height, width)`, and `bias` `(C,)`. `padding` crops the
     result, and `output_padding` lengthens it at the end, to choose among the sizes that `conv2d`
-    takes to that of `x`.
+    takes to that of the input.
     """
     arguments = (2, groups, stride, padding, dilation, output_padding)
-    return _apply(_conv_transpose2d, x, weight, bias, arguments)
+    return _apply(_conv_transpose2d, input, weight, bias, arguments)
