@@ -69,6 +69,8 @@ def test_what_has_no_buffer_says_why():
     for export in (memoryview, np.asarray):
         with pytest.raises(RuntimeError, match="derivative would be lost"):
             export(sd.ones(1, requires_grad=True))
+    with pytest.raises(RuntimeError, match="__buffer__: under jit"):
+        sd.jit(lambda x: memoryview(sd.ones(1)))(sd.ones(1))
     assert np.asarray(sd.ones(1, sd.bfloat16)).dtype == bfloat16
 
 

@@ -99,6 +99,8 @@ def test_what_is_tracked_comes_back_as_a_leaf():
         assert back.grad.tolist() == [1] * len(back)
     with pytest.raises(RuntimeError, match=r"pickle: .* derivative would be lost"):
         sd.grad(lambda x: again(x).sum())(sd.ones(2))
+    with pytest.raises(RuntimeError, match="pickle: under jit"):
+        sd.jit(lambda x: x + out_of_band(sd.ones(2)))(sd.ones(2))
 
 
 def test_a_write_to_a_shared_buffer_spares_saved_values():

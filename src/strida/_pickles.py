@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from strida._core.dtype import DType
 from strida._core.foreign import byte_storage, over_bytes
+from strida._core.recording import refuse_to_freeze
 from strida._core.shapes import as_shape
 from strida._core.spec import META, spec_in_order
 from strida._core.tensor import Tensor, dense, new_tensor
@@ -72,6 +73,7 @@ def _order_of(spec: Spec) -> Order:
 def _bytes_of(x: Tensor, protocol: int) -> object:
     from _pickle import PickleBuffer
 
+    refuse_to_freeze("pickle")
     x = readable("pickle", x, exported=True)
     x = x if x._spec.is_compact else copy(x, "C")
     start = x.byte_offset()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from strida._core.recording import refuse_to_freeze
 from strida._core.spec import META, PADDED, READONLY
 from strida._native import strided_buffer
 from strida._ops.values import readable, tobytes
@@ -35,6 +36,7 @@ def to_buffer(self: Tensor, flags: int, /) -> memoryview:
         raise BufferError("__buffer__: a meta tensor has no memory")
     if self.dtype.name not in _FORMATS:
         raise BufferError(f"__buffer__: no format stands for {self.dtype}; use view or astype")
+    refuse_to_freeze("__buffer__")
     x = readable("__buffer__", self, exported=True)
     is_read_only = bool(self._spec.flags & READONLY)
     code = _FORMATS[x.dtype.name]
