@@ -18,7 +18,7 @@ PYTEST := $(DEV)/bin/python -m pytest -q --numprocesses auto --maxprocesses 8 $(
 BUILD_TOOLS = $(shell sed -n 's/^requires = \[\(.*\)\]/\1/p' pyproject.toml | tr -d ,)
 TORCH_CPU = $(shell grep -o 'torch==[0-9.]*' pyproject.toml)+cpu
 
-.PHONY: help demo test test-reference test-all lint clean
+.PHONY: help demo test test-reference test-all test-install lint clean
 .NOTPARALLEL:
 
 help:
@@ -26,6 +26,7 @@ help:
 	@echo "make test            the tests that need neither PyTorch nor a download"
 	@echo "make test-reference  the tests that do"
 	@echo "make test-all        both"
+	@echo "make test-install    install from a wheel, an sdist and git, and try each; slow"
 	@echo "make lint            ruff, mypy and clang-format"
 	@echo "make clean           remove the environments and all that was built"
 
@@ -42,6 +43,9 @@ test-reference: $(DEV)/built $(DEV)/with-test $(DEV)/with-reference
 	$(PYTEST) -m reference
 
 test-all: test test-reference
+
+test-install:
+	$(PYTHON) tools/try_installs.py
 
 lint: $(DEV)/built $(DEV)/with-test $(DEV)/with-lint
 	$(DEV)/bin/ruff check
