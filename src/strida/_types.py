@@ -1,10 +1,13 @@
 """Names for annotations. The import of strida does not load this module, since `typing` is slow."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Protocol, SupportsIndex, TypeAlias
+from typing import Any, Literal, NamedTuple, ParamSpec, Protocol, SupportsIndex, TypeAlias, TypeVar
 
 from strida._core.dtype import DType
 from strida._core.tensor import Tensor
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result", covariant=True)
 
 Shape: TypeAlias = tuple[int, ...]
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
@@ -108,11 +111,21 @@ class CacheInfo(NamedTuple):
     eager: int
 
 
-class JittedFunction(Protocol):
+class HasForward(Protocol[Arguments, Result]):
+    """A module, whose call has the signature of its `forward`."""
+
+    def forward(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        """What a call computes."""
+
+
+class JittedFunction(Protocol[Arguments, Result]):
     """What `jit` gives."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         """Gives what the function would."""
+
+    def __get__(self, instance: object, owner: Any = None) -> "JittedFunction[..., Result]":
+        """It binds as a method, like any function."""
 
     def cache_info(self) -> CacheInfo:
         """The counts of calls so far."""

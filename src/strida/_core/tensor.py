@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from strida._core.spec import Spec
     from strida._methods import TensorMethods
     from strida._native import Storage
-    from strida._types import Shape, ShapeLike
+    from strida._types import DTypeLike, Shape, ShapeLike, TensorLike
 else:
     TensorMethods = object  # its members are copied in, so that imports point one way
 
@@ -33,6 +33,20 @@ class Tensor(TensorSlots, TensorMethods):
     __slots__ = ("__weakref__", "_name")
 
     _name: str | None  # unset on most tensors, since each slot that is filled costs time
+
+    if TYPE_CHECKING:  # checkers understand these only as definitions
+
+        def __init__(
+            self,
+            data: TensorLike,
+            dtype: DTypeLike | None = None,
+            device: str | None = None,
+            name: str | None = None,
+            requires_grad: bool = False,
+        ) -> None: ...
+        def __eq__(self, other: object) -> Tensor: ...  # type: ignore[override]
+        def __ne__(self, other: object) -> Tensor: ...  # type: ignore[override]
+        def __hash__(self) -> int: ...
 
     @property
     def shape(self) -> Shape:

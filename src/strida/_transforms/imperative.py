@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._core.trace import Trace
-    from strida._types import TensorLike
+    from strida._types import Arguments, Result, TensorLike
 
 __all__ = ["no_grad"]
 
@@ -51,7 +51,7 @@ class no_grad:
         *earlier, thread.paused = thread.outer_pauses
         thread.outer_pauses = tuple(earlier)
 
-    def __call__(self, f: Callable[..., Any]) -> Callable[..., Any]:
+    def __call__(self, f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         """Decorates `f`."""
 
         def unrecorded(*args: Any, **kwargs: Any) -> Any:

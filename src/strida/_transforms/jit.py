@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from strida._transforms.replay import Replay
-    from strida._types import CacheInfo, JittedFunction
+    from strida._types import Arguments, CacheInfo, JittedFunction, Result
 
 __all__ = ["jit"]
 
@@ -95,7 +95,7 @@ class _Cache:
         return result
 
 
-def jit(f: Callable[..., Any]) -> JittedFunction:
+def jit(f: Callable[Arguments, Result]) -> JittedFunction[Arguments, Result]:
     """`f`, whose kernel launches are recorded once and from then on replayed, fused, in one call.
 
     It gives the same bits as `f`, and has its effects on tensors and their gradients. The Python in

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from strida._types import Result
+
 __all__ = ["vmap"]
 
 
@@ -51,7 +53,7 @@ def _output(trace: BatchTrace, value: Any, axis: Any) -> Any:
     return moveaxis(batch, 0, normalize_axis("vmap", axis, batch.ndim))
 
 
-def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+def vmap(f: Callable[..., Result], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Result]:
     """`f`, applied to each example along an axis of its arguments, with each operation run once.
 
     `in_axes` is an axis, None for an argument that all examples share, or a tuple with one of those

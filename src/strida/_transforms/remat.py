@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from strida._core.hints import overload
 from strida._core.tensor import Tensor
 from strida._core.thread import thread
 from strida._transforms.imperative import layers
@@ -13,6 +14,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
+
+    from strida._types import Arguments, Result
 
 __all__ = ["remat"]
 
@@ -26,7 +29,7 @@ class _Region:
     def __exit__(self, *_: object) -> None:
         (thread.region,) = thread.region
 
-    def __call__(self, f: Callable[..., Any]) -> Callable[..., Any]:
+    def __call__(self, f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         def recomputed(*args: Any, **kwargs: Any) -> Any:
             with self:
                 result = f(*args, **kwargs)
@@ -38,6 +41,10 @@ class _Region:
         return wrapping("remat", f, recomputed)
 
 
+@overload
+def remat(f: None = None) -> _Region: ...
+@overload
+def remat(f: Callable[Arguments, Result]) -> Callable[Arguments, Result]: ...
 def remat(f: Callable[..., Any] | None = None) -> Any:
     """Drops intermediate results, and computes them again when the backward pass needs them.
 

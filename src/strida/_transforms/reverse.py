@@ -56,6 +56,7 @@ class ReverseTrace(DerivativeTrace):
 
     def compute(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Tensor:
         """The result, with a node that holds what its rule will read."""
+        values: list[Any]
         inner, values, edges, number = [], [], [], 0
         for x in operands:
             if isinstance(x, Tensor):

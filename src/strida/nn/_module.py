@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
     from typing import Any, Self
 
-    from strida._types import DTypeLike, TensorLike
+    from strida._types import Arguments, DTypeLike, HasForward, Result, TensorLike
     from strida.nn._state import Mismatch
 
 __all__ = ["Module", "functional_call"]
@@ -61,7 +61,9 @@ class Module:
         """What a call computes."""
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(
+        self: HasForward[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
         """Runs `forward`."""
         return self.forward(*args, **kwargs)
 
