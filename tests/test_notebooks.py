@@ -116,6 +116,7 @@ def test_the_map_is_of_the_sample_that_it_names(shape, sample):
         lambda: sd.ones(1, sd.int8).expand((3,) * 32),
         lambda: sd.ones((2, 2)).pad(10**8),
         lambda: sd.ones((2, 2, 2)).pad(10**5, sd.nan),
+        lambda: sd.ones((2, 2), requires_grad=True).pad(10**8),
         lambda: sd.ones(1, requires_grad=True).expand(10**8, 10**8),
     ],
 )
@@ -149,6 +150,7 @@ def test_tensors_with_nothing_to_draw(x, words):
         (lambda f, x: sd.grad(f)(x), "shape (2,)", True),
         (lambda f, x: sd.jvp(f, (x,), (x,)), "shape (2,)", True),
         (lambda f, x: sd.vmap(sd.grad(f))(sd.stack([x, -x])), "first example", True),
+        (lambda f, x: sd.vmap(lambda y: f(y[1:].pad((1, 0))))(x[None]), "padded", True),
         (lambda f, x: sd.vmap(f)(sd.empty((0, 2))), "batch_dims 1", False),
         (lambda f, x: sd.jit(f)(x), "under jit", False),
     ],

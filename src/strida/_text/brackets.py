@@ -6,8 +6,10 @@ from math import prod
 
 from strida._core.dtype import bool_, complex128, float64, int64
 from strida._core.promotion import default_for
+from strida._core.spec import PADDED
 from strida._core.tensor import dense
 from strida._core.trace import trace_of
+from strida._ops.padded import Padding
 from strida._text.numbers import aligned_words, lone_word
 from strida._text.options import current
 
@@ -100,8 +102,11 @@ def _describe_meta(x: Tensor) -> str:
     return f"{_OPENING}..., shape={x.shape}, dtype={x.dtype}, device='meta')"
 
 
-def _untracked(x: Tensor) -> Tensor:
+def below_traces(x: Tensor) -> Tensor:
     """The values below all transforms. Under `vmap` those are all examples, along leading axes."""
+    if x._spec.flags & PADDED and not x.batch_dims:  # it may be far too large to copy
+        padding = x._padding
+        return Padding(below_traces(padding.core), padding.margins, padding.value).tensor("print")
     while (trace := trace_of("print", x)) is not None:
         x = trace.unwrap(dense(x))
     return x
@@ -114,7 +119,7 @@ def as_repr(x: Tensor) -> str:
         return str(options["override_repr"](x))
     if x.device == "meta":
         return _describe_meta(x)
-    width, tracked, x = options["linewidth"], x, _untracked(x)
+    width, tracked, x = options["linewidth"], x, below_traces(x)
     text = _OPENING + _elements(x, options, ",", len(_OPENING), width - 1)
     facts = []
     if x.size > options["threshold"] or (not x.size and x.ndim > 1):
@@ -139,7 +144,7 @@ def as_str(x: Tensor) -> str:
     """The elements alone."""
     if x.device == "meta":
         return _describe_meta(x)
-    x = _untracked(x)
+    x = below_traces(x)
     if not x.ndim:
         return lone_word(x.item(), x.dtype)
     options = current.get()

@@ -10,7 +10,7 @@ from base64 import b64encode
 from math import hypot, inf, isfinite
 from struct import pack
 
-from strida._text.brackets import _untracked
+from strida._text.brackets import below_traces
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def _plane(shape: Shape) -> dict[int, int]:
 def _sample(x: Tensor, steps: dict[int, int]) -> Rows:
     """The real values on the plane, of the first example under `vmap`. No others are read."""
     view = x[tuple(slice(None, None, steps.get(axis, n)) for axis, n in enumerate(x.shape))]
-    width, view = view.shape[max(steps)], _untracked(view)
+    width, view = view.shape[max(steps)], below_traces(view)
     values = [view[(slice(1),) * (view.ndim - x.ndim)].tolist()]
     for _ in view.shape:
         values = [item for row in values for item in row]
