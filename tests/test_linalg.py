@@ -162,6 +162,13 @@ def test_nothing_overflows_on_the_way():
     assert la.norm([0.0, 2], -1) == 0
 
 
+@pytest.mark.parametrize("n", [3, 20])
+def test_a_subnormal_pivot(n):
+    a = sd.eye(n)
+    a[:2, :2] = [[2.0**-1040, 1], [2.0**-1041, 1]]
+    assert la.det(a) == 2.0**-1041
+
+
 def test_singular_determinants():
     for n in (2, 20):
         assert la.det(sd.ones((n, n))) == la.det(sd.zeros((n, n), "c8")) == 0

@@ -102,6 +102,7 @@ def test_what_is_arbitrary_has_no_derivative():
 
 
 def test_sixteen_bits():
+    assert sd.grad(la.norm)(sd.full(4, 40000, sd.float16)).tolist() == [0.5] * 4
     a = sd.asarray([[4, 0], [0, 1]], sd.float16, requires_grad=True)
     (la.cholesky(a).sum() + la.norm(a[0]) + la.det(a)).backward()
     assert (a.grad.dtype, a.grad.tolist()) == (sd.float16, [[2.25, 0], [0.5, 4.5]])

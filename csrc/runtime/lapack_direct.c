@@ -1,4 +1,5 @@
 /* The methods that take a fixed number of steps: LU, Cholesky and QR. */
+#include <float.h>
 #include <math.h>
 
 #include "runtime/lapack_task.h"
@@ -21,7 +22,23 @@ typedef struct {
     sd_columns factors;
     int *pivots;
     int zero_pivot; /* its number, from 1 */
+    bool is_band;
 } lu_factors;
+
+/* Whether a pivot is not zero, but subnormal, or within so many `roundings` of the largest. */
+static bool has_small_pivot(const sd_matrix_task *task, sd_columns factors, int roundings) {
+    double least = INFINITY, most = 0;
+    for (int i = 0; i < task->rows; i++) {
+        const char *pivot = sd_element(task, factors, i, i);
+        const double size = fabs(sd_get_real(task, pivot, 0)) +
+                            (task->is_complex ? fabs(sd_get_real(task, pivot, 1)) : 0);
+        if (size > 0 && size < least) least = size;
+        if (size > most) most = size;
+    }
+    const bool is_single = sd_real_size(task) == 4;
+    return least < (is_single ? FLT_MIN : DBL_MIN) ||
+           least < most * roundings * (is_single ? FLT_EPSILON : DBL_EPSILON);
+}
 
 static lu_factors factor_lu(sd_matrix_task *task) {
     const int n = task->rows;
@@ -36,12 +53,16 @@ static lu_factors factor_lu(sd_matrix_task *task) {
         sd_load_columns(task, *a, task->a, n, n);
         SD_LAPACK(task, gbtf2, &n, &n, &diagonals, &diagonals, band, &step, lu.pivots,
                   &lu.zero_pivot);
-        return lu;
+        /* Where rounding decides whether a matrix is singular, let it be getrf's, as in NumPy. */
+        if ((lu.is_band = !has_small_pivot(task, *a, 100))) return lu;
+    }
+    if (n < RECURSIVE_LU_ROWS || !task->is_threaded) {
+        sd_load_columns(task, *a, task->a, n, n);
+        SD_LAPACK(task, getrf, &n, &n, a->data, &a->lead, lu.pivots, &lu.zero_pivot);
+        if (!has_small_pivot(task, *a, 0)) return lu; /* only getrf2 copes with subnormal ones */
     }
     sd_load_columns(task, *a, task->a, n, n);
-    if (n >= RECURSIVE_LU_ROWS && task->is_threaded)
-        SD_LAPACK(task, getrf2, &n, &n, a->data, &a->lead, lu.pivots, &lu.zero_pivot);
-    else SD_LAPACK(task, getrf, &n, &n, a->data, &a->lead, lu.pivots, &lu.zero_pivot);
+    SD_LAPACK(task, getrf2, &n, &n, a->data, &a->lead, lu.pivots, &lu.zero_pivot);
     return lu;
 }
 
@@ -68,16 +89,17 @@ static void substitute(const sd_matrix_task *task, const lu_factors *lu, int sid
 
 int sd_solve(sd_matrix_task *task) {
     const int n = task->rows, sides = task->method == SD_INVERSE ? n : task->sides;
-    const bool in_place = sides == 1 || is_tiny(task);
-    const sd_columns x = in_place ? (sd_columns){task->out, n} : sd_take_columns(task, n, sides);
+    sd_columns x = sd_take_columns(task, n, sides);
     const sd_block result = sd_dense_block(task->out, sides, task->item);
     const lu_factors lu = factor_lu(task);
+    const bool in_place = sides == 1 || lu.is_band;
+    if (in_place) x = (sd_columns){task->out, n};
     if (task->is_out_of_memory) return SD_NO_MEMORY;
     if (lu.zero_pivot) return SD_BAD_VALUE;
     if (task->method == SD_INVERSE) sd_set_identity(task, x, n, n);
     else task->copy(in_place ? result : sd_block_of(task, x), task->b, n, sides, task->item);
     int info;
-    if (is_tiny(task)) substitute(task, &lu, sides);
+    if (lu.is_band) substitute(task, &lu, sides);
     else
         SD_LAPACK(task, getrs, "N", &n, &sides, lu.factors.data, &lu.factors.lead, lu.pivots,
                   x.data, &x.lead, &info);

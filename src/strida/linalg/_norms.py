@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_tensor
-from strida._core.dtype import real_dtype
+from strida._core.dtype import real_dtype, work_dtype
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._core.promotion import check_computable
@@ -34,7 +34,7 @@ _LENGTH = Kernel("length")
 
 def _plan_length(name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
     (x,) = specs
-    result = make_spec(name, real_dtype(averaged(x.dtype)), x.shape[:-1])
+    result = make_spec(name, real_dtype(work_dtype(averaged(x.dtype))), x.shape[:-1])
     return Plan(result, Launch(name, _LENGTH, (result, x)))
 
 
@@ -79,11 +79,11 @@ def _power_norm(sizes: Tensor, axes: tuple[int, ...], p: float) -> Tensor:
 
 
 def _vector_norm(name: str, x: Tensor, axes: tuple[int, ...], order: Any) -> Tensor:
-    if isinstance(order, str) or (p := float(order)) != p:
+    if not hasattr(order, "__float__") or (p := float(order)) != p:
         raise ValueError(f"{name}: {order!r} is no order of a vector norm")
     if p == 2:
         check_computable(name, (x._spec,))
-        return _euclidean(x, axes)
+        return rounded(_euclidean(x, axes), averaged(x.dtype))
     x, dtype = as_inexact(name, x)
     if p == 0:
         return (x != 0).sum(axes).astype(real_dtype(dtype))

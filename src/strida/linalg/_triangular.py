@@ -133,7 +133,7 @@ def qr(x: TensorLike, /, mode: str = "reduced") -> Any:
     if mode == "raw":
         reflectors, factors = _raw_qr.parts("qr", a, NONE)
         return rounded(reflectors.mT, dtype), rounded(factors, dtype)
-    if mode not in _MODES:
+    if not isinstance(mode, str) or mode not in _MODES:
         raise ValueError(f"qr: mode must be 'reduced', 'complete', 'r' or 'raw', not {mode!r}")
     r, *q = _qr.parts("qr", a, _MODES[mode])
     return QRResult(rounded(q[0], dtype), rounded(r, dtype)) if q else rounded(r, dtype)
