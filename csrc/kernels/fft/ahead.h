@@ -14,10 +14,13 @@ typedef struct {
     fft_stream in, out;
 } fft_ahead;
 
-enum { AHEAD_BYTES = 256 << 10 }; /* of one stream */
+enum {
+    AHEAD_BYTES = 256 << 10, /* of one stream */
+    ROWS_AHEAD = 8,          /* for loops that walk down columns */
+};
 
 /* Pieces whose addresses share their low bits can use only that part of a cache. */
-SD_INLINE fft_stream strided_stream(const void *first, int64_t step, int64_t count) {
+FFT_ONCE fft_stream strided_stream(const void *first, int64_t step, int64_t count) {
     const int shared_bits = __builtin_ctzll((uint64_t)step | 1 << 16);
     const int64_t room = sd_min(AHEAD_BYTES >> shared_bits, AHEAD_BYTES / sizeof(points));
     return (fft_stream){first, step, sd_min(count, room)};

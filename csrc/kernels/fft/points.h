@@ -1,6 +1,7 @@
 /* Complex points, one in each lane, with the real and the imaginary parts in separate vectors. */
 #pragma once
 
+#include "kernels/fft/problem.h"
 #include "simd/lanes.h"
 #include "simd/permute.h"
 
@@ -56,27 +57,31 @@ SD_INLINE vec load_some(const char *from, int64_t count) {
     return (vec)load_first(from, count * ITEM, ITEM, (vbits){0});
 }
 
-/* The first `count` points, at least 1, of an array; the other lanes are zero. */
+/* The ends of arrays, out of line to keep every loop's code short. */
+
+FFT_ONCE vec load_rest(const char *from, int64_t count) {
+    return count >= LANES ? load(from) : count > 0 ? load_some(from, count) : (vec){0};
+}
+
+FFT_ONCE void store_rest(char *to, vec a, vec b, int64_t count) {
+    if (count > LANES) store(to, a), to += VEC_BYTES, a = b, count -= LANES;
+    store_first_words(to, (vbits)a, count * ITEM, false);
+}
+
+/* The first `count` points of an array; the other lanes are zero. */
 SD_INLINE points load_points(const void *array, int64_t count) {
     const char *from = array;
-    vec a, b = {0};
-    if (count >= LANES) a = load(from), b = load(from + VEC_BYTES);
-    else if (count > LANES / 2) a = load(from), b = load_some(from + VEC_BYTES, 2 * count - LANES);
-    else a = load_some(from, 2 * count);
+    vec a, b;
+    if (SD_UNLIKELY(count < LANES))
+        a = load_rest(from, 2 * count), b = load_rest(from + VEC_BYTES, 2 * count - LANES);
+    else a = load(from), b = load(from + VEC_BYTES);
     return (points){permute(a, b, 2 * lane_numbers()), permute(a, b, 2 * lane_numbers() + 1)};
 }
 
 SD_INLINE void store_points(void *array, points z, int64_t count) {
-    char *to = array;
     const vec a = zip(z.re, z.im, 0), b = zip(z.re, z.im, 1);
-    if (count >= LANES) {
-        store(to, a), store(to + VEC_BYTES, b);
-    } else if (count > LANES / 2) {
-        store(to, a);
-        store_first_words(to + VEC_BYTES, (vbits)b, count * POINT - VEC_BYTES, false);
-    } else {
-        store_first_words(to, (vbits)a, count * POINT, false);
-    }
+    if (SD_UNLIKELY(count < LANES)) store_rest(array, a, b, 2 * count);
+    else store(array, a), store((char *)array + VEC_BYTES, b);
 }
 
 /* Asks for the cache lines of LANES points. */

@@ -14,7 +14,7 @@ enum {
 /* Lines of more points could not be allocated, and their sizes in bytes might wrap. */
 #define MOST_POINTS (INT64_C(1) << 48)
 
-int fft_factorize(int64_t n, uint8_t radices[FFT_MOST_PASSES]) {
+FFT_COLD int fft_factorize(int64_t n, uint8_t radices[FFT_MOST_PASSES]) {
     int count = 0, twos = __builtin_ctzll((uint64_t)n);
     n >>= twos;
     while (twos) {
@@ -27,7 +27,7 @@ int fft_factorize(int64_t n, uint8_t radices[FFT_MOST_PASSES]) {
     return n == 1 ? count : -1;
 }
 
-int64_t fft_rows_of(int64_t n) {
+FFT_COLD int64_t fft_rows_of(int64_t n) {
     uint8_t radices[FFT_MOST_PASSES];
     int64_t sides[2] = {1, 1};
     for (int i = fft_factorize(n, radices) - 1; i >= 0 && radices[i] % 2; i--)
@@ -36,7 +36,7 @@ int64_t fft_rows_of(int64_t n) {
     return sd_min(sides[0], sides[1]);
 }
 
-int64_t fft_convolution_length(int64_t n, int kind) {
+FFT_COLD int64_t fft_convolution_length(int64_t n, int kind) {
     const int64_t least = fft_before(n, kind) + fft_after(n, kind) - 1;
     int64_t best = INT64_MAX;
     for (int64_t odd = 1; odd <= 9; odd += 2) {
@@ -47,12 +47,20 @@ int64_t fft_convolution_length(int64_t n, int kind) {
     return best;
 }
 
+void fft_seek(sd_cursor *cursor, const fft_problem *problem, int64_t item) {
+    sd_cursor_seek(cursor, &problem->batch, item);
+}
+
+void fft_advance(sd_cursor *cursor, const fft_problem *problem) {
+    sd_cursor_next(cursor, &problem->batch);
+}
+
 /* The share of the widest vectors' lanes that `count` things fill. */
 static double filling(int64_t count, int item) {
     return (double)count / (double)sd_round_up(count, WIDEST_VECTOR / item);
 }
 
-static bool is_better_across(const fft_problem *problem, const sd_axis *lines, int item) {
+static FFT_COLD bool is_better_across(const fft_problem *problem, const sd_axis *lines, int item) {
     const int64_t n = problem->convolved ? problem->convolved : problem->points;
     const bool is_strided =
         lines->size > 1 && (sd_abs(lines->stride[0]) < sd_abs(problem->output_step) ||
@@ -70,7 +78,7 @@ static int run_out_of_memory(const sd_plan *plan, char *const *data) {
 }
 
 /* The parameters are the kind, the axis, the length n, and the power of sqrt(n) to divide by. */
-static int prepare(sd_plan *plan, const sd_request *request) {
+static FFT_COLD int prepare(sd_plan *plan, const sd_request *request) {
     fft_problem *problem = (fft_problem *)plan->state;
     const sd_layout *out = &request->operand[0], *in = &request->operand[1];
     int kind = (int)request->params[0];

@@ -4,8 +4,18 @@
 #include "runtime/axes.h"
 
 #define fft_factorize SD_ISA(fft_factorize)
+#define fft_seek SD_ISA(fft_seek)
+#define fft_advance SD_ISA(fft_advance)
 #define fft_rows_of SD_ISA(fft_rows_of)
 #define fft_convolution_length SD_ISA(fft_convolution_length)
+
+/* These two keep the build short: for code whose time does not count, and code to compile once. */
+#define FFT_COLD __attribute__((cold, noinline))
+#ifdef __clang__
+#define FFT_ONCE SD_NOINLINE
+#else
+#define FFT_ONCE SD_NOINLINE __attribute__((noclone))
+#endif
 
 /* src/strida/fft/_primitives.py has the same numbers. */
 enum { FFT_FORWARD, FFT_INVERSE, FFT_FROM_REAL, FFT_TO_REAL };
@@ -47,6 +57,10 @@ int64_t fft_convolution_length(int64_t n, int kind);
 SD_INLINE int fft_inner_kind(const fft_problem *problem) {
     return problem->is_halved || problem->kind == FFT_INVERSE ? FFT_FORWARD : problem->kind;
 }
+
+/* Sets the cursor at an item of the batch, or moves it to the next. */
+void fft_seek(sd_cursor *cursor, const fft_problem *problem, int64_t item);
+void fft_advance(sd_cursor *cursor, const fft_problem *problem);
 
 /* Vectors lie either across neighbouring lines, or along one line. */
 int SD_ISA(fft_across_float32)(const sd_plan *plan, char *const *data);

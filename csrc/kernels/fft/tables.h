@@ -4,9 +4,6 @@
 #include "kernels/fft/points.h"
 #include "kernels/fft/problem.h"
 
-#define find_tables SD_TYPED(fft_find_tables)
-#define release_tables SD_TYPED(fft_release_tables)
-
 /* Butterflies on `radix` elements that are `span` apart. */
 typedef struct {
     int radix;
@@ -44,7 +41,3 @@ typedef struct {
     const fft_chirp *chirp;
     const point *turns; /* for `untangle` */
 } fft_tables;
-
-/* False if there is no memory, and then there is nothing to release. */
-bool find_tables(fft_tables *tables, const fft_problem *problem, bool with_grid);
-void release_tables(const fft_tables *tables);

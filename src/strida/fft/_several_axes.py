@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from strida._core.cache import new_cache, remember
 from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import real_dtype
 from strida._core.plan import check_writable, result_spec
@@ -25,10 +26,16 @@ if TYPE_CHECKING:
     from strida._core.tensor import Tensor
     from strida._types import Shape, TensorLike
 
+    Steps = list[tuple[Primitive, int, int]]
+
+_LAST_TWO = (-2, -1)
+# Working them out takes as long as a small transform.
+_default_steps: dict[tuple[Primitive, Shape, object], Steps] = new_cache()
+
 
 def _steps(
     name: str, last: Primitive, shape: Shape, s: Sequence[int] | None, axes: Sequence[int] | None
-) -> list[tuple[Primitive, int, int]]:
+) -> Steps:
     """The primitive, length and axis of each step, in order. `last` is that of the last axis."""
     sizes = None if s is None else as_ints(name, s, "a length")
     if axes is None:
@@ -61,7 +68,13 @@ def _transform(
     power = forward_power(name, norm)
     if last in (INVERSE, REAL_INVERSE):
         power = 2 - power
-    steps = _steps(name, last, x.shape, s, axes)
+    if s is None and (axes is None or axes is _LAST_TWO):
+        key = (last, x._spec.shape, axes)
+        steps = _default_steps.get(key) or remember(
+            _default_steps, key, _steps(name, last, x.shape, s, axes)
+        )
+    else:
+        steps = _steps(name, last, x.shape, s, axes)
     if not steps:
         return deliver(name, convert(name, x, dtype, copy=True), out)
     if out is not None:
@@ -129,7 +142,7 @@ def irfftn(
 def fft2(
     a: TensorLike,
     s: Sequence[int] | None = None,
-    axes: Sequence[int] | None = (-2, -1),
+    axes: Sequence[int] | None = _LAST_TWO,
     norm: str | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
@@ -140,7 +153,7 @@ def fft2(
 def ifft2(
     a: TensorLike,
     s: Sequence[int] | None = None,
-    axes: Sequence[int] | None = (-2, -1),
+    axes: Sequence[int] | None = _LAST_TWO,
     norm: str | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
@@ -151,7 +164,7 @@ def ifft2(
 def rfft2(
     a: TensorLike,
     s: Sequence[int] | None = None,
-    axes: Sequence[int] | None = (-2, -1),
+    axes: Sequence[int] | None = _LAST_TWO,
     norm: str | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
@@ -162,7 +175,7 @@ def rfft2(
 def irfft2(
     a: TensorLike,
     s: Sequence[int] | None = None,
-    axes: Sequence[int] | None = (-2, -1),
+    axes: Sequence[int] | None = _LAST_TWO,
     norm: str | None = None,
     out: Tensor | None = None,
 ) -> Tensor:

@@ -1,4 +1,6 @@
-/* Built once for each of: float32 float64 */
+/* Building the tables, and finding those of a problem. */
+#pragma once
+
 #include "kernels/fft/cache.h"
 #include "kernels/fft/grid.h"
 #include "kernels/fft/roots.h"
@@ -9,20 +11,20 @@ enum {
     PERIOD = 32, /* a multiple of every vector's lanes */
 };
 
-SD_NOINLINE point root_at(const fft_circle *circle, int64_t k) {
+FFT_ONCE point root_at(const fft_circle *circle, int64_t k) {
     const fft_root root = fft_root_at(circle, k);
     return (point){(elem)root.re, (elem)root.im};
 }
 
 /* A new table and a circle of n roots to fill it from, or NULL and neither. */
-SD_NOINLINE void *start_table(int64_t bytes, fft_circle *circle, int64_t n) {
+static FFT_COLD void *start_table(int64_t bytes, fft_circle *circle, int64_t n) {
     void *table = fft_new_table(bytes);
     if (table && fft_open_circle(circle, n)) return table;
     fft_release_table(table);
     return NULL;
 }
 
-static void *build_passes(int64_t n, int variant) {
+static FFT_COLD void *build_passes(int64_t n, int variant) {
     (void)variant;
     uint8_t radices[FFT_MOST_PASSES];
     const int count = fft_factorize(n, radices);
@@ -48,7 +50,7 @@ static void *build_passes(int64_t n, int variant) {
     return passes;
 }
 
-static void *build_grid(int64_t n, int variant) {
+static FFT_COLD void *build_grid(int64_t n, int variant) {
     (void)variant;
     const int64_t rows = fft_rows_of(n), cols = n / rows;
     const int64_t period = n * POINT <= WHOLE_GRID_BYTES ? sd_round_up(cols, LANES) : PERIOD;
@@ -71,7 +73,7 @@ static void *build_grid(int64_t n, int variant) {
     return grid;
 }
 
-static void *build_turns(int64_t half, int variant) {
+static FFT_COLD void *build_turns(int64_t half, int variant) {
     (void)variant;
     fft_circle circle;
     point *turns = start_table((half / 2 + 1) * POINT, &circle, 2 * half);
@@ -84,14 +86,22 @@ static void *build_turns(int64_t half, int variant) {
     return turns;
 }
 
-static bool find_grid(fft_tables *tables, int64_t n) {
+static FFT_COLD void release_tables(const fft_tables *tables) {
+    fft_release_table(tables->passes);
+    fft_release_table(tables->grid);
+    fft_release_table(tables->row_passes);
+    fft_release_table(tables->chirp);
+    fft_release_table(tables->turns);
+}
+
+static FFT_COLD bool find_grid(fft_tables *tables, int64_t n) {
     return (tables->grid = fft_find_table(build_grid, n, 0)) &&
            (tables->passes = fft_find_table(build_passes, tables->grid->rows, 0)) &&
            (tables->row_passes = fft_find_table(build_passes, tables->grid->cols, 0));
 }
 
 /* Replaces a sequence with its transform, conjugated and divided by its length. */
-static bool take_spectrum(point *sequence, int64_t length) {
+static FFT_COLD bool take_spectrum(point *sequence, int64_t length) {
     fft_tables tables = {0};
     const fft_end ends = {.data = sequence, .count = length};
     fft_workplace place = {.tables = &tables};
@@ -104,7 +114,7 @@ static bool take_spectrum(point *sequence, int64_t length) {
     return is_done;
 }
 
-static void *build_chirp(int64_t n, int kind) {
+static FFT_COLD void *build_chirp(int64_t n, int kind) {
     const int64_t length = fft_convolution_length(n, kind);
     fft_circle circle;
     fft_chirp *table = start_table(SD_CACHE_LINE + (length + n) * POINT, &circle, 2 * n);
@@ -126,7 +136,8 @@ static void *build_chirp(int64_t n, int kind) {
     return NULL;
 }
 
-bool find_tables(fft_tables *tables, const fft_problem *problem, bool with_grid) {
+/* False if there is no memory, and then there is nothing to release. */
+static FFT_COLD bool find_tables(fft_tables *tables, const fft_problem *problem, bool with_grid) {
     const int64_t n = problem->points, length = problem->convolved ? problem->convolved : n;
     *tables = (fft_tables){0};
     if ((!problem->convolved ||
@@ -137,12 +148,4 @@ bool find_tables(fft_tables *tables, const fft_problem *problem, bool with_grid)
         return true;
     release_tables(tables);
     return false;
-}
-
-void release_tables(const fft_tables *tables) {
-    fft_release_table(tables->passes);
-    fft_release_table(tables->grid);
-    fft_release_table(tables->row_passes);
-    fft_release_table(tables->chirp);
-    fft_release_table(tables->turns);
 }

@@ -1,12 +1,13 @@
-/* Transforms with a line in each lane, for lines that are short or lie side by side.
- *
- * Built once for each of: float32 float64 */
+/* Transforms with a line in each lane, for lines that are short or lie side by side. */
+#pragma once
+
 #include "kernels/block.h"
+#include "kernels/fft/building.h"
 #include "kernels/fft/panel.h"
 #include "runtime/threads.h"
 #include "simd/unroll.h"
 
-enum { TILE_POINTS = 32, ROWS_AHEAD = 8 };
+enum { TILE_POINTS = 32 };
 
 typedef struct {
     const fft_problem *problem;
@@ -14,12 +15,12 @@ typedef struct {
     char *out, *in;
     bool fetches_ahead;
     fft_ahead ahead; /* each thread has a job of its own */
-} job;
+} across_job;
 
 /* In these blocks a row is a place along the lines, and a column is a line. */
 
-SD_NOINLINE void load_reals(vec *to, sd_block from, int dtype, int64_t count, int64_t lines,
-                            fft_ahead *ahead) {
+FFT_ONCE void load_reals(vec *to, sd_block from, int dtype, int64_t count, int64_t lines,
+                         fft_ahead *ahead) {
     if (dtype != DTYPE || from.row_stride != ITEM) {
         if (lines < LANES) memset(to, 0, (size_t)count * VEC_BYTES);
         sd_convert_block(sd_dense_block(to, LANES, ITEM), DTYPE, from, dtype, count, lines);
@@ -40,8 +41,7 @@ SD_NOINLINE void load_reals(vec *to, sd_block from, int dtype, int64_t count, in
 }
 
 /* It spoils the source, which must reach to a multiple of LANES. */
-SD_NOINLINE void store_reals(sd_block to, vec *from, int64_t count, int64_t lines,
-                             fft_ahead *ahead) {
+FFT_ONCE void store_reals(sd_block to, vec *from, int64_t count, int64_t lines, fft_ahead *ahead) {
     if (to.row_stride != ITEM) {
         sd_copy_block(to, sd_dense_block(from, LANES, ITEM), count, lines, ITEM);
         return;
@@ -87,19 +87,19 @@ typedef struct {
     const points *panel;
     const int32_t *place;
     int64_t direction;
-    elem scale;
-    bool is_conjugated;
+    elem re_scale, im_scale;
 } reader;
 
+/* Adding zero keeps the conjugate of a real number from having -0.0 in it. */
 SD_INLINE points read_next(reader *from) {
-    const points z = scaled(from->panel[*from->place], from->scale);
+    const points z = from->panel[*from->place];
     from->place += from->direction;
-    return from->is_conjugated ? conjugate(z) : z;
+    return (points){z.re * from->re_scale, vfma(z.im, splat(from->im_scale), (vec){0})};
 }
 
 /* The two parts of each point go `part_step` bytes apart. If that is 0, the second is dropped. */
-SD_NOINLINE void store_parts(sd_block to, int64_t part_step, reader from, int64_t count,
-                             int64_t lines, fft_ahead *ahead) {
+FFT_ONCE void store_parts(sd_block to, int64_t part_step, reader from, int64_t count, int64_t lines,
+                          fft_ahead *ahead) {
     if (part_step == ITEM && to.col_stride == POINT) {
         for (; count; count--, to.data += to.row_stride) {
             fetch_points(to.data + ROWS_AHEAD * to.row_stride);
@@ -134,7 +134,7 @@ SD_NOINLINE void store_parts(sd_block to, int64_t part_step, reader from, int64_
 }
 
 /* Fills a panel with what the forward complex transform is to be taken of. */
-static void load_panel(job *work, points *panel, sd_block from, int64_t lines) {
+static void load_panel(across_job *work, points *panel, sd_block from, int64_t lines) {
     const fft_problem *problem = work->problem;
     const int64_t n = problem->points;
     const bool is_paired = problem->is_halved && problem->kind == FFT_FROM_REAL;
@@ -155,7 +155,7 @@ static void load_panel(job *work, points *panel, sd_block from, int64_t lines) {
 }
 
 /* Bluestein's method. It needs a second panel, and leaves the result as a transform does. */
-static void convolve_panel(job *work, points *panel, points *other) {
+static void convolve_panel(across_job *work, points *panel, points *other) {
     const fft_passes *passes = work->tables.passes;
     const fft_chirp table = *work->tables.chirp;
     const int64_t n = work->problem->points;
@@ -182,15 +182,16 @@ static void untangle_panel(points *panel, const int32_t *order, const point *tur
     }
 }
 
-static void store_panel(job *work, sd_block to, points *panel, int64_t lines) {
+static void store_panel(across_job *work, sd_block to, points *panel, int64_t lines) {
     const fft_problem *problem = work->problem;
     const int32_t *order = work->tables.passes->order;
     const int64_t n = problem->points;
-    reader from = {panel, order, 1, (elem)problem->scale, false};
+    const elem scale = (elem)problem->scale;
+    reader from = {panel, order, 1, scale, scale};
     int64_t count = fft_after(problem->n, problem->kind), part_step = ITEM;
     if (problem->kind == FFT_FROM_REAL && problem->is_halved) {
         untangle_panel(panel, order, work->tables.turns, n);
-        from.scale /= 2;
+        from.re_scale = from.im_scale = scale / 2;
     } else if (problem->kind == FFT_FROM_REAL) {
         panel[0].im = (vec){0};
     } else if (problem->is_halved) {
@@ -198,38 +199,38 @@ static void store_panel(job *work, sd_block to, points *panel, int64_t lines) {
     } else if (problem->kind != FFT_FORWARD) { /* an inverse is the transform read backwards */
         panel[order[n]] = panel[0];
         from.place += n, from.direction = -1;
-        if (problem->kind == FFT_TO_REAL) part_step = 0, from.scale *= 2;
+        if (problem->kind == FFT_TO_REAL) part_step = 0, from.re_scale = 2 * scale;
     }
     store_parts(to, part_step, from, count, lines, &work->ahead);
     if (problem->kind != FFT_FROM_REAL || count == problem->outputs) return;
     const int64_t rest = problem->outputs - count;
-    const reader mirror = {panel, order + rest, -1, from.scale, true};
+    const reader mirror = {panel, order + rest, -1, from.re_scale, -from.im_scale};
     store_parts(sd_block_at(to, count, 0), ITEM, mirror, rest, lines, &work->ahead);
 }
 
 /* The bytes of LANES lines, if they are close enough together. */
-static fft_stream stream_of(int64_t step, int64_t line_step, int64_t count) {
+FFT_ONCE fft_stream lines_ahead(int64_t step, int64_t line_step, int64_t count) {
     if (line_step > 0 && line_step <= POINT) return strided_stream(NULL, step, count);
     const bool is_dense = step > 0 && line_step <= (count + 2) * step;
     return dense_stream(NULL, is_dense ? LANES * line_step : 0);
 }
 
 static int transform_groups(void *context, int64_t begin, int64_t end) {
-    job work = *(const job *)context;
+    across_job work = *(const across_job *)context;
     const fft_problem *problem = work.problem;
     const int64_t length = (problem->convolved ? 2 * problem->convolved : problem->points) + LANES;
     points *panel = borrow_panel(length);
     if (!panel) return SD_NO_MEMORY;
     const int64_t *line_steps = problem->lanes.whole.stride;
-    const fft_ahead whole = {stream_of(problem->input_step, line_steps[1], problem->inputs),
-                             stream_of(problem->output_step, line_steps[0], problem->outputs)};
+    const fft_ahead whole = {lines_ahead(problem->input_step, line_steps[1], problem->inputs),
+                             lines_ahead(problem->output_step, line_steps[0], problem->outputs)};
     sd_cursor at;
-    sd_cursor_seek(&at, &problem->batch, begin);
+    fft_seek(&at, problem, begin);
     for (; begin < end; begin++) {
         const int64_t lines = sd_piece_at(&problem->lanes, &at);
         const sd_block from = {work.in + at.offset[1], problem->input_step, line_steps[1]};
         const sd_block to = {work.out + at.offset[0], problem->output_step, line_steps[0]};
-        sd_cursor_next(&at, &problem->batch);
+        fft_advance(&at, problem);
         if (work.fetches_ahead) {
             work.ahead = whole;
             work.ahead.in.next = work.in + at.offset[1];
@@ -244,9 +245,9 @@ static int transform_groups(void *context, int64_t begin, int64_t end) {
     return SD_OK;
 }
 
-int SD_TYPED(fft_across)(const sd_plan *plan, char *const *data) {
+static int run_across(const sd_plan *plan, char *const *data) {
     const fft_problem *problem = (const fft_problem *)plan->state;
-    job work = {.problem = problem, .out = data[0], .in = data[1]};
+    across_job work = {.problem = problem, .out = data[0], .in = data[1]};
     if (!find_tables(&work.tables, problem, false)) return SD_NO_MEMORY;
     work.fetches_ahead = plan->high[0] - plan->low[0] > AHEAD_BYTES;
     const int status = sd_parallel_for(sd_axes_size(&problem->batch),

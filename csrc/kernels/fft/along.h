@@ -1,7 +1,8 @@
-/* Transforms with vectors along a line, for lines that are long or few.
- *
- * Built once for each of: float32 float64 */
+/* Transforms with vectors along a line, for lines that are long or few. */
+#pragma once
+
 #include "kernels/block.h"
+#include "kernels/fft/building.h"
 #include "kernels/fft/grid.h"
 #include "kernels/fft/symmetry.h"
 #include "runtime/buffers.h"
@@ -17,9 +18,9 @@ typedef struct {
     /* Each thread has its own of these. */
     fft_workplace place;
     point *spare; /* for what lies between two steps of a method */
-} job;
+} along_job;
 
-static int transform_points(const job *work, fft_end to, fft_end from, elem scale) {
+FFT_ONCE int transform_points(const along_job *work, fft_end to, fft_end from, elem scale) {
     const fft_chirp *table = work->tables.chirp;
     if (!table) return transform_grid(&work->place, &to, &from, scale);
     fft_end product = {work->spare, work->problem->convolved, table->spectrum, false};
@@ -56,14 +57,14 @@ static bool stages_output(const fft_problem *problem) {
 
 /* In these three the ends are dense, and may be the same memory. */
 
-static int transform_complex(const job *work, point *out, point *in, elem scale) {
+FFT_ONCE int transform_complex(const along_job *work, point *out, point *in, elem scale) {
     const fft_problem *problem = work->problem;
     const bool is_inverse = problem->kind == FFT_INVERSE || problem->kind == FFT_TO_REAL;
     const fft_end to = {out, fft_after(problem->n, problem->kind), NULL, is_inverse};
     return transform_points(work, to, (fft_end){in, problem->inputs, NULL, is_inverse}, scale);
 }
 
-static int transform_from_real(const job *work, point *out, point *in, elem scale) {
+FFT_ONCE int transform_from_real(const along_job *work, point *out, point *in, elem scale) {
     const fft_problem *problem = work->problem;
     const int64_t count = problem->points;
     int status;
@@ -80,7 +81,7 @@ static int transform_from_real(const job *work, point *out, point *in, elem scal
     return status;
 }
 
-static int transform_to_real(const job *work, point *out, point *in, elem scale) {
+FFT_ONCE int transform_to_real(const along_job *work, point *out, point *in, elem scale) {
     const fft_problem *problem = work->problem;
     if (problem->is_halved) {
         const fft_end ends = {.data = out, .count = problem->points};
@@ -97,14 +98,14 @@ static int transform_to_real(const job *work, point *out, point *in, elem scale)
     return status;
 }
 
-static int transform_dense(const job *work, point *out, point *in) {
+FFT_ONCE int transform_dense(const along_job *work, point *out, point *in) {
     const elem scale = (elem)work->problem->scale;
     if (work->problem->kind == FFT_FROM_REAL) return transform_from_real(work, out, in, scale);
     if (work->problem->kind == FFT_TO_REAL) return transform_to_real(work, out, in, scale);
     return transform_complex(work, out, in, scale);
 }
 
-static int transform_line(const job *work, char *out, char *in, point *staged) {
+FFT_ONCE int transform_line(const along_job *work, char *out, char *in, point *staged) {
     const fft_problem *problem = work->problem;
     if (stages_input(problem)) {
         const int dtype = dense_input_dtype(problem), item = sd_item_size(dtype);
@@ -123,12 +124,12 @@ static int transform_line(const job *work, char *out, char *in, point *staged) {
     return status;
 }
 
-static fft_stream stream_of(const char *line, int64_t step, int64_t count) {
+FFT_ONCE fft_stream line_ahead(const char *line, int64_t step, int64_t count) {
     return dense_stream(line, step <= POINT ? step * count : 0);
 }
 
-static int transform_lines(void *context, int64_t begin, int64_t end) {
-    job work = *(const job *)context;
+FFT_ONCE int transform_lines(void *context, int64_t begin, int64_t end) {
+    along_job work = *(const along_job *)context;
     const fft_problem *problem = work.problem;
     const size_t middle = middle_bytes(work.tables.grid);
     const bool is_hartley =
@@ -147,23 +148,23 @@ static int transform_lines(void *context, int64_t begin, int64_t end) {
     work.spare = (point *)(memory + middle);
     int status = SD_OK;
     sd_cursor at;
-    sd_cursor_seek(&at, &problem->batch, begin);
+    fft_seek(&at, problem, begin);
     for (; begin < end && status == SD_OK; begin++) {
         char *out = work.out + at.offset[0], *in = work.in + at.offset[1];
-        sd_cursor_next(&at, &problem->batch);
+        fft_advance(&at, problem);
         if (begin + 1 < work.lines)
             ahead = (fft_ahead){
-                stream_of(work.in + at.offset[1], problem->input_step, problem->inputs),
-                stream_of(work.out + at.offset[0], problem->output_step, problem->outputs)};
+                line_ahead(work.in + at.offset[1], problem->input_step, problem->inputs),
+                line_ahead(work.out + at.offset[0], problem->output_step, problem->outputs)};
         status = transform_line(&work, out, in, work.spare + spare);
     }
     sd_release(memory, bytes);
     return status;
 }
 
-int SD_TYPED(fft_along)(const sd_plan *plan, char *const *data) {
+static int run_along(const sd_plan *plan, char *const *data) {
     const fft_problem *problem = (const fft_problem *)plan->state;
-    job work = {.problem = problem, .out = data[0], .in = data[1]};
+    along_job work = {.problem = problem, .out = data[0], .in = data[1]};
     if (!find_tables(&work.tables, problem, true)) return SD_NO_MEMORY;
     const int64_t lines = work.lines = sd_axes_size(&problem->batch);
     const int64_t bytes = work.tables.grid->rows * work.tables.grid->cols * POINT;
