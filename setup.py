@@ -52,6 +52,23 @@ class Unit(NamedTuple):
     flags: list[str]
 
 
+def compiler() -> list[str]:
+    """The command that compiles."""
+    return shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
+
+
+def quick_flags() -> list[str]:
+    """For x86's `generic` kernels: only CPUs without AVX2 run them, so they get less of the time.
+
+    -O1 would save as much, but crashes GCC 12.
+    """
+    version = subprocess.run([*compiler(), "--version"], capture_output=True, text=True).stdout
+    passes = "expensive-optimizations tree-pre code-hoisting gcse schedule-insns2 tree-vrp"
+    passes += " rerun-cse-after-loop cse-follow-jumps peephole2 tree-tail-merge crossjumping"
+    is_gcc = "Free Software Foundation" in version
+    return ["-O2", *(f"-fno-{name}" for name in passes.split() if is_gcc)]
+
+
 def dtype_variants(source: Path) -> Iterator[tuple[str, list[str]]]:
     """The builds that a kernel file asks for; see csrc/simd/element.h."""
     request = re.search(r"Built once for each of:(.*?)\*/", source.read_text(), re.DOTALL)
@@ -147,8 +164,7 @@ class BuildNative(build_ext):
 
     def compile(self, source: Path, flags: list[str], target: Path) -> None:
         """Brings one target up to date."""
-        compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
-        command = [*compiler, *FLAGS, *flags, *EXTRA_FLAGS, "-MMD", "-c", str(source)]
+        command = [*compiler(), *FLAGS, *flags, *EXTRA_FLAGS, "-MMD", "-c", str(source)]
         command += [f"-I{self.objects}", "-o", str(target)]
         if not is_fresh(target, command):
             target.with_suffix(".command").unlink(missing_ok=True)
@@ -185,6 +201,7 @@ class BuildNative(build_ext):
         try:
             wide = [isa for isa in INSTRUCTION_SETS if isa != "generic"]
             preludes = dict(zip(wide, pool.map(self.precompile_intrinsics, wide), strict=True))
+            preludes["generic"] = quick_flags() if wide else []
             ext.extra_objects = ext.depends = list(pool.map(self.compile_unit, units(preludes)))
         finally:
             pool.shutdown(cancel_futures=True)
