@@ -7,7 +7,7 @@ from strida._core.primitive import Primitive
 from strida._native import literal_key, run_cached
 from strida.nn._conv_products import FEATURES, IMAGE, ProductRule, plan_product
 from strida.nn._operands import tensors_of
-from strida.nn._window import as_window, listed_axes, per_axis, window_counts
+from strida.nn._window import as_window, for_all_axes, listed_axes, per_axis, window_counts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,15 +26,9 @@ __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d"]
 _params: dict[bytes, Params] = new_cache()
 
 
-def _for_all_axes(argument: Any) -> Any:
-    """As in PyTorch, a list of one entry stands for that entry on every axis."""
-    is_lone = listed_axes(argument) == 1 and listed_axes(argument[0]) is None
-    return argument[0] if is_lone else argument
-
-
 def _parse(name: str, rank: int, groups: Any, *arguments: Any) -> Params:
     """A window of one tap, whether its padding is "same", the groups, and any output padding."""
-    stride, padding, dilation, *output_padding = map(_for_all_axes, arguments)
+    stride, padding, dilation, *output_padding = map(for_all_axes, arguments)
     is_same = False
     if isinstance(padding, str):
         if output_padding or padding not in ("same", "valid"):

@@ -17,7 +17,7 @@ from strida.nn._separable import (
     plan_sums,
     spatial_shape,
 )
-from strida.nn._window import as_window, listed_axes, per_axis, window_counts
+from strida.nn._window import as_window, for_all_axes, listed_axes, per_axis, window_counts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def _as_window(name: str, rank: int, *arguments: Any) -> Window:
     key = literal_key((rank, arguments))
     if key in _windows:
         return _windows[key]
-    size, stride, dilation, padding = [x[0] if listed_axes(x) == 1 else x for x in arguments]
+    size, stride, dilation, padding = map(for_all_axes, arguments)
     if stride is None or listed_axes(stride) == 0:
         stride = size
     margins = per_axis(name, padding, rank, "padding", 0)

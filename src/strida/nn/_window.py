@@ -28,6 +28,12 @@ def listed_axes(argument: Any) -> int | None:
     return len(argument) if is_listed else None
 
 
+def for_all_axes(argument: Any) -> Any:
+    """As in PyTorch, a list of one entry stands for that entry on every axis."""
+    is_lone = listed_axes(argument) == 1 and listed_axes(argument[0]) is None
+    return argument[0] if is_lone else argument
+
+
 def _spread(name: str, argument: Any, rank: int, what: str) -> Sequence[Any]:
     count = listed_axes(argument)
     if count is not None and count != rank:
