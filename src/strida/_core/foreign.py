@@ -68,6 +68,8 @@ def byte_storage(name: str, buffer: Any) -> Storage:
         view = memoryview(buffer)
     except TypeError:
         raise TypeError(f"{name}: a {type(buffer).__name__} is not a buffer") from None
+    except BufferError as error:
+        raise TypeError(f"{name}: {error}") from None
     if not view.c_contiguous:
         raise ValueError(f"{name}: the buffer is not contiguous")
     return buffer_storage(view, 0, view.nbytes)
