@@ -128,6 +128,8 @@ def test_what_a_load_lets_pass():
     state = (norm := nn.BatchNorm1d(2)).state_dict()
     del state["num_batches_tracked"]
     assert norm.load_state_dict(state) == ([], [])
+    norm.load_state_dict(state | {"num_batches_tracked": 3.0})
+    assert norm.num_batches_tracked.item() == 3
 
 
 def test_a_model_on_the_meta_device_takes_tensors_without_a_copy():
@@ -145,7 +147,7 @@ def test_astype():
     model = Tied()
     model.scale.requires_grad_(False)
     model(sd.arange(4)).sum().backward()
-    stale = sd.optim.SGD(model.parameters(), lr=0.1)
+    stale = sd.optim.SGD(model.named_parameters(), lr=0.1)
     assert model.astype("float64") is model
     assert {x.dtype for x in model.state_dict().values()} == {sd.float64}
     assert model.scratch.dtype == sd.int64 and not model.scale.requires_grad
@@ -210,10 +212,12 @@ def test_containers():
     assert list(nn.Sequential({"only": model[2]}).state_dict()) == ["only.weight"]
     assert list(nn.ModuleList(model)[2:].state_dict()) == ["0.weight"]
     assert nn.Sequential()(x) is x
+    model += [nn.ReLU()]
+    assert isinstance(model[3], nn.ReLU)
     with pytest.raises(TypeError, match="item 1 is not a Module"):
         nn.Sequential(nn.ReLU(), nn.relu)
     with pytest.raises(IndexError):
-        model[3]
+        model[4]
 
 
 def test_pytorchs_options_for_listing_and_clearing():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from _struct import pack
+from _struct import pack, unpack
 
 import strida._core.machine  # noqa: F401  (selects the instruction set that kernels come from)
 from strida._core.promotion import check_cast
@@ -78,6 +78,12 @@ class Plan:
             for binding in bindings or ():
                 words += binding
         self.steps, self.program = steps, pack(f"{len(words) + 1}q", *words, 0)
+
+
+def float_bits(value: float) -> int:
+    """A number, as a kernel's parameter."""
+    bits: int = unpack("q", pack("d", value))[0]
+    return bits
 
 
 def check_writable(name: str, spec: Spec) -> None:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from _struct import pack, unpack
-
 from strida._core.conversion import as_operands, as_tensor, convert
 from strida._core.dtype import DType, real_dtype, work_dtype
-from strida._core.plan import Launch, Plan, result_spec
+from strida._core.plan import Launch, Plan, float_bits, result_spec
 from strida._core.primitive import Primitive, deliver, spec_of_out
 from strida._core.promotion import check_computable, promote
 from strida._core.rule import RESULT
@@ -47,7 +45,7 @@ def _plan(
     result = result_spec(name, out, dtype, reduced_shape(source.shape, axes, keepdims))
     work = work_dtype(promote(dtype, averaged(source.dtype)))
     code, bits = reduce.STD if name == "std" else reduce.VAR, sum([1 << number for number in axes])
-    (packed,) = unpack("q", pack("d", correction))
+    packed = float_bits(correction)
     return Plan(result, Launch(name, REDUCE, (result, source), code, work._code, bits, packed))
 
 

@@ -7,7 +7,7 @@ from math import inf
 from strida._core.cache import new_cache, remember
 from strida._core.conversion import as_tensors
 from strida._core.dtype import bool_, int64
-from strida._core.plan import Kernel, Launch, Plan
+from strida._core.plan import Kernel, Launch, Plan, float_bits
 from strida._core.primitive import Primitive
 from strida._core.promotion import check_computable
 from strida._core.rule import RESULT
@@ -20,7 +20,7 @@ from strida._ops.math import exp
 from strida._ops.ranges import arange
 from strida._transforms.fused import Fused, packed_spec, pulled_back, unpacked
 from strida.nn._operands import real_result, widened
-from strida.nn._settings import as_setting, float_bits
+from strida.nn._settings import as_setting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

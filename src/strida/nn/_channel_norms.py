@@ -7,7 +7,7 @@ Without a mean and a variance, the statistics are those of the input.
 
 from __future__ import annotations
 
-from strida._core.plan import Kernel, Launch, Plan
+from strida._core.plan import Kernel, Launch, Plan, float_bits
 from strida._core.primitive import Primitive
 from strida._core.shapes import as_int, dense_strides
 from strida._core.spec import make_spec, spec_like
@@ -16,7 +16,7 @@ from strida._transforms.fused import Fused, packed_spec, pulled_back, unpacked
 from strida.nn._moments import standardized
 from strida.nn._operands import has_channels_last, real_result, tensors_of, widened
 from strida.nn._running import batch_moments, check_channels, check_vector, update_running
-from strida.nn._settings import as_setting, float_bits
+from strida.nn._settings import as_setting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from strida._core.dtype import int64, uint64
-from strida._core.plan import Kernel, Launch, Plan
+from strida._core.plan import Kernel, Launch, Plan, float_bits
 from strida._core.primitive import Primitive
 from strida._core.shapes import as_int
 from strida._core.spec import make_spec, spec_like
@@ -11,7 +11,7 @@ from strida._ops.choice import where
 from strida._ops.gather import gather
 from strida._transforms.fused import Fused, pulled_back, unpacked
 from strida.nn._operands import real_result, tensors_of, widened
-from strida.nn._settings import REDUCTIONS, as_reduction, as_setting, float_bits
+from strida.nn._settings import REDUCTIONS, as_reduction, as_setting
 from strida.nn._softmax import log_softmax
 
 TYPE_CHECKING = False

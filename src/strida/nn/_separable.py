@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from strida._core.dtype import real_dtype, work_dtype
-from strida._core.plan import Kernel, Launch, Plan
+from strida._core.plan import Kernel, Launch, Plan, float_bits
 from strida._core.primitive import Primitive
 from strida._core.rule import Linear
 from strida._core.shapes import dense_strides
@@ -12,7 +12,6 @@ from strida._core.tensor import Tensor
 from strida._native import lib
 from strida._ops.reduce import REDUCE
 from strida.nn._operands import has_channels_last, real_result
-from strida.nn._settings import float_bits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from _struct import pack, unpack
-
 from strida._core.tensor import Tensor
 from strida._ops.values import readable
 
@@ -47,9 +45,3 @@ def as_reduction(name: str, size_average: object, reduce: object, reduction: str
 def axis_bits(axes: Iterable[int]) -> int:
     """A set of axes, as a kernel's parameter."""
     return sum([1 << axis for axis in axes])
-
-
-def float_bits(value: float) -> int:
-    """A number, as a kernel's parameter."""
-    bits: int = unpack("q", pack("d", value))[0]
-    return bits

@@ -6,7 +6,6 @@ from collections import namedtuple
 
 from strida._core.conversion import as_tensor
 from strida._core.primitive import assign
-from strida._core.promotion import is_castable
 from strida._core.recording import give_up_recording, void_recordings_of
 from strida._core.tensor import Tensor
 from strida._transforms.derivative import INEXACT
@@ -79,7 +78,7 @@ def replace(found: Sequence[Place], values: Mapping[int, Tensor]) -> None:
 def _fault(own: Tensor, given: Tensor, adopts: bool) -> str | None:
     if given.shape != own.shape:
         return f"has shape {given.shape}, but the module's has {own.shape}"
-    if not is_castable(given.dtype, own.dtype, "same_kind"):
+    if given.dtype.kind == "c" != own.dtype.kind:
         return f"is {given.dtype}, but the module's is {own.dtype}"
     if adopts:
         is_refused = own.requires_grad and given.dtype not in INEXACT

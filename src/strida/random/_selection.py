@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from _collections_abc import MutableSequence
-from _struct import pack, unpack
 from math import sqrt
 
 from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import float64, int64
-from strida._core.plan import Kernel, Launch, Plan, check_writable
+from strida._core.plan import Kernel, Launch, Plan, check_writable, float_bits
 from strida._core.primitive import Primitive, assign
 from strida._core.rule import Rule
 from strida._core.shapes import as_shape, normalize_axis
@@ -63,8 +62,7 @@ def _plan_choice(
         worst = float(totals[abs(totals - 1).argmax()])
         return ValueError(f"{name}: probabilities must sum to 1, not {worst}")
 
-    tolerance_bits = unpack("q", pack("d", tolerance))
-    launch = Launch(name, _CHOICE, (result, *specs), replace, *tolerance_bits)
+    launch = Launch(name, _CHOICE, (result, *specs), replace, float_bits(tolerance))
     return Plan(result, launch, explain=explain)
 
 
