@@ -48,7 +48,7 @@ def main():
     if not cases:
         parser.error(f"no model matches {arguments.part!r}")
     suite = Suite("models", cases, Target(mean=1.25, worst=1.0), rivals=("torch",))
-    return bench([suite], "torch", arguments.threads, arguments.json, None)
+    return bench([suite], "torch", arguments.threads, arguments.json, None, None)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ typedef SD_PASTE(sd_int, ELEMENT_BITS) position;
 enum {
     /* The other builds do without some of the special loops, to keep the compile time down. */
     IS_TUNED = ELEMENT_BITS == 32 && VEC_BYTES > 16,
-    UNROLLED = 4,   /* targets with up to this many taps have loops of their own */
+    UNROLLED = 4, /* targets with up to this many taps have loops of their own */
+    STORE_AHEAD = 1024,
     SUM_BLOCK = 64, /* longer sums go in blocks, for accuracy */
 };
 
@@ -149,6 +150,8 @@ SD_INLINE void along_run(target *t, method how, int count, bool is_held, int64_t
         if (IS_TUNED && is_held && t->fetch_ahead)
             for (int k = 0; k < count; k++)
                 __builtin_prefetch(t->from + at + k * t->tap_stride + t->fetch_ahead, 0, 2);
+        /* Enlarging is bound by its stores, for which processors fetch ahead too little. */
+        if (how == ADD_WEIGHTED && is_held) __builtin_prefetch(t->to + at + STORE_AHEAD, 1);
         combine(t, how, sd_min(at, bytes - VEC_BYTES), count, is_held, VEC_BYTES);
     }
 }

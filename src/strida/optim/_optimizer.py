@@ -108,9 +108,9 @@ class Optimizer:
             raise TypeError(f"{self._name}: a group has the unknown settings {unknown}")
         values, names = self._configure(**{**defaults, **group})
         self._settings.append(settings := convert(self._name, values, float64))
-        for parameter in [members] if isinstance(members, Tensor) else _listed(self._name, members):
-            if isinstance(parameter, tuple) and len(parameter) == 2:  # from `named_parameters`
-                parameter = parameter[1] if isinstance(parameter[0], str) else parameter
+        for item in [members] if isinstance(members, Tensor) else _listed(self._name, members):
+            is_named = isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str)
+            parameter: Any = item[1] if is_named else item
             _check_parameter(self._name, len(self._slots), parameter)
             self._slots.append(Slot(parameter, len(self._settings) - 1, settings, names))
 
