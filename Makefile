@@ -18,7 +18,7 @@ PYTEST := $(DEV)/bin/python -m pytest -q --numprocesses auto --maxprocesses 8 $(
 BUILD_TOOLS = $(shell sed -n 's/^requires = \[\(.*\)\]/\1/p' pyproject.toml | tr -d ,)
 TORCH_CPU = $(shell grep -o 'torch==[0-9.]*' pyproject.toml)+cpu
 
-.PHONY: help demo test test-reference test-all test-install lint clean
+.PHONY: help demo test test-reference test-all test-install fuzz accuracy docs lint clean
 .NOTPARALLEL:
 
 help:
@@ -27,6 +27,9 @@ help:
 	@echo "make test-reference  the tests that do"
 	@echo "make test-all        both"
 	@echo "make test-install    install from a wheel, an sdist and git, and try each; slow"
+	@echo "make fuzz            feed the parsers and the public functions random input"
+	@echo "make accuracy        measure the math functions on every float32; slow"
+	@echo "make docs            write docs/reference/ from the docstrings"
 	@echo "make lint            ruff, mypy and clang-format"
 	@echo "make clean           remove the environments and all that was built"
 
@@ -46,6 +49,15 @@ test-all: test test-reference
 
 test-install:
 	$(PYTHON) tools/try_installs.py
+
+fuzz: $(DEV)/built $(DEV)/with-test
+	PYTHONPATH=tests $(DEV)/bin/python -m fuzz $(FUZZ_FLAGS)
+
+accuracy: $(DEV)/built $(DEV)/with-test
+	PYTHONPATH=tests $(DEV)/bin/python -m accuracy $(ACCURACY_FLAGS)
+
+docs: $(DEV)/built
+	$(DEV)/bin/python tools/write_reference.py
 
 lint: $(DEV)/built $(DEV)/with-test $(DEV)/with-lint
 	$(DEV)/bin/ruff check
