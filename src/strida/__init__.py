@@ -1,4 +1,22 @@
-"""strida: an eager, NumPy-style tensor library on tuned C kernels."""
+"""strida: an eager, NumPy-style tensor library on tuned C kernels.
+
+An operand may be anything that `asarray` takes. These arguments mean the same everywhere:
+
+`axis` counts from the end if it is negative. In a reduction it may be a tuple, or None for all
+axes, and `keepdims` leaves the reduced axes in place with size 1.
+
+`dtype` is a dtype, its name, or a Python or NumPy type. `device` is "cpu", or "meta" for a tensor
+that has a layout but no memory. `requires_grad` makes a new tensor a leaf, to which `backward`
+gives a gradient.
+
+`out` is a tensor that takes the result, and is returned. It may overlap the operands.
+
+`where` is a boolean mask. An elementwise function leaves `out` as it is wherever the mask is false,
+and a reduction skips those elements. `initial` is the value that a reduction starts from.
+
+`order` is "C" (row-major), "F" (column-major), "K" (as the operand lies in memory) or "A" ("F" for
+a column-major operand, and otherwise "C"). `casting` is a rule of `can_cast`.
+"""
 
 from strida import _methods as _methods
 from strida._core.device import Device as Device

@@ -242,14 +242,26 @@ class _Later:
         setattr(instance, self.name, value)
 
 
-def _later_method(function: BinaryFunction, name: str) -> Callable[..., Any]:
-    """The same for a method of a binary function."""
+class _LaterMethod:
+    # The same for a method of a binary function. `help`, `inspect` and `pickle` see through it.
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def __init__(self, function: BinaryFunction, name: str):
+        self.place = function, name
+
+    @property
+    def __wrapped__(self) -> Any:
         __import__("strida._later")
-        return getattr(function, name)(*args, **kwargs)
+        return getattr(*self.place)
 
-    return call
+    @property
+    def __doc__(self) -> Any:  # type: ignore[override]
+        return self.__wrapped__.__doc__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
+
+    def __reduce__(self) -> Any:
+        return getattr, self.place
 
 
 LATER = """
@@ -264,4 +276,4 @@ for _name in LATER:
     setattr(Tensor, _name, _Later(_name))
 for _function in BINARY_FUNCTIONS:
     for _name in ("accumulate", "at", "outer", "reduce"):
-        setattr(_function, _name, _later_method(_function, _name))
+        setattr(_function, _name, _LaterMethod(_function, _name))

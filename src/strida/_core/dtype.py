@@ -29,14 +29,21 @@ class DType:
     `spec` is a dtype, a name such as "float32" or "f4", a Python number type, or a NumPy type.
     """
 
-    __slots__ = ("_code", "_typestr", "c_type", "itemsize", "kind", "name")
+    __slots__ = {
+        "_code": "Its value in C's enum sd_dtype.",
+        "_typestr": "Its spelling in the array interface, if it has one.",
+        "c_type": "The C type that stores an element.",
+        "itemsize": "The bytes of one element.",
+        "kind": 'NumPy\'s letter for the kind: "b", "i", "u", "f" or "c".',
+        "name": 'The name, such as "float32".',
+    }
 
     name: str
-    kind: str  # NumPy's letter: b, i, u, f or c
+    kind: str
     itemsize: int
     c_type: str
-    _code: int  # in C's enum sd_dtype
-    _typestr: str | None  # in the array interface, if it has one
+    _code: int
+    _typestr: str | None
 
     def __new__(cls, spec: DTypeLike) -> DType:
         """Finds the dtype that `spec` names."""

@@ -63,7 +63,7 @@ def _default_threads() -> int:
 
 
 def set_num_threads(n: int) -> None:
-    """Sets how many threads an operation may use, up to 256. Results do not depend on it."""
+    """Sets how many threads an operation may use, up to 256. Only LAPACK's results depend on it."""
     count = as_int("set_num_threads", n, "the count")
     if not 1 <= count <= lib.SD_MAX_THREADS:
         raise ValueError(
@@ -78,7 +78,11 @@ def get_num_threads() -> int:
 
 
 def info() -> dict[str, Any]:
-    """The instruction set in use (`isa`), those that this CPU has, `threads`, and the compiler."""
+    """A dict that describes this build on this machine.
+
+    `isa` is the instruction set in use, and `available_isas` lists those that the CPU has.
+    `threads` is the thread count, and `compiler` is the one that built the kernels.
+    """
     return {
         "isa": ISA,
         "available_isas": [name for i, name in enumerate(_isa_names()) if lib.sd_isa_usable(i)],
@@ -88,7 +92,7 @@ def info() -> dict[str, Any]:
 
 
 def memory_stats() -> dict[str, int]:
-    """Bytes of tensor memory: `in_use`, its `peak`, and what the pool has `cached` for reuse."""
+    """A dict of bytes of tensor memory: `in_use`, its `peak`, and what is `cached` for reuse."""
     stats = lib.sd_get_memory_stats()
     return {"in_use": stats.in_use, "peak": stats.peak, "cached": stats.cached}
 

@@ -23,10 +23,14 @@ else:
 
 
 class Tensor(TensorSlots, TensorMethods):
-    """An n-dimensional array: `Tensor(data, dtype=None, device=None, name=None, ...)`.
+    """An n-dimensional array: a dtype, a shape and strides over memory that views can share.
 
-    `data` is a number, nested sequences (of tensors too), a buffer, or an object that NumPy's
-    protocols describe. Memory is shared where it can be; `strida.array` copies.
+    `data` is a number, nested sequences (of tensors too), a buffer, or an array of another library.
+    Memory is shared where it can be; `strida.array` copies.
+
+    Tensors have NumPy's operators, iteration and indexing. Integers, slices, `None` and `...` give
+    a view, while integer and boolean tensors or lists give a copy. A single element is a 0-d copy,
+    which acts like a scalar.
     """
 
     __module__ = "strida"
@@ -70,7 +74,7 @@ class Tensor(TensorSlots, TensorMethods):
 
     @property
     def device(self) -> Device:
-        """Where the tensor lives."""
+        """Where the tensor lives: "cpu" or "meta"."""
         return META_DEVICE if self._spec.flags & META else CPU
 
     @property
@@ -96,7 +100,7 @@ class Tensor(TensorSlots, TensorMethods):
 
     @property
     def flags(self) -> Flags:
-        """`c_contiguous`, `f_contiguous` and `writeable`."""
+        """A record of three booleans: `c_contiguous`, `f_contiguous` and `writeable`."""
         spec = self._spec
         strided = not spec.flags & PADDED
         return Flags(strided and spec.is_c, strided and spec.is_f, not spec.flags & READONLY)

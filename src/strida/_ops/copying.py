@@ -82,7 +82,10 @@ def copy_method(self: Tensor, /, order: Order = "C", *, device: str | None = Non
 
 
 def to_device(self: Tensor, device: str, /, *, stream: None = None) -> Tensor:
-    """The tensor itself if it is on `device`, or else its counterpart there."""
+    """The tensor itself if it is on `device`, or else its counterpart there.
+
+    A meta tensor has no values, so it cannot go to the CPU. `stream` must be None.
+    """
     if stream is not None:
         raise ValueError("to_device: there are no streams")
     return _moved("to_device", self, self.dtype, "K", device) if _moves(self, device) else self

@@ -229,7 +229,7 @@ def full(
     device: str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """A tensor filled with `fill_value`, which broadcasts and gives the default dtype."""
+    """A tensor filled with `fill_value`, which broadcasts. By default it has that value's dtype."""
     value = _converted("full", fill_value, dtype, None, None, None)
     return as_leaf(
         assign(_empty("full", shape, value.dtype, order, device or value.device), value),

@@ -79,12 +79,20 @@ def result_type(*arrays_and_dtypes: TensorLike | DTypeLike) -> DType:
 
 
 def can_cast(from_: TensorLike | DTypeLike, to: DTypeLike, /, casting: str = "safe") -> bool:
-    """Whether the rule `casting` ("no", "safe", "same_kind" or "unsafe") allows the cast."""
+    """Whether the rule `casting` allows the cast.
+
+    "no" and "equiv" allow no change, "safe" one to a dtype that the source promotes to, "same_kind"
+    also one to a narrower dtype of the same kind, and "unsafe" any.
+    """
     return is_castable(_dtype_of(from_), DType(to), casting)
 
 
 def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
-    """Whether `dtype` is of a kind such as "integral" or "real floating", or is the dtype given."""
+    """Whether `dtype` is of this kind, or of any in a tuple.
+
+    A kind is a dtype, "bool", "signed integer", "unsigned integer", "integral", "real floating",
+    "complex floating" or "numeric".
+    """
     if isinstance(kind, tuple):
         return any(isdtype(dtype, one) for one in kind)
     if not isinstance(kind, str):
@@ -95,7 +103,7 @@ def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> bool:
 
 
 class _Family:
-    """A family of dtypes, for `issubdtype`."""
+    """A family of dtypes for `issubdtype`. `isinstance` tests a 0-d tensor against one."""
 
     __module__ = "strida"
 
@@ -151,7 +159,12 @@ def issubdtype(arg1: DTypeLike | _Family, arg2: DTypeLike | _Family, /) -> bool:
 
 
 class finfo:
-    """The limits of a floating dtype, or of a complex dtype's parts, as Python numbers."""
+    """The limits of a floating dtype, or of a complex dtype's parts, as Python numbers.
+
+    The attributes are NumPy's: `dtype`, `bits`, `min`, `max`, `eps`, `epsneg`, `smallest_normal`
+    (also `tiny`), `smallest_subnormal`, `precision`, `resolution`, `nmant`, `nexp`, `minexp` and
+    `maxexp`.
+    """
 
     def __init__(self, type: TensorLike | DTypeLike, /):
         self.dtype = real_dtype(_dtype_of(type))
@@ -178,7 +191,7 @@ class finfo:
 
 
 class iinfo:
-    """The limits of an integer dtype."""
+    """The limits of an integer dtype, as the attributes `dtype`, `bits`, `min` and `max`."""
 
     def __init__(self, type: TensorLike | DTypeLike, /):
         self.dtype = _dtype_of(type)

@@ -97,7 +97,7 @@ def accumulate_with(
     dtype: DTypeLike | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """The running result of `function` along `axis`."""
+    """The running result of the function along `axis`: `add.accumulate` is `cumsum`."""
     kind, name = function.__name__, f"{function.__name__}.accumulate"
     x = as_tensor(name, x)
     if not x.ndim:
@@ -176,7 +176,7 @@ def reduce_with(
     initial: TensorLike | None = None,
     where: TensorLike = True,
 ) -> Tensor:
-    """`function` applied across `axis`, from the first element (or `initial`) to the last.
+    """The function applied across `axis`, from the first element (or `initial`) to the last.
 
     Only a function that does not mind the order of its operands takes several axes.
     """
@@ -207,6 +207,6 @@ def reduce_with(
 def outer_with(
     function: BinaryFunction, a: TensorLike, b: TensorLike, /, **keywords: Any
 ) -> Tensor:
-    """`function` of every element of `a` with every one of `b`, in shape `a.shape + b.shape`."""
+    """The function of each element of `a` with each of `b`, in shape `a.shape + b.shape`."""
     a, b = as_tensors(f"{function.__name__}.outer", a, b)
     return function(expand_dims(a, tuple(range(a.ndim, a.ndim + b.ndim))), b, **keywords)

@@ -77,7 +77,7 @@ def arange(
     device: str | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """Numbers from `start` (0 if only one is given) up to but not including `stop`.
+    """Numbers from `start` (0 if only one is given) up to but not including `stop`, `step` apart.
 
     `arange(shape)`, with a tuple, counts from 0 through a tensor of that shape.
     """
@@ -156,7 +156,11 @@ def linspace(
     device: str | None = None,
     requires_grad: bool = False,
 ) -> Any:
-    """`num` evenly spaced numbers from `start` to `stop`; with `retstep`, their spacing too."""
+    """`num` evenly spaced numbers from `start` to `stop`, which is left out unless `endpoint`.
+
+    If the ends are tensors, the numbers run along a new `axis`. With `retstep` the result is a pair
+    of the numbers and their spacing.
+    """
     count = as_int("linspace", num, "num")
     if count < 0:
         raise ValueError(f"linspace: the number of samples cannot be negative: {count}")

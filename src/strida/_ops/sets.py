@@ -115,20 +115,24 @@ def unique_values(x: TensorLike, /) -> Tensor:
 
 
 def unique_counts(x: TensorLike, /) -> results.UniqueCountsResult:
-    """`unique_values`, and how often each occurs."""
+    """A named tuple of the distinct `values`, sorted, and the `counts` of each."""
     groups = _Groups("unique_counts", _flat(_operand("unique_counts", x)), False, False)
     return results.UniqueCountsResult(groups.values(), groups.counts())
 
 
 def unique_inverse(x: TensorLike, /) -> results.UniqueInverseResult:
-    """`unique_values`, and the indices into them that rebuild `x`."""
+    """A named tuple of the distinct `values`, sorted, and `inverse_indices` that rebuild `x`."""
     x = _operand("unique_inverse", x)
     groups = _Groups("unique_inverse", _flat(x), False, True)
     return results.UniqueInverseResult(groups.values(), reshape(groups.inverse(), x.shape))
 
 
 def unique_all(x: TensorLike, /) -> results.UniqueAllResult:
-    """`unique_values`, each one's first flat index, the indices that rebuild `x`, and counts."""
+    """A named tuple of `unique_values` and three more tensors.
+
+    After `values` come the flat `indices` where each first occurs, the `inverse_indices` into them
+    that rebuild `x`, and their `counts`.
+    """
     x = _operand("unique_all", x)
     groups = _Groups("unique_all", _flat(x), False, True)
     inverse = reshape(groups.inverse(), x.shape)

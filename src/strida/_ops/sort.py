@@ -163,7 +163,8 @@ def sort(
 ) -> Tensor:
     """A copy sorted along `axis`, or flattened and sorted if that is None.
 
-    NaN is the largest value. The sort is stable whatever `kind` and `stable` say.
+    NaN is the largest value. The sort is stable whatever `kind` and `stable` say. `order` names
+    fields in NumPy, and must be None here.
     """
     if kind is not None or order is not None:
         _check_method("sort", kind, order, _SORTS)
@@ -200,7 +201,7 @@ def sort_in_place(
     descending: bool = False,
     stable: bool | None = True,
 ) -> None:
-    """Sorts the tensor itself along `axis`."""
+    """Sorts the tensor in place along `axis`, with the arguments of `strida.sort`."""
     check_writable("sort", self._spec)
     assign(self, sort(self, as_int("sort", axis, "an axis"), kind, order, descending=descending))
 

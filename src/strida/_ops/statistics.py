@@ -164,7 +164,10 @@ def allclose(
 
 
 def array_equal(a1: TensorLike, a2: TensorLike, equal_nan: bool = False) -> bool:
-    """Whether the two have the same shape and equal elements. What is no tensor equals nothing."""
+    """Whether the two have the same shape and equal elements.
+
+    The answer is false if either cannot be converted to a tensor.
+    """
     try:
         a, b = as_tensors("array_equal", a1, a2)
     except (UnconvertibleError, ValueError):

@@ -146,7 +146,10 @@ def transpose(x: TensorLike, /, axes: AxisLike | None = None, other: int | None 
 
 
 def transpose_method(self: Tensor, /, *axes: AxisLike | None) -> Tensor:
-    """A view with the axes reversed, or permuted by `axes`; `transpose(i, j)` swaps two."""
+    """A view with the axes reversed, or permuted by `axes`; `transpose(i, j)` swaps two.
+
+    On a matrix `transpose(0, 1)` raises, since NumPy and PyTorch read it differently.
+    """
     if len(axes) != 2:
         return permuted(self, unpacked(axes) if axes else None)
     if self._spec.ndim == 2 and [normalize_axis("transpose", axis, 2) for axis in axes] == [0, 1]:

@@ -86,9 +86,9 @@ _slogdet = Factorization(
 
 
 def slogdet(x: TensorLike, /) -> SlogdetResult:
-    """The sign of each determinant and the logarithm of its magnitude, which do not overflow.
+    """A named tuple of each determinant's `sign` and the logarithm of its magnitude, `logabsdet`.
 
-    A singular matrix gives 0 and -inf. A complex sign has magnitude 1.
+    Neither overflows. A singular matrix gives 0 and -inf. A complex sign has magnitude 1.
     """
     a, dtype = as_inexact("slogdet", x)
     sign, logarithm = _slogdet.parts("slogdet", a, NONE)

@@ -113,10 +113,10 @@ def pinv(
     *,
     rtol: TensorLike | None = None,
 ) -> Tensor:
-    """The pseudo-inverse of each matrix, less singular values up to `rtol` times the largest.
+    """The pseudo-inverse of each matrix.
 
-    By default `rtol`, which is also called `rcond`, is max(m, n) times epsilon. With `hermitian`,
-    only the lower triangle is read.
+    Singular values up to `rtol` (also called `rcond`) times the largest count as zero; by default
+    it is max(m, n) times epsilon. With `hermitian`, only the lower triangle is read.
     """
     _either("pinv", "rcond", rcond, rtol)
     a, dtype = as_inexact("pinv", x)
@@ -152,11 +152,12 @@ def residuals(name: str, a: Tensor, x: Tensor, b: Tensor, rank: Tensor) -> Tenso
 def lstsq(
     a: TensorLike, b: TensorLike, rcond: float | None = None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The shortest x that brings `a @ x` nearest to `b`; residuals; a's rank and singular values.
+    """Least squares: the shortest x that brings `a @ x` nearest to `b`.
 
-    Singular values up to `rcond` times the largest count as zero: by default max(m, n) times
-    epsilon, and epsilon if it is negative. The residuals are the sums of squared errors for each
-    column of `b`, and are empty unless `a` is tall and has full rank.
+    The result is a tuple of x, the residuals, the rank of `a` and its singular values. Those up to
+    `rcond` times the largest count as zero: by default max(m, n) times epsilon, and epsilon if it
+    is negative. The residuals are the sums of squared errors for each column of `b`, and are empty
+    unless `a` is tall and has full rank.
     """
     try:
         a, b, dtype = as_system("lstsq", a, b)

@@ -126,9 +126,10 @@ def _as_lower(name: str, a: Tensor, triangle: str) -> Tensor:
 
 
 def eigh(x: TensorLike, /, UPLO: str = "L") -> EighResult:
-    """The ascending eigenvalues of each Hermitian matrix, and orthonormal eigenvectors as columns.
+    """A named tuple of each Hermitian matrix's ascending `eigenvalues`, and its `eigenvectors`.
 
-    Only the lower triangle is read, or the upper one if `UPLO` is "U".
+    The vectors are orthonormal columns. Only the lower triangle is read, or the upper one if `UPLO`
+    is "U".
     """
     a, dtype = as_inexact("eigh", x)
     w, v = _eigh.parts("eigh", _as_lower("eigh", a, UPLO))
@@ -143,9 +144,9 @@ def eigvalsh(x: TensorLike, /, UPLO: str = "L") -> Tensor:
 
 
 def eig(x: TensorLike, /) -> EigResult:
-    """The eigenvalues of each matrix, in no order, and unit eigenvectors as columns.
+    """A named tuple of each matrix's `eigenvalues`, in no order, and unit `eigenvectors`.
 
-    Both are always complex.
+    The vectors are columns. Both results are always complex.
     """
     w, v = _eig.parts("eig", as_inexact("eig", x)[0])
     return EigResult(w.copy(), v)

@@ -1,4 +1,9 @@
-"""Neural-network operations and layers."""
+"""Neural-network functions and layers, with PyTorch's arguments and `axis` for its `dim`.
+
+Channels come first. A window's size, stride, padding or dilation is one integer, or one for each
+spatial axis. `inplace` writes the result to the input. A layer's weights are float32 unless its
+`dtype` says otherwise, and it casts floating input to their dtype.
+"""
 
 from strida._interop.naming import adopt as _adopt
 from strida.nn._activations import *

@@ -89,14 +89,17 @@ class _Convolution(Module):
 
 
 class Conv1d(_Convolution):
-    """`conv1d` with a `weight` and a `bias`."""
+    """`conv1d` with a `weight` and a `bias`. `padding_mode` is as in `Conv2d`."""
 
     __module__ = "strida.nn"
     _rank, _function = 1, conv1d
 
 
 class Conv2d(_Convolution):
-    """`conv2d` with a `weight` and a `bias`."""
+    """`conv2d` with a `weight` and a `bias`.
+
+    `padding_mode` is "zeros", "reflect", "replicate" or "circular".
+    """
 
     __module__ = "strida.nn"
     _rank, _function = 2, conv2d

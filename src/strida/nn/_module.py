@@ -58,7 +58,7 @@ class Module:
             own.sets(self, "_training")
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """What a call computes."""
+        """What a call of the module computes. Each subclass defines it."""
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(
@@ -114,7 +114,7 @@ class Module:
     def named_modules(
         self, *, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
-        """This module, whose name is `prefix`, and each one below it, by default once."""
+        """Yields `(name, module)` for this one, named `prefix`, and all below, by default once."""
         seen, stack = set(), [(prefix, self)]
         while stack:
             path, module = stack.pop()
@@ -127,7 +127,11 @@ class Module:
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        """Each parameter, by default once and under its first name; or only the module's own."""
+        """Yields `(name, parameter)` pairs; without `recurse`, only the module's own.
+
+        Names start with `prefix`. With `remove_duplicate`, a shared parameter comes only under its
+        first name.
+        """
         seen = set()
         for place in places(self, prefix and f"{prefix}."):
             if not recurse and place.module is not self:
@@ -137,7 +141,7 @@ class Module:
                 yield place.key, place.tensor
 
     def parameters(self, recurse: bool = True) -> Iterator[Tensor]:
-        """Each parameter once."""
+        """Yields each parameter once; without `recurse`, only the module's own."""
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -183,7 +187,7 @@ class Module:
         return self
 
     def eval(self) -> Self:
-        """`train(False)`."""
+        """Turns `training` off here and below, as `train(False)` does; returns the module."""
         return self.train(False)
 
     def __repr__(self) -> str:

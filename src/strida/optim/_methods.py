@@ -24,7 +24,11 @@ def _shared_settings(name: str, options: Mapping[str, Any]) -> list[float]:
 
 
 class SGD(Optimizer):
-    """Stochastic gradient descent, with momentum if that is not 0.
+    """Stochastic gradient descent, by PyTorch's formula.
+
+    A step subtracts `lr` times a velocity, which is `momentum` times the last one plus `1 -
+    dampening` times the gradient. `weight_decay` adds that multiple of the parameter to the
+    gradient. `nesterov` looks one step ahead, and `maximize` ascends instead.
 
     `params` has leaves, or groups: dicts of `"params"` and the settings that differ for them.
     """
@@ -71,9 +75,12 @@ class SGD(Optimizer):
 
 
 class Adam(Optimizer):
-    """Adam, in which `weight_decay` adds to the gradient unless it is decoupled.
+    """Adam, by PyTorch's formula.
 
-    `params` has leaves, or groups: dicts of `"params"` and the settings that differ for them.
+    `betas` are the decay rates of the averages of the gradient and of its square, and `eps` is
+    added to the root of the second. `amsgrad` uses the largest second average so far.
+    `weight_decay` adds that multiple of the parameter to the gradient, unless it is decoupled as in
+    `AdamW`. `params` and `maximize` are as in `SGD`.
     """
 
     _PLACES: ClassVar = {
