@@ -2,7 +2,8 @@
  *
  * Each is made of its tail: its size at -t, which decays exponentially. A tail is scaled by its
  * power of two last of all, so it stays relatively accurate until it underflows itself. Symmetry
- * gives the rest, as in silu(t) = t + silu(-t), with no cancellation and no infinity times zero. */
+ * gives the rest, as in silu(t) = t + silu(-t), with no cancellation and no infinity times zero.
+ * Only the sigmoid has one formula for both signs. */
 #pragma once
 
 #include "simd/math/gelu_constants.h"
@@ -98,12 +99,6 @@ SD_INLINE vec step(vec x, tail_kind kind, tail_function tail) {
     return pick(is_less(x, splat(0)), found, 1 - found);
 }
 
-SD_INLINE vec sigmoid_tail(vec t, vdecay e) {
-    (void)t;
-    vec value = decay_value(e);
-    return value / (1 + value);
-}
-
 SD_INLINE vec sigmoid_slope_tail(vec t, vdecay e) {
     (void)t;
     vec value = decay_value(e);
@@ -137,14 +132,41 @@ SD_INLINE vec gelu_slope_tail(vec t, vdecay e) {
     return times_decay(vfma(t, splat((elem)(M_2_SQRTPI * M_SQRT1_2 / -2)), ratio), e);
 }
 
+/* Making up for the rounding of the exponential's table brings this within 2 ULP. */
 SD_INLINE vec softplus_tail(vec t, vdecay e) {
     (void)t;
-    return vlog1p(decay_value(e));
+    vec value = decay_value(e);
+    vpair sum = ordered_sum(splat(1), value);
+    sum.low = vfma(value, look_up(EXP_TABLE_ERRORS, (vunsigned)e.rounded), sum.low);
+    vpair parts = log_of_pair(sum, splat(-0.0));
+    return parts.high + parts.low;
 }
 
-SD_INLINE vec vsigmoid(vec x) { return step(x, LINEAR_TAIL, sigmoid_tail); }
+/* factor * sigmoid(x), for x up to where that saturates. With x = n ln 2 - r it is
+ * factor 2^n / (2^n + exp(r)): the numerator is exact, and the denominator all but rounded once. */
+SD_INLINE vec logistic(vec factor, vec minus_x, bool in_range) {
+    vec rounded = vfma(minus_x, splat(-LOG2_E_1), splat(ROUNDER + EXPONENT_BIAS));
+    vec n = rounded - (ROUNDER + EXPONENT_BIAS);
+    vec head = vfma(n, splat(LN2_1), minus_x), r = vfma(n, splat(LN2_2), head);
+    vtest nonzero = is_not_less(n, splat(VANISHING));
+    vec power = in_range ? power_of_two(rounded) : scale_or_zero(nonzero, splat(1), n);
+    vpair start = ordered_sum(splat(1), power);
+    vec rest = vfma(r * r, polynomial(r, EXP_TERMS), head + vfma(n, splat(LN2_2), start.low));
+    return (in_range ? factor * power : scale_or_zero(nonzero, factor, n)) / (start.high + rest);
+}
+
+SD_INLINE vec vsigmoid(vec x) {
+    vec t = -at_most(x, BY_PRECISION(20, 40));
+    if (!SCALING_IS_SLOW || SD_UNLIKELY(any_lane(is_less(splat(LINEAR_TAIL.normal), t))))
+        return logistic(splat(1), at_most(t, LINEAR_TAIL.limit), false);
+    return logistic(splat(1), t, true);
+}
+
+/* `logistic` has an exponential of its own, so nothing else of `e` is ever computed. */
+SD_INLINE vec silu_tail(vec t, vdecay e) { return logistic(t, t, e.in_range); }
+
 SD_INLINE vec vsigmoid_slope(vec x) { return tail_at(x, LINEAR_TAIL, sigmoid_slope_tail, true); }
-SD_INLINE vec vsilu(vec x) { return ramp(x, LINEAR_TAIL, gated_tail); }
+SD_INLINE vec vsilu(vec x) { return ramp(x, LINEAR_TAIL, silu_tail); }
 SD_INLINE vec vsilu_slope(vec x) { return step(x, LINEAR_TAIL, gated_slope_tail); }
 SD_INLINE vec vgelu(vec x) { return ramp(x, GAUSSIAN_TAIL, gelu_tail); }
 SD_INLINE vec vgelu_slope(vec x) { return step(x, GAUSSIAN_TAIL, gelu_slope_tail); }
