@@ -3,28 +3,24 @@
 import itertools
 from fractions import Fraction
 
-import math_accuracy as accuracy
 import mpmath
 import numpy as np
 import pytest
+from accuracy import functions
+from accuracy.draws import SIMPLE_EXPONENTS, any_bits, draws
+from accuracy.errors import mpmath_errors
+from accuracy.functions import BINARY, UNARY, reference
+from accuracy.sample import sample, worst_errors
+from accuracy.sweep import BLOCK, sweep
 
 import strida as sd
 from support.arrays import assert_matches, bits, extremes
 
-FUNCTIONS = accuracy.UNARY + accuracy.BINARY
 inf, nan, pi = np.inf, np.nan, np.pi
 
 for_floats = pytest.mark.parametrize("dtype", ["float32", "float64"])
 for_complex = pytest.mark.parametrize("dtype", ["complex64", "complex128"])
-for_functions = pytest.mark.parametrize("name", FUNCTIONS)
-
-IN_MPMATH = {
-    "exp2": lambda x: 2**x,
-    "log2": lambda x: mpmath.log(x, 2),
-    "cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)),
-    "pow": mpmath.power,
-    "logaddexp": lambda a, b: max(a, b) + mpmath.log1p(mpmath.exp(-min(abs(a - b), 9999))),
-}
+for_functions = pytest.mark.parametrize("name", UNARY | BINARY)
 
 
 def call(name, *operands):
@@ -34,52 +30,74 @@ def call(name, *operands):
 def awkward_operands(name, dtype):
     """Every extreme value, or every pair of them."""
     values = np.append(extremes(dtype), np.array([0.3, 4, -5, 100.5, 1e5, 2**24 - 1, 1e30], dtype))
-    if name in accuracy.UNARY:
+    if name in UNARY:
         return (values,)
     return tuple(grid.ravel() for grid in np.meshgrid(values, values))
 
 
+def assert_within_limit(name, worst):
+    for build, (error, operands) in worst.items():
+        limit = functions.FUNCTIONS[name].limit
+        assert error <= limit, f"{name} of {operands} is {error} ULP off on {build}"
+
+
 def assert_accurate(name, batches):
-    for build, (error, operands) in accuracy.worst_errors(name, batches).items():
-        assert error <= 2, f"{name} of {operands} is {error} ULP off on {build}"
+    assert_within_limit(name, worst_errors(name, batches))
 
 
-def assert_near_mpmath(name, *operands):
-    function = IN_MPMATH.get(name) or getattr(mpmath, name)
-    found = call(name, *operands)
-    units = accuracy.unit_of(name, operands, found.astype(float))
-    with mpmath.workprec(120):
-        for value, unit, *point in zip(
-            *(x.tolist() for x in (found, units, *operands)), strict=True
-        ):
-            error = abs(function(*map(mpmath.mpf, point)) - value) / unit
-            assert error <= 2, f"{name} of {point} is {float(error)} ULP off"
+def assert_near_mpmath(name, x):
+    found = call(name, x)
+    assert mpmath_errors(name, found, found.astype(float), [x]).max() <= 2
 
 
 @for_functions
 @for_floats
 def test_within_2_ulp_with_the_same_bits_where_there_is_fma(name, dtype, rng):
-    batches = accuracy.draws(name, rng, 1000, dtype)
-    if name in accuracy.UNARY and dtype == "float32":
-        batches += accuracy.bit_patterns(65537)
-    batches.append(awkward_operands(name, dtype))
+    batches = [*draws(name, rng, 1000, dtype), awkward_operands(name, dtype)]
     assert_accurate(name, [tuple(map(np.concatenate, zip(*batches, strict=True)))])
 
 
-@for_functions
-def test_float64_against_mpmath(name, isa, rng):
-    for operands in accuracy.draws(name, rng, 12, "float64"):
-        # mpmath has neither signed zeros nor a largest number.
-        with np.errstate(invalid="ignore"):
-            sizes = np.abs([accuracy.reference(name, *operands), *operands])
-        in_range = ((sizes > 0) & (sizes < np.finfo(float).max)).all(0)
-        assert_near_mpmath(name, *(x[in_range] for x in operands))
+@pytest.mark.parametrize("name", [name for name in functions.FUNCTIONS if name not in BINARY])
+def test_a_sample_of_the_float32_sweep(name):
+    assert_within_limit(name, sweep(name, stride=32771))
+
+
+@pytest.mark.parametrize("name", functions.FUNCTIONS)
+def test_float64_against_mpmath(name):
+    assert_within_limit(name, sample(name, "float64", 12))
+
+
+@pytest.mark.parametrize(
+    ("name", "at", "wrong"),
+    [
+        ("exp", 2.0**-40, 1 + 3 * 2.0**-23),
+        ("exp", -(2.0**30), 3 * 2.0**-149),
+        ("exp", -(2.0**30), -0.0),
+        ("exp", 2.0**30, np.finfo("f4").max / 2),
+        ("exp", 2.0, 7.389059),
+        ("exp", 2.0, nan),
+        ("log", -8.0, 0),
+        ("tanh", -0.0, 0.0),
+        ("tanh", -inf, 1),
+    ],
+)
+def test_the_sweep_sees_a_single_wrong_result(name, at, wrong, monkeypatch):
+    right, pattern = functions.FUNCTIONS[name], int(np.float32(at).view("u4"))
+
+    def spoiled(x):
+        found = right.call(x)
+        found.numpy()[x.numpy().view("u4") == pattern] = wrong
+        return found
+
+    monkeypatch.setitem(functions.FUNCTIONS, name, right._replace(call=spoiled))
+    worst = sweep(name, part=pattern % 2**31 // BLOCK, parts=2**31 // BLOCK)
+    assert min(error for error, _ in worst.values()) > 2
 
 
 @for_functions
 @for_floats
 def test_a_result_depends_on_no_neighbour_and_no_position(name, dtype, isa, rng):
-    batches = [*accuracy.draws(name, rng, 16, dtype), awkward_operands(name, dtype)]
+    batches = [*draws(name, rng, 16, dtype), awkward_operands(name, dtype)]
     operands = list(map(np.concatenate, zip(*batches, strict=True)))
     among_equals = call(name, *(np.repeat(x, 32) for x in operands)).reshape(-1, 32)
     assert bits(among_equals) == bits(np.repeat(among_equals[:, 0], 32))
@@ -177,20 +195,20 @@ def test_limits_are_reached_and_never_passed(dtype, isa, rng):
 
 
 @for_floats
-@pytest.mark.parametrize("name", accuracy.BINARY)
+@pytest.mark.parametrize("name", BINARY)
 def test_special_cases_of_two_operands_are_exact(name, dtype, isa):
     a, b = awkward_operands(name, dtype)
     special = ~np.isfinite(a) | ~np.isfinite(b)
     if name != "logaddexp":
         special |= (a == 0) | (b == 0)
-    expected = accuracy.reference(name, a[special], b[special]).astype(dtype)
+    expected = reference(name, a[special], b[special]).astype(dtype)
     assert bits(call(name, a[special], b[special])) == bits(expected)
 
 
 @for_floats
-@pytest.mark.parametrize("exponent", [*accuracy.SIMPLE_EXPONENTS, -0.0, 1.7, 5, -3, 0.25, inf])
+@pytest.mark.parametrize("exponent", [*SIMPLE_EXPONENTS, -0.0, 1.7, 5, -3, 0.25, inf])
 def test_pow_gives_the_same_bits_however_the_exponent_is_laid_out(exponent, dtype, isa, rng):
-    x = np.concatenate([extremes(dtype), *(x for (x,) in accuracy.draws("exp", rng, 20, dtype))])
+    x = np.concatenate([extremes(dtype), *(x for (x,) in draws("exp", rng, 20, dtype))])
     expected = bits(sd.asarray(x) ** exponent)
     assert bits(call("pow", x, np.full_like(x, exponent))) == expected
     mixed = np.array([exponent, 2.1, 2], dtype)
@@ -202,7 +220,7 @@ def test_pow_gives_the_same_bits_however_the_exponent_is_laid_out(exponent, dtyp
 def test_the_power_one_half_is_the_rounded_square_root(dtype, isa, rng):
     eps = np.finfo(dtype).eps
     near_ties = [n + eps * np.arange(-999, 999, dtype=dtype) for n in (1, 4)]
-    x = np.abs(np.concatenate([*near_ties, accuracy.any_bits(rng, 2000, dtype)]))
+    x = np.abs(np.concatenate([*near_ties, any_bits(rng, 2000, dtype)]))
     for values in x, np.sort(x), rng.uniform(0, 9, 100_000).astype(dtype):
         with np.errstate(invalid="ignore"):
             assert bits(sd.asarray(values) ** 0.5) == bits(np.sqrt(values))
@@ -216,9 +234,7 @@ def assert_parts_match(found, expected, ulp):
 
 
 @for_complex
-@pytest.mark.parametrize(
-    "name", ["sqrt", "sign", *sorted(set(accuracy.UNARY) - {"cbrt", "erf", "expm1"})]
-)
+@pytest.mark.parametrize("name", ["sqrt", "sign", *sorted(set(UNARY) - {"cbrt", "erf", "expm1"})])
 def test_complex_special_values_and_branch_cuts(name, dtype, isa):
     z = extremes(dtype)
     with np.errstate(all="ignore"):
@@ -290,6 +306,6 @@ def test_angle():
 
 @pytest.mark.parametrize("name", ["cbrt", "erf", "atan2", "hypot", "logaddexp"])
 def test_real_functions_refuse_complex_numbers(name):
-    operands = [sd.asarray([1j])] * (1 if name in accuracy.UNARY else 2)
+    operands = [sd.asarray([1j])] * (1 if name in UNARY else 2)
     with pytest.raises(TypeError, match=f"^{name}: not defined for complex128"):
         getattr(sd, name)(*operands)

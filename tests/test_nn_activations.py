@@ -1,9 +1,10 @@
 import functools
 
-import math_accuracy
 import numpy as np
 import pytest
 import scipy.special
+from accuracy.draws import sizes_between
+from accuracy.errors import unit_of
 from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import array_shapes
 
@@ -39,9 +40,9 @@ def gelu_tanh_slope(x):
 # The function, its terms, how far its tail reaches in float32 and in float64, and the most ULP.
 # Where a slope's terms cancel, its error is in units of the larger.
 ACCURACY = {
-    "sigmoid": (nn.sigmoid, lambda x: [exact.sigmoid(x)], 115, 760, 3),
-    "silu": (nn.silu, lambda x: [exact.silu(x)], 115, 760, 4),
-    "softplus": (nn.softplus, lambda x: [exact.softplus(x)], 115, 760, 3),
+    "sigmoid": (nn.sigmoid, lambda x: [exact.sigmoid(x)], 115, 760, 2),
+    "silu": (nn.silu, lambda x: [exact.silu(x)], 115, 760, 2),
+    "softplus": (nn.softplus, lambda x: [exact.softplus(x)], 115, 760, 2),
     "gelu": (nn.gelu, lambda x: [exact.gelu(x)], 16, 40, 5),
     "gelu_tanh": (gelu_tanh, lambda x: [exact.gelu(x, "tanh")], 12, 23, 5),
     "sigmoid_slope": (slope_of(nn.sigmoid), lambda x: [sigmoid_slope(x)], 115, 760, 3),
@@ -64,14 +65,14 @@ def worst_errors(name, dtype, count):
     x = np.concatenate(
         [
             *(rng.uniform(-end, end, count) for end in (1, 5, reach)),
-            math_accuracy.sizes_between(rng, count, np.finfo(dtype).minexp - 9, 0),
-            math_accuracy.sizes_between(rng, count, -9, 0),
+            sizes_between(rng, count, np.finfo(dtype).minexp - 9, 0),
+            sizes_between(rng, count, -9, 0),
         ]
     ).astype(dtype)
     with np.errstate(all="ignore"):
         terms = terms_of(x.astype(np.longdouble if dtype == "f8" else float))
         size = np.max(np.abs([sum(terms), *terms]), 0)
-        unit = math_accuracy.unit_of(name, [x], size)
+        unit = unit_of(name, [x], size)
     worst, seen = {}, set()
     for isa in ISAS:
         with using_isa(isa):

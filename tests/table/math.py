@@ -1,7 +1,7 @@
 import dataclasses
 
-import math_accuracy
 import numpy as np
+from accuracy import functions
 
 from support.arrays import COMPLEX, FLOATS, INTEGERS, REALS, extremes, sample
 from table import Case, Row
@@ -30,7 +30,7 @@ def in_higher_precision(function):
 
 
 def erf(x):
-    return math_accuracy.erf(x.astype(np.longdouble if x.itemsize == 8 else float)).astype(
+    return functions.erf(x.astype(np.longdouble if x.itemsize == 8 else float)).astype(
         np.exp(x).dtype
     )
 

@@ -37,7 +37,8 @@ def normal_cdf(x):
 
 
 def gelu_gate(x):
-    return np.sqrt(8 / PI) * x * (1 + CUBIC * x * x)
+    rate, cubic = map(x.dtype.type, (np.sqrt(8 / PI), CUBIC))
+    return rate * x * (1 + cubic * x * x)
 
 
 def gelu(x, approximate="none"):
@@ -109,9 +110,9 @@ def large_glu_cases(rng):
 ROWS = [
     activation("relu", relu, 0),
     activation("leaky_relu", rounded(leaky_relu), 1, {"negative_slope": -2}, {"negative_slope": 0}),
-    activation("sigmoid", rounded(sigmoid), 3),
+    activation("sigmoid", rounded(sigmoid), 2),
     activation("tanh", rounded(np.tanh), 2),
-    activation("silu", rounded(silu), 4),
+    activation("silu", rounded(silu), 2),
     activation("softplus", rounded(softplus), 3, {"beta": 2, "threshold": 5.1}, {"beta": -0.5}),
     activation("gelu", rounded(gelu), 5, {"approximate": "tanh"}),
     Row("nn.glu", rounded(glu), glu_cases, large_glu_cases, ulp=4),
