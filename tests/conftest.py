@@ -12,6 +12,12 @@ settings.register_profile("thorough", max_examples=20_000, **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+def pytest_runtest_setup(item):
+    marker = item.get_closest_marker("unsanitized")
+    if marker and os.environ.get("STRIDA_SANITIZER"):
+        pytest.skip(f"{item.originalname}: {marker.kwargs['reason']}")
+
+
 @pytest.fixture(params=ISAS)
 def isa(request):
     """Runs the test once under each instruction set that this CPU has."""
