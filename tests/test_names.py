@@ -1,5 +1,9 @@
-"""The public names: a promise for good, so none may go, and none may slip in."""
+"""The public names: a promise for good, so none may go, and none may slip in.
 
+A row in the table also declares a name, so a new operation need not be listed here.
+"""
+
+import functools
 import re
 from pathlib import Path
 
@@ -78,7 +82,6 @@ NAMES = {
     matrix_power matrix_rank matrix_transpose norm outer pinv qr slogdet solve svd svdvals tensordot
     trace vecdot vector_norm
     """,
-    # One line apart from the entry above.
     sd.fft: """
     fft fft2 fftfreq fftn fftshift hfft ifft ifft2 ifftn ifftshift ihfft irfft irfft2 irfftn rfft
     rfft2 rfftfreq rfftn
@@ -113,9 +116,16 @@ NOT_IN_THE_TABLE = {
 }
 
 
+def declared(space):
+    """The names that are listed above, or that have a row."""
+    paths = (row.name.split(".") for row in all_rows())
+    in_rows = {name for *owners, name in paths if functools.reduce(getattr, owners, sd) is space}
+    return set(NAMES[space].split()) | {name for name in in_rows if not name.startswith("_")}
+
+
 @pytest.mark.parametrize("space", NAMES, ids=lambda space: space.__name__)
 def test_the_public_names_are_exactly_these(space):
-    assert {name for name in dir(space) if not name.startswith("_")} == set(NAMES[space].split())
+    assert {name for name in dir(space) if not name.startswith("_")} == declared(space)
 
 
 def test_every_function_has_a_row_in_the_table():
@@ -144,5 +154,5 @@ def test_what_has_no_row_is_tested_elsewhere(module):
 
 
 def test_every_function_has_a_docstring():
-    members = [getattr(space, name) for space, names in NAMES.items() for name in names.split()]
+    members = [getattr(space, name) for space in NAMES for name in declared(space)]
     assert not [member for member in members if callable(member) and not member.__doc__]

@@ -6,7 +6,7 @@ import pydoc
 from pathlib import Path
 
 import pytest
-from test_names import NAMES
+from test_names import NAMES, declared
 
 import strida as sd
 
@@ -37,7 +37,7 @@ def test_every_public_name_is_described(space, pages):
     lines = text.splitlines()
     heads = "".join(line for line in lines if line.startswith(("- **", "| **")))
     (same_as_functions,) = [line for line in lines if "These methods are" in line] or [""]
-    for name in NAMES[space].split():
+    for name in declared(space):
         if inspect.ismodule(getattr(space, name)):
             assert f"(strida.{name}.md)" in text
         elif is_class:
@@ -48,7 +48,7 @@ def test_every_public_name_is_described(space, pages):
 
 @every_space
 def test_help_and_signatures_work(space):
-    for name in NAMES[space].split():
+    for name in declared(space):
         member = getattr(space, name)
         if callable(member) and member not in (sd.AxisError, sd.linalg.LinAlgError):
             inspect.signature(member)
