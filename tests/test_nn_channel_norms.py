@@ -42,7 +42,34 @@ def test_awkward_data_keeps_its_accuracy(x):
         np.testing.assert_allclose(y, expected, *[16 * np.finfo(x.dtype).eps] * 2)
 
 
-@pytest.mark.parametrize("dtype", [sd.float32, sd.float16, sd.bfloat16])
+@pytest.mark.parametrize("kind", ["dense", "fortran", "stepped"])
+@pytest.mark.parametrize("shape", [(5, 4), (3, 4, 2500), (40, 1200)])
+@pytest.mark.parametrize("power", [511, 700, 1021])
+def test_float64_whose_squares_overflow(power, shape, kind, isa):
+    """Without eps a norm ignores the scale, and a power of two changes no digit."""
+    x, g = RNG.uniform(-4, 4, (2, *shape))
+    channels, eps = shape[1], 1e-300
+    weight = RNG.uniform(1, 2, channels)
+    scale = np.repeat([2.0**power, 1], channels // 2).reshape(-1, *[1] * (len(shape) - 2))
+    mean, var = sd.zeros(channels), sd.ones(channels)
+    for norm in (
+        lambda x, w: nn.group_norm(x, 2, w, eps=eps),
+        lambda x, w: nn.batch_norm(x, None, None, w, training=True, eps=eps),
+        lambda x, w: nn.batch_norm(x, mean, var, w, training=True, momentum=0.5, eps=eps),
+    ):
+        found = []
+        for factor in (1, scale):
+            mean[...] = 0
+            y, pullback = sd.vjp(norm, Guarded(x * factor, kind).tensor, sd.array(weight))
+            dx, dw = pullback(sd.array(g))
+            found.append((y.numpy(), dx.numpy() * factor, dw.numpy()))
+        for usual, huge in zip(*found, strict=True):
+            np.testing.assert_allclose(huge, usual, 1e-11, 1e-11)
+    axes = (0, *range(2, x.ndim))
+    np.testing.assert_allclose(mean.numpy() / scale.ravel(), x.mean(axes) / 2, atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", [sd.float32, sd.float64, sd.float16, sd.bfloat16])
 def test_nan_and_inf_stay_in_their_channel_or_group(dtype, isa):
     x = sd.randn((3, 4, 19), seed=0).astype(dtype)
     x[0, 0, 0], x[1, 3, 18] = sd.inf, sd.nan

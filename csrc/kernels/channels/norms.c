@@ -7,6 +7,8 @@
  *
  * The backward kernel must read the input anyway, so it measures the statistics again. Its result
  * is the gradients that are wanted, one after the other in memory. */
+#include <math.h>
+
 #include "kernels/block.h"
 #include "kernels/channels/statistics.h"
 #include "kernels/tuning.h"
@@ -17,7 +19,7 @@ enum vector { MEAN, VARIANCE, WEIGHT, BIAS, VECTOR_COUNT };
 
 enum parameter {
     GROUPS,      /* 0 for batch norm */
-    PRESENT,     /* a bit for each vector */
+    PRESENT,     /* a bit for each vector, and then one if the given moments are the input's own */
     EPS,         /* the bits of a float64 */
     WANTS_INPUT, /* from here on, backward only */
     WANTS_WEIGHT,
@@ -46,7 +48,7 @@ typedef struct {
     int64_t channels, fold, all_channels;
     int64_t group_size, slabs, runs, gradients_offset;
     double eps;
-    bool sums_groups, wants_input, wants[2]; /* of the weight and the bias */
+    bool sums_groups, has_own_moments, wants_input, wants[2]; /* of the weight and the bias */
 } norm_plan;
 
 struct job {
@@ -61,8 +63,18 @@ static bool wants_vectors(const norm_plan *plan) { return plan->wants[0] || plan
 
 static int64_t width_of(const norm_plan *plan) { return plan->fold * plan->channels; }
 
-static int find_statistics(const job *work, const slab_statistics *s, int64_t channel) {
-    if (measures(work->plan)) return sd_measure_slab(s);
+/* A variance beyond float64's range cannot be handed over. */
+static bool must_measure_again(const job *work, int64_t first, int64_t count) {
+    bool overflows = false;
+    for (int64_t c = first; c < first + count && work->plan->has_own_moments; c++)
+        overflows |= work->vectors[VARIANCE][c] == INFINITY;
+    return overflows;
+}
+
+static int find_statistics(const job *work, slab_statistics *s, int64_t channel) {
+    s->slab.shrink = s->summed.shrink = NULL;
+    if (measures(work->plan) || must_measure_again(work, channel, s->slab.channels))
+        return sd_measure_slab(s);
     sd_assume_statistics(s, work->vectors[MEAN] + channel, work->vectors[VARIANCE] + channel);
     if (!wants_vectors(work->plan)) return SD_OK;
     return sd_sum_slab(&s->slab, s->pivot, s->sums);
@@ -70,11 +82,15 @@ static int find_statistics(const job *work, const slab_statistics *s, int64_t ch
 
 static int write_moments(const job *work, const slab_statistics *s, int64_t run, int64_t channel) {
     (void)run;
-    sd_float64 *mean = (sd_float64 *)work->data[0] + channel;
+    sd_float64 *mean = (sd_float64 *)work->data[0] + channel,
+               *variance = mean + work->plan->channels;
     for (int64_t c = 0; c < s->slab.channels; c++) {
         mean[c] = s->pivot[c] + s->excess[c];
-        mean[work->plan->channels + c] = s->variance[c];
+        variance[c] = s->variance[c];
     }
+    const double *shrink = s->slab.shrink;
+    for (int64_t c = 0; shrink && c < s->slab.channels; c++)
+        mean[c] /= shrink[c], variance[c] = variance[c] / shrink[c] / shrink[c];
     return SD_OK;
 }
 
@@ -252,6 +268,7 @@ static int prepare(sd_plan *base, const sd_request *request, const sd_layout *ou
         plan->vectors[k].stride = request->operand[operand].strides[0];
         plan->vectors[k].operand = operand++;
     }
+    plan->has_own_moments = request->params[PRESENT] >> VECTOR_COUNT & 1;
     memcpy(&plan->eps, &request->params[EPS], sizeof plan->eps);
     plan->result_dtype = request->operand[0].dtype;
     plan->channels = x->shape[1], plan->runs = plan->fold = 1;

@@ -1,5 +1,7 @@
 #include "kernels/channels/statistics.h"
 
+#include <math.h>
+
 #include "kernels/block.h"
 #include "simd/folding.h"
 
@@ -7,7 +9,10 @@
  * that square is more than so many variances, too much cancels for the work's dtype. */
 enum { FLOAT32_CANCELLATION = 1 << 20, FLOAT64_CANCELLATION = 1 << 6 };
 
-enum { OWN_ROWS = 8 };
+enum { OWN_ROWS = 10 };
+
+/* No sum of the squares of float64 overflows once they are multiplied by this. */
+#define SHRUNK 0x1p-544
 
 /* The rows of numbers are short, so they are walked in whole vectors, without a scalar tail. */
 #define EACH_VECTOR(i, count) for (int64_t i = 0, end = (count); i < end; i += LANES64)
@@ -35,8 +40,9 @@ int64_t sd_statistics_size(const slab_statistics *s) {
 
 void sd_place_statistics(slab_statistics *s, double *memory) {
     const int64_t pitch = pitch_of(s);
-    double **rows[OWN_ROWS] = {&s->pivot,  &s->excess, &s->variance,      &s->inverse_spread,
-                               &s->center, &s->rest,   &s->by_channel[0], &s->by_channel[1]};
+    double **rows[OWN_ROWS] = {
+        &s->pivot, &s->excess,        &s->variance,      &s->inverse_spread, &s->center,
+        &s->rest,  &s->by_channel[0], &s->by_channel[1], &s->group_shrink,   &s->channel_shrink};
     for (int k = 0; k < OWN_ROWS; k++) *rows[k] = memory + k * pitch;
     s->factors = (channel_table){memory + OWN_ROWS * pitch, pitch};
     s->sums = (channel_table){row_of(s->factors, FACTOR_COUNT), sums_pitch_of(s)};
@@ -105,7 +111,22 @@ static int measure_about_pivots(const slab_statistics *s) {
     return status;
 }
 
-int sd_measure_slab(const slab_statistics *s) {
+/* Has the groups whose variance is not finite shrunk from now on, and tells whether there are any.
+ * Squares of float32 always fit. */
+static bool shrinks_overflowing_groups(slab_statistics *s) {
+    bool overflows = false;
+    for (int64_t g = 0; g < s->groups && !is_single(s); g++) overflows |= !isfinite(s->variance[g]);
+    if (!overflows) return false;
+    for (int64_t g = 0; g < s->groups; g++) {
+        s->group_shrink[g] = isfinite(s->variance[g]) ? 1 : SHRUNK;
+        s->pivot[g] *= s->group_shrink[g];
+    }
+    s->slab.shrink = by_channel(s, s->group_shrink, s->channel_shrink);
+    s->summed.shrink = sums_groups(s) ? s->group_shrink : s->slab.shrink;
+    return true;
+}
+
+int sd_measure_slab(slab_statistics *s) {
     const tiling *tiles = s->slab.tiles;
     double *pivot = s->pivot;
     const double *excess = s->excess, *variance = s->variance;
@@ -114,7 +135,8 @@ int sd_measure_slab(const slab_statistics *s) {
     sd_convert_block(sd_dense_block(pivot, s->groups, 8), SD_float64, firsts, tiles->dtypes[INPUT],
                      1, s->groups);
     EACH_VECTOR(g, s->groups) put(pivot, g, finite_or_zero(get(pivot, g), get(pivot, g)));
-    const int status = measure_about_pivots(s);
+    int status = measure_about_pivots(s);
+    if (!status && shrinks_overflowing_groups(s)) status = measure_about_pivots(s);
 
     const double limit = is_single(s) ? FLOAT32_CANCELLATION : FLOAT64_CANCELLATION;
     bool has_moved = false;
@@ -138,7 +160,9 @@ void sd_find_scales(const slab_statistics *s) {
     EACH_VECTOR(g, s->groups) {
         const vfloat64 pivot = get(s->pivot, g), excess = get(s->excess, g);
         const vfloat64 center = as_center(pivot + excess, single);
-        put(s->inverse_spread, g, 1 / vsqrt(get(s->variance, g) + s->eps));
+        vfloat64 eps = splat64(s->eps);
+        if (s->slab.shrink) eps = eps * get(s->group_shrink, g) * get(s->group_shrink, g);
+        put(s->inverse_spread, g, 1 / vsqrt(get(s->variance, g) + eps));
         put(s->center, g, center);
         put(s->rest, g, (pivot - center) + excess);
     }
@@ -213,13 +237,15 @@ int sd_pull_back_slab(const slab_statistics *s) {
     EACH_VECTOR(c, s->slab.channels) {
         put(g, c, get(g, c) * get(weight, c));
         put(gd, c, get(gd, c) * get(weight, c));
-        put_factor(scales, c, get(inverse, c) * get(weight, c), single);
+        const vfloat64 scale = get(inverse, c) * get(weight, c);
+        put_factor(scales, c, s->slab.shrink ? scale * get(s->slab.shrink, c) : scale, single);
     }
     pool(s, SUM_G);
     EACH_VECTOR(i, s->groups) {
         const vfloat64 minus = -get(s->inverse_spread, i), slope = minus * get(gd, i) * share;
-        put(g, i, minus * (get(g, i) * share + get(s->rest, i) * slope));
-        put(gd, i, slope);
+        const vfloat64 shrink = s->slab.shrink ? get(s->group_shrink, i) : splat64(1);
+        put(g, i, minus * (get(g, i) * share + get(s->rest, i) * slope) * shrink);
+        put(gd, i, slope * shrink);
     }
     spread_factor(s, CENTER, s->center);
     spread_factor(s, INVERSE_SPREAD, s->inverse_spread);

@@ -29,6 +29,9 @@ typedef struct {
     /* Likewise. The center is the mean in the work's dtype, which can be off by more than a small
      * spread, so the second pass makes up for the rest. */
     double *inverse_spread, *center, *rest;
+    /* Where squares overflow, all of these are of the input times a power of two: the slab's
+     * `shrink`, which then points to the second of these rows. The first is by group. */
+    double *group_shrink, *channel_shrink;
     double *by_channel[2]; /* room for such numbers, repeated for each channel */
     channel_table sums, factors;
 } slab_statistics;
@@ -38,7 +41,7 @@ int64_t sd_statistics_size(const slab_statistics *s);
 void sd_place_statistics(slab_statistics *s, double *memory);
 
 /* Sums the slab, and finds the mean and variance of each group. */
-int sd_measure_slab(const slab_statistics *s);
+int sd_measure_slab(slab_statistics *s);
 
 /* Takes them as given instead, and sums nothing. */
 void sd_assume_statistics(const slab_statistics *s, const double *mean, const double *variance);

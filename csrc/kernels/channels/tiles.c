@@ -130,10 +130,19 @@ SD_NOINLINE void transfer(const tile *t, int tensor, const tile_shape *shape,
     }
 }
 
+SD_NOINLINE void shrink_staged(const tile *t, const tile_shape *shape, const tile_view *view) {
+    const double *shrink = t->slab->shrink + t->channel;
+    double *value = (double *)view->data;
+    for (int64_t r = 0; r < shape->depth * shape->rows; r++)
+        for (int64_t c = 0; c < shape->cols; c++)
+            *value++ *= shrink[t->slab->tiles->is_interleaved ? c : r % shape->rows];
+}
+
 /* Says where the loops find a tensor's tile: in place, or else on the stage. */
 SD_INLINE void place(const tile *t, int tensor, const tile_shape *shape, tile_view *view) {
     const tiling *tiles = t->slab->tiles;
-    if (tiles->is_direct[tensor]) {
+    const bool shrinks = tensor == INPUT && t->slab->shrink;
+    if (tiles->is_direct[tensor] && !shrinks) {
         const sd_block first = layer_in_memory(t, tensor, 0);
         *view = (tile_view){first.data, tiles->depth.whole.stride[tensor], first.row_stride};
         return;
@@ -141,6 +150,7 @@ SD_INLINE void place(const tile *t, int tensor, const tile_shape *shape, tile_vi
     const int64_t row = shape->cols * sd_item_size(tiles->stored);
     *view = (tile_view){t->stage + tensor * MOST_TILE_BYTES, shape->rows * row, row};
     if (tensor != OUTPUT) transfer(t, tensor, shape, view);
+    if (shrinks) shrink_staged(t, shape, view);
 }
 
 /* Sets the task's shape and inputs. Of these, one that is alone is `x`. */

@@ -38,10 +38,10 @@ typedef struct {
     const tiling *tiles;
     char *data[TILED_COUNT]; /* at the slab's first channel; NULL for one that has no part */
     int64_t channels;
+    const double *shrink; /* if not NULL, the float64 input is read times this, by channel */
 } slab_view;
 
-/* Sets `sums` to those of loops.h. It has room for SUM_COUNT rows for each of the tiling's parts.
- */
+/* Sets `sums` to those of loops.h. It has SUM_COUNT rows for each of the tiling's parts. */
 int sd_sum_slab(const slab_view *slab, const double *pivots, channel_table sums);
 
 /* Of the input and the cotangent, one that is alone gets the forward form. */
