@@ -209,6 +209,30 @@ def test_a_class_without_probability_may_have_a_logit_of_minus_infinity(isa):
     assert nn.cross_entropy(x, [2]) == nn.cross_entropy(x, [0], label_smoothing=0.1) == INF
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda x: nn.cross_entropy(x, 1),
+        lambda x: nn.cross_entropy(x, sd.array([0, 1, 0], x.dtype)),
+        lambda x: -nn.log_softmax(x)[1],
+    ],
+    ids=["label", "probabilities", "log_softmax"],
+)
+def test_the_gradient_of_a_confident_prediction_does_not_cancel(loss, dtype, isa):
+    x = sd.array([0, 28, -1], dtype)
+    others = np.exp([-28.0, -29.0]) / (1 + math.exp(-28) + math.exp(-29))
+    expected = np.array([others[0], -others.sum(), others[1]], dtype)
+    for gradient in (
+        sd.grad(loss)(x),
+        sd.jacfwd(loss)(x),
+        sd.jacrev(loss)(x),
+        sd.vmap(sd.grad(loss))(x[None])[0],
+        sd.grad(lambda x: sd.vmap(loss)(x).sum())(x[None])[0],
+    ):
+        assert_matches(gradient, expected, ulp=64)  # the logs near -28 are rounded
+
+
 def test_cross_entropy_of_no_classes():
     assert nn.cross_entropy(sd.ones((2, 0)), sd.ones((2, 0)), reduction="none").tolist() == [0, 0]
     with pytest.raises(IndexError, match="label 0 is out of bounds for 0 classes"):

@@ -4,6 +4,7 @@
 /* A row's loss is the sum of mass * (log(1 + rest) + PEAK - x) over its classes. The mass has a
  * dense part, from probabilities and from smoothing, and a part that lies on the label. */
 enum { ON_TARGET = FIRST_OWN_STAT, ON_EACH, DENSE_MASS, DENSE_GAP, SLOPE, AT_LABEL };
+enum { FACTOR_TAIL = DENSE_GAP };       /* which only the forward pass reads */
 enum { LABEL_LOGIT = 2, LABEL_WEIGHT }; /* sums, after the two of `sd_sum_powers` */
 enum { IGNORED = -1 };
 
@@ -165,7 +166,9 @@ int SD_TYPED(sd_entropy)(const sd_plan *base, char *const *data) {
 SD_INLINE void dense_gradient_step(const place *at, vec *sums) {
     (void)sums;
     fetch_ahead(at, OUT);
-    emit(at, vfma(fetch(at, OUT), stat(at, FACTOR), -stat(at, SLOPE) * dense_mass(at)));
+    const vec power = fetch(at, OUT);
+    const vec head = power * stat(at, FACTOR) - stat(at, SLOPE) * dense_mass(at);
+    emit(at, vfma(power, stat(at, FACTOR_TAIL), head));
 }
 
 static void write_gradient(const panel *given) {
@@ -196,7 +199,11 @@ static void backward(tile *t) {
         vec smooth = load(&t->sum[LABEL_WEIGHT][r]) * load(&t->stat[ON_EACH][r]);
         /* The label's probability less 1, in a form that does not cancel where it dominates. */
         vec shortfall = ((power - 1) - rest) * share;
-        store(&t->stat[FACTOR][r], slope * (mass + dense) * share);
+        /* Likewise for probabilities: a factor near the whole is given as that, less a tail. */
+        vec whole = slope * (mass + dense);
+        vtest is_split = is_less(rest, splat(has_labels(t->plan) ? 0 : 0.25));
+        store(&t->stat[FACTOR][r], pick(is_split, whole, whole * share));
+        store(&t->stat[FACTOR_TAIL][r], pick(is_split, -whole * (rest * share), splat(0)));
         store(&t->stat[AT_LABEL][r], slope * vfma(mass, shortfall, dense * power * share - smooth));
     }
     unsigned reads = sd_keeps_output(t->plan) ? SLOT(OUT) : SLOT(X);

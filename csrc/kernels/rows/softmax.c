@@ -95,10 +95,18 @@ SD_INLINE void cotangent_step(const place *at, vec *sums) {
 }
 static void sum_cotangents(const panel *p) { visit(p, cotangent_step, 1, SUMS_BY_ROW, 2); }
 
+SD_NOINLINE vec less_one(vec logs) { return vexpm1(logs); }
+
+/* A probability near 1 would round away what the other classes leave to it. */
 SD_INLINE void log_gradient_step(const place *at, vec *sums) {
     (void)sums;
     fetch_ahead(at, X), fetch_ahead(at, PAIRED);
-    emit(at, vfma(exp_of_gap(fetch(at, X)), -stat(at, PROJECTION), fetch(at, PAIRED)));
+    const vec logs = fetch(at, X), g = fetch(at, PAIRED), total = stat(at, PROJECTION);
+    const vtest dominates = is_less(splat((elem)-0x1p-4), logs);
+    vec gradient = vfma(exp_of_gap(logs), -total, g);
+    if (SD_UNLIKELY(any_lane(dominates)))
+        gradient = pick(dominates, vfma(less_one(logs), -total, g - total), gradient);
+    emit(at, gradient);
 }
 static void write_log_gradient(const panel *p) { visit(p, log_gradient_step, 0, SUMS_BY_ROW, 1); }
 

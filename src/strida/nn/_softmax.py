@@ -8,7 +8,8 @@ from strida._core.primitive import Primitive
 from strida._core.rule import RESULT, Rule
 from strida._core.shapes import as_int, reduced_axes
 from strida._core.spec import spec_like
-from strida._ops.math import exp
+from strida._ops.choice import where
+from strida._ops.math import exp, expm1
 from strida._transforms.fused import Fused
 from strida.nn._operands import real_result, widened
 from strida.nn._settings import axis_bits
@@ -46,7 +47,10 @@ def _batch(call: BatchedCall) -> Tensor:
 def _define_backward(operands: Sequence[Tensor], axis: int, is_log: bool) -> Tensor:
     (g, y), dtype = widened(operands)
     if is_log:
-        return (g - exp(y) * g.sum(axis, keepdims=True)).astype(dtype, copy=False)
+        total = g.sum(axis, keepdims=True)
+        # A probability near 1 would round away what the other classes leave to it.
+        gradient = where(y > -0.5, (g - total) - expm1(y) * total, g - exp(y) * total)
+        return gradient.astype(dtype, copy=False)
     return (y * (g - (g * y).sum(axis, keepdims=True))).astype(dtype, copy=False)
 
 
@@ -65,7 +69,10 @@ def _pushforward(call: Call, tangents: Sequence[Tensor | None]) -> Tensor:
     if not is_log:  # its Jacobian is symmetric
         return _backward.binary(tangent, call.result, call.params)
     (tangent, x), _ = widened((tangent, call.operands[0]))
-    return tangent - (softmax(x, axis) * tangent).sum(axis, keepdims=True)
+    shares = softmax(x, axis)
+    # Taken from the tangent of a class that dominates, so that its own result does not cancel.
+    relative = tangent - where(shares > 0.75, tangent, 0).sum(axis, keepdims=True)
+    return relative - (shares * relative).sum(axis, keepdims=True)
 
 
 def _primitive(name: str) -> Primitive:
