@@ -224,6 +224,52 @@ def test_state_that_the_function_sets_up_or_rebinds():
         assert counts(jitted) == expected
 
 
+class Pair:
+    def __init__(self):
+        self.u, self.v = sd.zeros(2), sd.ones(2)
+
+    def step(self):
+        self.u, self.v = self.v, self.u
+        return self.u + 0
+
+
+SWAPPERS = """
+u, v = sd.zeros(2), sd.ones(2)
+items, named, pair = [u, v], {"u": u, "v": v}, Pair()
+a_method = pair.step
+
+def globals_():
+    global u, v
+    u, v = v, u
+    return u + 0
+
+def make(u, v):
+    def swap():
+        nonlocal u, v
+        u, v = v, u
+        return u + 0
+    return swap
+
+cells = make(u, v)
+a_helper = lambda: cells()
+a_transform = sd.no_grad()(cells)
+attributes = lambda: pair.step()
+a_list = lambda: items.reverse() or items[0] + 0
+a_dict = lambda: named.update(u=named["v"], v=named["u"]) or named["u"] + 0
+"""
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["globals_", "cells", "a_helper", "a_transform", "attributes", "a_method", "a_list", "a_dict"],
+)
+def test_a_function_that_swaps_its_tensors_runs_eagerly(name):
+    exec(SWAPPERS, scope := {"sd": sd, "Pair": Pair})
+    f = sd.jit(scope[name])
+    assert [f()[0].item() for _ in range(6)] == [1, 0] * 3
+    assert counts(f) == (0, 0, 6)
+
+
 def test_a_container_that_the_function_changes():
     @sd.jit
     def f(params, log):

@@ -133,6 +133,10 @@ class Recorder:
 
     def run(self, f: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """The result of `f`."""
+        from strida._transforms.bindings import bound_tensors  # whose imports are slow
+
+        roots = f, *args, *kwargs.values()
+        bound = bound_tensors(*roots)
         args, kwargs = self._substituted((args, kwargs))
         try:
             recorders.append(self)
@@ -145,6 +149,7 @@ class Recorder:
             recorders.remove(self)
             self._pass_on_changes()
         del args, kwargs
+        self.tape.is_spoiled |= bound_tensors(*roots) != bound
         self._check_row_copies()
         return with_gradients_locked(self._cells.values(), self.leaves, self._conclude, held)
 
