@@ -71,6 +71,19 @@ def test_any_tensor_can_be_a_leaf(make):
     assert not x.requires_grad_(False).requires_grad
 
 
+def test_a_call_that_overlaps_requires_grad_stays_within_memory():
+    """As from another thread, `requires_grad_` comes between reading strides and address."""
+
+    class Start:
+        def __index__(self):
+            x.requires_grad_()
+            return 0
+
+    x = sd.zeros((2, 1 << 23))[:, 0].flip().expand(2, 2)
+    assert x.shrink([(Start(), 2), None]).detach().copy().shape == (2, 2)
+    assert x.requires_grad and x.tolist() == [[0, 0], [0, 0]]
+
+
 def test_leaves_that_share_a_storage_are_separate():
     whole = sd.arange(4.0)
     a, b = whole[:2].requires_grad_(), whole[2:].requires_grad_()

@@ -5,16 +5,18 @@ from __future__ import annotations
 from _thread import allocate_lock
 from _weakref import ref
 
+from strida._core.dtype import uint8
 from strida._core.primitive import assign
 from strida._core.recording import give_up_recording, recorder, recorders, void_recordings_of
-from strida._core.spec import PADDED, READONLY
+from strida._core.shapes import span
+from strida._core.spec import META, PADDED, READONLY, spec_like
 from strida._core.tensor import Tensor, dense, tensor_at
 from strida._core.thread import thread
 from strida._core.trace import detached_tensor, highest_level, trace_of
 from strida._native import foreign_storage
 from strida._ops.arithmetic import add
 from strida._ops.copying import copy
-from strida._ops.creation import ones_like
+from strida._ops.creation import empty, ones_like
 from strida._transforms.backward import Sweep
 from strida._transforms.batch import BatchTrace
 from strida._transforms.derivative import INEXACT, may_overlap_itself
@@ -86,6 +88,22 @@ def requires_grad(self: Tensor, /) -> bool:
     return self.dtype in INEXACT and any(isinstance(trace, ReverseTrace) for trace in traces)
 
 
+def _spread_out(x: Tensor) -> Tensor:
+    """A read-only copy for `x` to become, in which each element has a gradient of its own.
+
+    A call on another thread may have read the old strides and go on to read the new address, so the
+    memory reaches as far as those do. And an export of `x` counts on it to keep the old memory.
+    """
+    old, name = x._spec, "requires_grad_"
+    spec = spec_like(name, old.dtype, old.shape, (old,), old.flags & META)
+    low, high = (0, 0) if old.flags & PADDED else span(old.shape, old.strides, x.itemsize)
+    before = -(low // 64) * 64  # which keeps the alignment
+    room = empty(before + max(high, spec.nbytes), uint8, device=x.device)
+    address = assign(tensor_at(spec, room._storage, room._address + before), x)._address
+    held = foreign_storage(address, spec.nbytes, False, (room._storage, x._storage))
+    return tensor_at(spec.with_flags(spec.flags | READONLY), held, address)
+
+
 def set_requires_grad(self: Tensor, /, flag: bool = True) -> Tensor:
     """Makes the tensor a leaf that `backward` gives a `grad`, or no longer; returns the tensor."""
     trace = trace_of("requires_grad_", self)
@@ -106,12 +124,8 @@ def set_requires_grad(self: Tensor, /, flag: bool = True) -> Tensor:
         raise RuntimeError(
             f"requires_grad_: only floating and complex tensors can, not {self.dtype}"
         )
-    x = self
-    if self._spec.flags & PADDED or may_overlap_itself(self._spec):
-        x = copy(self)  # in which each element has a place, and so a gradient, of its own
-        # An export of `self` counts on it to keep the memory that it had.
-        held = foreign_storage(x._address, x.nbytes, False, (x._storage, self._storage))
-        x = tensor_at(x._spec.with_flags(x._spec.flags | READONLY), held, x._address)
+    spec = self._spec
+    x = _spread_out(self) if spec.flags & PADDED or may_overlap_itself(spec) else self
     storage = PERMANENT.track_input(x)._storage
     storage._state = leaf = Leaf(storage._base._spec)
     leaf.place, leaf.grad = (x._spec, x._address - storage._base._address), None
@@ -119,9 +133,10 @@ def set_requires_grad(self: Tensor, /, flag: bool = True) -> Tensor:
     void_recordings_of(self)
     if recorders and (listener := recorder()):
         listener.new_leaves.append(leaf)
-    if self._spec.flags & PADDED:
-        del self._padding
-    self._spec, self._storage, self._address = x._spec, storage, x._address
+    if self._spec is spec:  # or else another thread has done all this meanwhile
+        if spec.flags & PADDED:
+            del self._padding
+        self._spec, self._storage, self._address = x._spec, storage, x._address
     return self
 
 
