@@ -1,13 +1,25 @@
 """Names for annotations. The import of strida does not load this module, since `typing` is slow."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, ParamSpec, Protocol, SupportsIndex, TypeAlias, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import (
+    Any,
+    Literal,
+    NamedTuple,
+    ParamSpec,
+    Protocol,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    overload,
+)
 
 from strida._core.dtype import DType
 from strida._core.tensor import Tensor
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result", covariant=True)
+Aux = TypeVar("Aux")
+Tensors = TypeVar("Tensors", bound=Mapping[Any, Tensor] | Sequence[Tensor])
 
 Shape: TypeAlias = tuple[int, ...]
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
@@ -101,6 +113,30 @@ class BinaryFunction(Protocol):
 
     def at(self, x: Tensor, index: Any, values: TensorLike, /) -> None:
         """`x[index] = function(x[index], values)`, one element at a time."""
+
+
+class Derivative(Protocol):
+    """What `grad` gives by default: its result nests as its first argument does."""
+
+    @overload
+    def __call__(self, x: Tensor | complex, /, *args: Any, **kwargs: Any) -> Tensor: ...
+    @overload
+    def __call__(self, x: Tensors, /, *args: Any, **kwargs: Any) -> Tensors: ...
+    @overload
+    def __call__(self, x: object, /, *args: Any, **kwargs: Any) -> Any: ...
+
+
+class ValueAndDerivative(Protocol):
+    """The same for `value_and_grad`."""
+
+    @overload
+    def __call__(
+        self, x: Tensor | complex, /, *args: Any, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]: ...
+    @overload
+    def __call__(self, x: Tensors, /, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensors]: ...
+    @overload
+    def __call__(self, x: object, /, *args: Any, **kwargs: Any) -> tuple[Tensor, Any]: ...
 
 
 class CacheInfo(NamedTuple):

@@ -44,6 +44,21 @@ assert_type(sd.jit(model)(x), Tensor)
 assert_type(sd.jit(model).cache_info().hits, int)
 assert_type(sd.vmap(sd.remat(sd.no_grad()(model.forward)))(x), Tensor)
 
+
+def noted(y: Tensor) -> tuple[Tensor, str]:
+    return y.sum(), "note"
+
+
+parameters = {"weight": x}
+assert_type(sd.grad(sd.sum)(x), Tensor)
+assert_type(sd.grad(sd.grad(sd.sin))(1.0), Tensor)
+assert_type(sd.grad(lambda p: p["weight"].sum())(parameters), dict[str, Tensor])
+assert_type(sd.value_and_grad(lambda xs: xs[0].sum())([x]), tuple[Tensor, list[Tensor]])
+assert_type(sd.grad(noted, has_aux=True)(x)[1], str)
+assert_type(sd.jvp(sd.sin, (x,), (x,)), tuple[Tensor, Tensor])
+assert_type(sd.vjp(sd.sin, x)[0], Tensor)
+assert_type(sd.jacrev(sd.sin)(x), Tensor)
+
 sd.nothing()  # type: ignore[attr-defined]
 x.nothing()  # type: ignore[attr-defined]
 x.sum(axis="rows")  # type: ignore[arg-type]

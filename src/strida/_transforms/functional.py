@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_tensor, convert
+from strida._core.hints import overload
 from strida._core.primitive import assign
 from strida._core.shapes import as_ints, span
 from strida._core.spec import META, READONLY, WEAK_SPECS
@@ -21,10 +22,11 @@ from strida._transforms.wrapping import wrapping
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-    from typing import Any
+    from typing import Any, Literal
 
     from strida._core.spec import Spec
     from strida._transforms.derivative import DerivativeTrace
+    from strida._types import Aux, Derivative, Result, ValueAndDerivative
 
 __all__ = ["grad", "jvp", "value_and_grad", "vjp"]
 
@@ -156,6 +158,16 @@ class Pullback:
         return tuple(with_leaves(self._primals, gradients))
 
 
+@overload
+def vjp(
+    f: Callable[..., Result], *primals: Any, has_aux: Literal[False] = False
+) -> tuple[Result, Callable[[Any], tuple[Any, ...]]]: ...
+@overload
+def vjp(
+    f: Callable[..., tuple[Result, Aux]], *primals: Any, has_aux: Literal[True]
+) -> tuple[Result, Callable[[Any], tuple[Any, ...]], Aux]: ...
+@overload
+def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool) -> tuple[Any, ...]: ...
 def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`f(*primals)`, and a function from its cotangent to a tuple of the primals' cotangents.
 
@@ -194,6 +206,24 @@ def push_forward(
     return with_leaves(tree, outputs), with_leaves(tree, found), aux
 
 
+@overload
+def jvp(
+    f: Callable[..., Result],
+    primals: Sequence[Any],
+    tangents: Sequence[Any],
+    has_aux: Literal[False] = False,
+) -> tuple[Result, Result]: ...
+@overload
+def jvp(
+    f: Callable[..., tuple[Result, Aux]],
+    primals: Sequence[Any],
+    tangents: Sequence[Any],
+    has_aux: Literal[True],
+) -> tuple[Result, Result, Aux]: ...
+@overload
+def jvp(
+    f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool
+) -> tuple[Any, ...]: ...
 def jvp(
     f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
@@ -243,6 +273,18 @@ def _value_and_grad(
     return value, graph.aux, per_argnums(argnums, graph(ones_like(value), retain=False))
 
 
+@overload
+def value_and_grad(
+    f: Callable[..., Any], argnums: Literal[0] = 0, has_aux: Literal[False] = False
+) -> ValueAndDerivative: ...
+@overload
+def value_and_grad(
+    f: Callable[..., tuple[Any, Aux]], argnums: int | Sequence[int] = 0, *, has_aux: Literal[True]
+) -> Callable[..., tuple[tuple[Tensor, Aux], Any]]: ...
+@overload
+def value_and_grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]: ...
 def value_and_grad(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
@@ -255,6 +297,18 @@ def value_and_grad(
     return wrapping("value_and_grad", f, both)
 
 
+@overload
+def grad(
+    f: Callable[..., Any], argnums: Literal[0] = 0, has_aux: Literal[False] = False
+) -> Derivative: ...
+@overload
+def grad(
+    f: Callable[..., tuple[Any, Aux]], argnums: int | Sequence[int] = 0, *, has_aux: Literal[True]
+) -> Callable[..., tuple[Any, Aux]]: ...
+@overload
+def grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]: ...
 def grad(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:

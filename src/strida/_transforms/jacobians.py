@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from strida._core.hints import overload
 from strida._core.primitive import assign
 from strida._core.tensor import dense
 from strida._ops.creation import zeros
@@ -21,9 +22,10 @@ from strida._transforms.wrapping import wrapping
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-    from typing import Any
+    from typing import Any, Literal
 
     from strida._core.tensor import Tensor
+    from strida._types import Derivative
 
 __all__ = ["hessian", "jacfwd", "jacrev"]
 
@@ -58,6 +60,14 @@ def _blocks(batch: Tensor, spaces: Sequence[Tensor], axis: int) -> list[Tensor]:
     return blocks
 
 
+@overload
+def jacrev(
+    f: Callable[..., Tensor], argnums: Literal[0] = 0, has_aux: Literal[False] = False
+) -> Derivative: ...
+@overload
+def jacrev(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]: ...
 def jacrev(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
@@ -82,6 +92,14 @@ def jacrev(
     return wrapping("jacrev", f, jacobian)
 
 
+@overload
+def jacfwd(
+    f: Callable[..., Tensor], argnums: Literal[0] = 0, has_aux: Literal[False] = False
+) -> Derivative: ...
+@overload
+def jacfwd(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]: ...
 def jacfwd(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
