@@ -7,7 +7,6 @@ from strida._core.dtype import bool_, float64, int64, uint8, work_dtype
 from strida._core.promotion import check_computable, promote
 from strida._core.recording import recorders
 from strida._core.shapes import as_int
-from strida._core.trace import plain
 from strida._ops import reduce
 from strida._ops.choice import where
 from strida._ops.creation import zeros
@@ -23,6 +22,7 @@ from strida._ops.scan import diff
 from strida._ops.search import searchsorted
 from strida._ops.selection import as_index_tensor
 from strida._ops.value_checks import refuse, spoiled
+from strida._ops.values import readable
 from strida._ops.variance import std
 
 TYPE_CHECKING = False
@@ -63,7 +63,7 @@ def bincount(x: TensorLike, /, weights: TensorLike | None = None, minlength: int
     if x.dtype is bool_:
         x = convert("bincount", x, uint8)
     if x.size:
-        x = plain("bincount", x)
+        x = readable("bincount", x)
         if x.dtype.kind == "i" and (lowest := int(reduce.min(x))) < 0:
             raise ValueError(f"bincount: elements cannot be negative, as {lowest} is")
         length = max(length, int(reduce.max(x)) + 1)
@@ -138,7 +138,7 @@ def _outer_edges(x: Tensor, bounds: Sequence[Any] | None) -> tuple[Any, Any]:
 
 def _estimated_count(x: Any, estimator: str, low: Any, high: Any) -> int:
     x, low, high = (
-        v if isinstance(v, (int, float)) else plain("histogram", v) for v in (x, low, high)
+        v if isinstance(v, (int, float)) else readable("histogram", v) for v in (x, low, high)
     )
     x = x[(x >= low) & (x <= high)]
     width = _ESTIMATORS[estimator](x) if x.size else 0

@@ -7,7 +7,6 @@ from strida._core.dtype import work_dtype
 from strida._core.primitive import deliver
 from strida._core.promotion import check_computable, promote
 from strida._core.shapes import reduced_shape
-from strida._core.trace import plain
 from strida._ops import arithmetic, reduce
 from strida._ops.choice import isclose, where
 from strida._ops.covariance import corrcoef, cov
@@ -21,6 +20,7 @@ from strida._ops.reinterpret import real
 from strida._ops.reshape import reshape
 from strida._ops.skipping_nan import nanmax, nanmean, nanmin, nanstd, nansum, nanvar
 from strida._ops.value_checks import refuse, spoiled
+from strida._ops.values import readable
 from strida._ops.variance import std, var
 from strida._ops.views import broadcast_arrays, expanded
 
@@ -160,7 +160,7 @@ def allclose(
     equal_nan: bool = False,
 ) -> bool:
     """Whether `isclose` holds for every pair of elements."""
-    return bool(plain("allclose", reduce.all(isclose(a, b, rtol, atol, equal_nan))))
+    return bool(readable("allclose", reduce.all(isclose(a, b, rtol, atol, equal_nan))))
 
 
 def array_equal(a1: TensorLike, a2: TensorLike, equal_nan: bool = False) -> bool:
@@ -177,4 +177,4 @@ def array_equal(a1: TensorLike, a2: TensorLike, equal_nan: bool = False) -> bool
     same = equal(a, b)
     if equal_nan:
         same = same | (not_equal(a, a) & not_equal(b, b))
-    return bool(plain("array_equal", reduce.all(same)))
+    return bool(readable("array_equal", reduce.all(same)))

@@ -6,6 +6,7 @@ from math import prod
 
 from strida._core.dtype import bool_, complex128, float64, int64
 from strida._core.promotion import default_for
+from strida._core.recording import refuse_to_freeze
 from strida._core.spec import PADDED
 from strida._core.tensor import dense
 from strida._core.trace import trace_of
@@ -109,6 +110,8 @@ def below_traces(x: Tensor) -> Tensor:
         return Padding(below_traces(padding.core), padding.margins, padding.value).tensor("print")
     while (trace := trace_of("print", x)) is not None:
         x = trace.unwrap(dense(x))
+    if x.size:
+        refuse_to_freeze("print", x)
     return x
 
 
