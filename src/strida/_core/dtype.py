@@ -50,7 +50,7 @@ class DType:
         if type(spec) is DType:
             return spec
         found = _lookup(spec)
-        if found is None and type(spec) is int:  # as from `zeros(2, 3)`
+        if found is None and isinstance(spec, int):  # as from `zeros(2, 3)`
             raise TypeError(f"dtype: {spec} is not a dtype; give a shape as one tuple, like (2, 3)")
         if found is None:
             raise TypeError(f"dtype: {spec!r} is not one of {', '.join(d.name for d in ALL)}")
