@@ -27,7 +27,7 @@ def test_it_loads_privately_on_first_use_and_follows_the_thread_count():
             return len(os.listdir("/proc/self/task"))
 
         sd.set_num_threads(1)
-        a = sd.randn((150, 150), seed=0)
+        a = sd.randn((150, 150), seed=0).astype("c16")  # which all goes through LAPACK
         sd.linalg.norm(a), sd.linalg.svd(a.to_device("meta"))
         assert not is_loaded()
         sd.linalg.qr(a)
@@ -69,13 +69,14 @@ def test_numpy_and_scipy_keep_their_own_copies(ours_first):
     )
 
 
-def test_fork_while_another_thread_factors():
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+def test_fork_while_another_thread_factors(dtype):
     run_python(
-        """
+        f"""
         import os, threading, strida as sd
 
         sd.set_num_threads(2)
-        a, stop = sd.randn((160, 160), seed=0), threading.Event()
+        a, stop = sd.randn((160, 160), seed=0).astype("{dtype}"), threading.Event()
 
         def is_right(a):
             q, r = sd.linalg.qr(a)
@@ -103,6 +104,7 @@ def test_fork_while_another_thread_factors():
 def test_concurrent_callers_get_their_own_results_and_errors():
     def work(number):
         a = sd.randn((330, 330) if number % 8 == 0 else (60, 16, 16), seed=number)
+        a = a.astype("c16") if number % 3 else a
         for _ in range(3):
             assert np.abs(np.asarray(a @ sd.linalg.solve(a, a) - a)).max() < 1e-9
         if a.ndim == 3:

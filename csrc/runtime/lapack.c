@@ -87,7 +87,7 @@ const char *sd_open_lapack(const char *path) {
     void *library = open_with_settings(path);
     if (!library) return dlerror();
     for (int routine = 0; routine < SD_ROUTINE_COUNT; routine++)
-        for (int type = 0; type < 4; type++) {
+        for (int type = 0; type < 4 && *names[routine][type / 2]; type++) {
             char symbol[32];
             snprintf(symbol, sizeof symbol, "scipy_%c%s_", "sdcz"[type], names[routine][type / 2]);
             if (!(routines[routine][type] = (routine_type)dlsym(library, symbol))) return dlerror();

@@ -3,9 +3,9 @@
 
 #include "runtime/base.h"
 
-/* X(name for real dtypes, name for complex ones), less the letter of the dtype */
+/* X(name for real dtypes, name for complex ones if any), less the letter of the dtype */
 #define SD_LAPACK_ROUTINES(X) \
-    X(gbtf2, gbtf2) \
+    X(bdsdc, ) \
     X(geev, geev) \
     X(geqrf, geqrf) \
     X(geqrt, geqrt) \
@@ -15,8 +15,8 @@
     X(getrs, getrs) \
     X(larfb, larfb) \
     X(orgqr, ungqr) \
-    X(pbtf2, pbtf2) \
     X(potrf, potrf) \
+    X(stedc, ) \
     X(syevd, heevd) \
     X(trsm, trsm)
 

@@ -5,28 +5,18 @@
 #include "runtime/lapack_task.h"
 
 enum {
-    TINY_ROWS = 12,
     RECURSIVE_LU_ROWS = 320, /* from here on getrf2 makes better use of threads than getrf */
     QR_BLOCK = 32,
     PANEL = 64, /* the columns of a triangle that are copied at a time */
 };
 
-/* The usual routines take a buffer under a lock that all threads share, which costs more than a
- * tiny matrix does. Those for real bands take none, and a matrix is a band with all its diagonals
- * if the step from column to column is given as one more. */
-static bool is_tiny(const sd_matrix_task *task) {
-    return task->rows <= TINY_ROWS && !task->is_complex;
-}
-
 typedef struct {
     sd_columns factors;
     int *pivots;
     int zero_pivot; /* its number, from 1 */
-    bool is_band;
 } lu_factors;
 
-/* Whether a pivot is not zero, but subnormal, or within so many `roundings` of the largest. */
-static bool has_small_pivot(const sd_matrix_task *task, sd_columns factors, int roundings) {
+bool sd_has_small_pivot(const sd_matrix_task *task, sd_columns factors, int roundings) {
     double least = INFINITY, most = 0;
     for (int i = 0; i < task->rows; i++) {
         const char *pivot = sd_element(task, factors, i, i);
@@ -42,49 +32,18 @@ static bool has_small_pivot(const sd_matrix_task *task, sd_columns factors, int 
 
 static lu_factors factor_lu(sd_matrix_task *task) {
     const int n = task->rows;
-    lu_factors lu = {.factors = sd_take_columns(task, is_tiny(task) ? 3 * n : n, n)};
+    lu_factors lu = {.factors = sd_take_columns(task, n, n)};
     lu.pivots = sd_take(task, n, sizeof(int));
     if (task->is_out_of_memory || n == 0) return lu;
     sd_columns *a = &lu.factors;
-    if (is_tiny(task)) {
-        const char *band = a->data;
-        const int diagonals = n - 1, step = a->lead + 1;
-        a->data += 2 * diagonals * task->item; /* the room that a band needs above its diagonal */
-        sd_load_columns(task, *a, task->a, n, n);
-        SD_LAPACK(task, gbtf2, &n, &n, &diagonals, &diagonals, band, &step, lu.pivots,
-                  &lu.zero_pivot);
-        /* Where rounding decides whether a matrix is singular, let it be getrf's, as in NumPy. */
-        if ((lu.is_band = !has_small_pivot(task, *a, 100))) return lu;
-    }
     if (n < RECURSIVE_LU_ROWS || !task->is_threaded) {
         sd_load_columns(task, *a, task->a, n, n);
         SD_LAPACK(task, getrf, &n, &n, a->data, &a->lead, lu.pivots, &lu.zero_pivot);
-        if (!has_small_pivot(task, *a, 0)) return lu; /* only getrf2 copes with subnormal ones */
+        if (!sd_has_small_pivot(task, *a, 0)) return lu; /* only getrf2 copes with subnormal ones */
     }
     sd_load_columns(task, *a, task->a, n, n);
     SD_LAPACK(task, getrf2, &n, &n, a->data, &a->lead, lu.pivots, &lu.zero_pivot);
     return lu;
-}
-
-/* Solves for each column of the row-major result, with the factors of a tiny matrix. Those of a
- * band have each exchange of rows just ahead of its own step. */
-static void substitute(const sd_matrix_task *task, const lu_factors *lu, int sides) {
-    const int n = task->rows, lead = lu->factors.lead;
-    const char *a = lu->factors.data;
-    for (int64_t side = 0; side < sides; side++) {
-        double x[TINY_ROWS];
-        for (int i = 0; i < n; i++) x[i] = sd_get_real(task, task->out, (int64_t)i * sides + side);
-        for (int j = 0; j < n; j++) {
-            const double known = x[lu->pivots[j] - 1];
-            x[lu->pivots[j] - 1] = x[j], x[j] = known;
-            for (int i = j + 1; i < n; i++) x[i] -= known * sd_get_real(task, a, j * lead + i);
-        }
-        for (int j = n - 1; j >= 0; j--) {
-            const double known = x[j] / sd_get_real(task, a, j * lead + j);
-            sd_set_real(task, task->out, (int64_t)j * sides + side, known);
-            for (int i = 0; i < j; i++) x[i] -= known * sd_get_real(task, a, j * lead + i);
-        }
-    }
 }
 
 int sd_solve(sd_matrix_task *task) {
@@ -92,17 +51,15 @@ int sd_solve(sd_matrix_task *task) {
     sd_columns x = sd_take_columns(task, n, sides);
     const sd_block result = sd_dense_block(task->out, sides, task->item);
     const lu_factors lu = factor_lu(task);
-    const bool in_place = sides == 1 || lu.is_band;
+    const bool in_place = sides == 1;
     if (in_place) x = (sd_columns){task->out, n};
     if (task->is_out_of_memory) return SD_NO_MEMORY;
     if (lu.zero_pivot) return SD_BAD_VALUE;
     if (task->method == SD_INVERSE) sd_set_identity(task, x, n, n);
     else task->copy(in_place ? result : sd_block_of(task, x), task->b, n, sides, task->item);
     int info;
-    if (lu.is_band) substitute(task, &lu, sides);
-    else
-        SD_LAPACK(task, getrs, "N", &n, &sides, lu.factors.data, &lu.factors.lead, lu.pivots,
-                  x.data, &x.lead, &info);
+    SD_LAPACK(task, getrs, "N", &n, &sides, lu.factors.data, &lu.factors.lead, lu.pivots, x.data,
+              &x.lead, &info);
     if (!in_place) task->copy(result, sd_block_of(task, x), n, sides, task->item);
     return SD_OK;
 }
@@ -123,14 +80,13 @@ int sd_solve_triangular(sd_matrix_task *task) {
 }
 
 int sd_cholesky(sd_matrix_task *task) {
-    const int n = task->rows, diagonals = n - 1, step = n + 1;
+    const int n = task->rows;
     const sd_columns factor = {task->out, n};
     for (int i = 0; i < n; i += PANEL)
         sd_load_columns(task, (sd_columns){sd_element(task, factor, i, i), n},
                         sd_block_at(task->a, i, i), n - i, (int)sd_min(PANEL, n - i));
     int info;
-    if (is_tiny(task)) SD_LAPACK(task, pbtf2, "L", &n, &diagonals, factor.data, &step, &info);
-    else SD_LAPACK(task, potrf, "L", &n, factor.data, &n, &info);
+    SD_LAPACK(task, potrf, "L", &n, factor.data, &n, &info);
     for (int col = 0; col < n; col++) {
         memset(sd_element(task, factor, 0, col), 0, (size_t)col * task->item);
         /* Any NaN or infinity ends up on the diagonal. */
@@ -139,14 +95,12 @@ int sd_cholesky(sd_matrix_task *task) {
     return info ? SD_BAD_VALUE : SD_OK;
 }
 
-int sd_determinant(sd_matrix_task *task) {
-    const lu_factors lu = factor_lu(task);
-    if (task->is_out_of_memory) return SD_NO_MEMORY;
+void sd_store_determinant(const sd_matrix_task *task, sd_columns factors, const int *pivots) {
     /* The exponent is kept apart, so that nothing overflows on the way. */
     double real = 1, imag = 0, fraction = 1;
     int64_t exponent = 0;
     for (int i = 0; i < task->rows; i++) {
-        const char *pivot = sd_element(task, lu.factors, i, i);
+        const char *pivot = sd_element(task, factors, i, i);
         double x = sd_get_real(task, pivot, 0), size = fabs(x);
         if (task->is_complex) {
             double y = sd_get_real(task, pivot, 1);
@@ -154,7 +108,7 @@ int sd_determinant(sd_matrix_task *task) {
             const double turned = real * x - imag * y;
             imag = real * y + imag * x, real = turned;
         } else real *= x < 0 ? -1 : x > 0 ? 1 : x;
-        if (lu.pivots[i] != i + 1) real = -real, imag = -imag;
+        if (pivots[i] != i + 1) real = -real, imag = -imag;
         int own = 0, carried = 0;
         fraction = frexp(fraction * frexp(size, &own), &carried);
         exponent += own + carried;
@@ -163,11 +117,17 @@ int sd_determinant(sd_matrix_task *task) {
     const double size = ldexp(fraction, (int)sd_clamp(exponent, -4096, 4096));
     if (task->method == SD_DET) {
         sd_set_element(task, task->out, 0, real * size, imag == 0 ? 0 : imag * size);
-        return SD_OK;
+        return;
     }
     sd_set_element(task, task->out, 0, real, imag);
     sd_set_element(task, task->out, 1,
                    isnormal(size) ? log(size) : log(fraction) + (double)exponent * M_LN2, 0);
+}
+
+int sd_determinant(sd_matrix_task *task) {
+    const lu_factors lu = factor_lu(task);
+    if (task->is_out_of_memory) return SD_NO_MEMORY;
+    sd_store_determinant(task, lu.factors, lu.pivots);
     return SD_OK;
 }
 

@@ -92,50 +92,53 @@ int sd_eig(sd_matrix_task *task) {
 }
 
 typedef struct {
-    int rows, cols;
-    sd_columns a, u, vh;
     void *values, *reals, *ints;
-} svd_arrays;
+} svd_room;
 
-static int call_gesdd(sd_matrix_task *task, const svd_arrays *x, void *work, const int *length) {
+static int call_gesdd(sd_matrix_task *task, const sd_svd_arrays *x, svd_room room, void *work,
+                      const int *length) {
     const char *job = &"NSA"[task->vectors];
     int info;
     if (task->is_complex)
-        SD_LAPACK(task, gesdd, job, &x->rows, &x->cols, x->a.data, &x->a.lead, x->values, x->u.data,
-                  &x->u.lead, x->vh.data, &x->vh.lead, work, length, x->reals, x->ints, &info);
+        SD_LAPACK(task, gesdd, job, &x->rows, &x->cols, x->a.data, &x->a.lead, room.values,
+                  x->u.data, &x->u.lead, x->vh.data, &x->vh.lead, work, length, room.reals,
+                  room.ints, &info);
     else
-        SD_LAPACK(task, gesdd, job, &x->rows, &x->cols, x->a.data, &x->a.lead, x->values, x->u.data,
-                  &x->u.lead, x->vh.data, &x->vh.lead, work, length, x->ints, &info);
+        SD_LAPACK(task, gesdd, job, &x->rows, &x->cols, x->a.data, &x->a.lead, room.values,
+                  x->u.data, &x->u.lead, x->vh.data, &x->vh.lead, work, length, room.ints, &info);
     return info;
 }
 
 /* Fills the result's singular values, and the vectors where `x` says. */
-static int decompose(sd_matrix_task *task, svd_arrays x) {
+static int decompose(sd_matrix_task *task, sd_svd_arrays x) {
+    const int status = task->own ? task->own->decompose(task, &x) : SD_DECLINED;
+    if (status != SD_DECLINED) return status;
     const int64_t k = sd_min(x.rows, x.cols), sum = (int64_t)x.rows + x.cols;
     const int64_t reals = k * (task->vectors == SD_NO_VECTORS ? 7 : sd_max(5 * k + 5, 2 * sum + 1));
-    x.values = sd_take(task, k, sd_real_size(task));
-    x.reals = sd_take(task, task->is_complex ? reals : 0, sd_real_size(task));
-    x.ints = sd_take(task, 8 * k, sizeof(int));
+    svd_room room;
+    room.values = sd_take(task, k, sd_real_size(task));
+    room.reals = sd_take(task, task->is_complex ? reals : 0, sd_real_size(task));
+    room.ints = sd_take(task, 8 * k, sizeof(int));
     if (task->is_out_of_memory) return SD_NO_MEMORY;
     double answer[2] = {0};
-    if (!task->work_length) call_gesdd(task, &x, answer, &QUERY);
+    if (!task->work_length) call_gesdd(task, &x, room, answer, &QUERY);
     void *work = sd_take_work(task, answer);
     if (task->is_out_of_memory) return SD_NO_MEMORY;
     if (!sd_is_finite(task, x.a, x.rows, x.cols, false) ||
-        call_gesdd(task, &x, work, &task->work_length))
+        call_gesdd(task, &x, room, work, &task->work_length))
         return SD_BAD_VALUE;
-    store_reals(task, x.values, (int)k);
+    store_reals(task, room.values, (int)k);
     return SD_OK;
 }
 
 /* A matrix that is far from square is first reduced to the triangle of its QR factorization, or of
  * its transpose's. gesdd would do so too, but by vectors. */
-static int decompose_oblong(sd_matrix_task *task, svd_arrays result) {
+static int decompose_oblong(sd_matrix_task *task, sd_svd_arrays result) {
     const bool is_wide = task->rows < task->cols;
     const int m = is_wide ? task->cols : task->rows, n = is_wide ? task->rows : task->cols;
     const int width = task->vectors == SD_NO_VECTORS ? 0 : task->vectors == SD_ALL_VECTORS ? m : n;
     const sd_columns a = sd_take_columns(task, m, n);
-    svd_arrays x = {.rows = n, .cols = n, .u = result.u, .vh = result.vh};
+    sd_svd_arrays x = {.rows = n, .cols = n, .u = result.u, .vh = result.vh};
     x.a = sd_take_columns(task, n, n);
     if (is_wide) {
         x.u = sd_take_columns(task, m, width);
@@ -161,7 +164,7 @@ static int decompose_oblong(sd_matrix_task *task, svd_arrays result) {
 int sd_svd(sd_matrix_task *task) {
     const int m = task->rows, n = task->cols, k = (int)sd_min(m, n);
     const bool is_full = task->vectors == SD_ALL_VECTORS;
-    svd_arrays x = {.rows = m, .cols = n, .u = {task->out + (int64_t)k * task->item, m}};
+    sd_svd_arrays x = {.rows = m, .cols = n, .u = {task->out + (int64_t)k * task->item, m}};
     x.vh.data = sd_element(task, x.u, 0, task->vectors == SD_NO_VECTORS ? 0 : is_full ? m : k);
     x.vh.lead = is_full ? n : k;
     if (k == 0) { /* so the vectors are all there is */

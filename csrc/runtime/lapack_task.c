@@ -23,7 +23,9 @@ int sd_run_matrix_task(sd_matrix_task *task) {
         [SD_SVD] = sd_svd,
     };
     task->taken = 0;
-    return methods[task->method](task);
+    int (*const own)(sd_matrix_task *) = task->own ? task->own->whole[task->method] : NULL;
+    const int status = own ? own(task) : SD_DECLINED;
+    return status == SD_DECLINED ? methods[task->method](task) : status;
 }
 
 void sd_end_matrix_tasks(sd_matrix_task *task) {

@@ -1,5 +1,6 @@
-/* One matrix on its way through LAPACK, for any of the four dtypes. Arithmetic is LAPACK's, so this
- * code is built once; kernels/linalg/factor.c walks the batch. */
+/* One matrix on its way through a factorization, for any of the four dtypes. The drivers in this
+ * folder leave the arithmetic to LAPACK, so they are built once. kernels/linalg/ walks the batch,
+ * and has faster methods of its own for real matrices. */
 #pragma once
 
 #include "kernels/block.h"
@@ -7,7 +8,7 @@
 
 /* strida/linalg/_lapack.py has the same numbers. Results are dense, and their parts lie in a line.
  * Matrices among such parts are column-major, and real values take a whole element each. */
-enum sd_method {
+enum sd_factorization {
     SD_SOLVE,       /* x, row-major */
     SD_SOLVE_LOWER, /* the same for a triangular matrix */
     SD_SOLVE_UPPER,
@@ -20,17 +21,41 @@ enum sd_method {
     SD_EIGH,    /* values, vectors */
     SD_EIG,     /* values, vectors; complex for any dtype */
     SD_SVD,     /* s, u, vh */
+    SD_FACTORIZATIONS,
 };
 
 /* How much of the orthogonal factors or eigenvectors a result has. */
 enum sd_vectors { SD_NO_VECTORS, SD_THIN_VECTORS, SD_ALL_VECTORS };
 
-enum { SD_TASK_BLOCKS = 12, SD_TASK_LOCAL_BYTES = 16384 };
+enum { SD_TASK_BLOCKS = 24, SD_TASK_LOCAL_BYTES = 16384 };
+
+typedef struct sd_matrix_task sd_matrix_task;
 
 typedef struct {
+    char *data;
+    int lead; /* the elements from one column to the next */
+} sd_columns;
+
+/* A singular value decomposition within a task, whose result starts with the values. */
+typedef struct {
+    int rows, cols;
+    sd_columns a, u, vh;
+} sd_svd_arrays;
+
+/* An own method gives an sd_status, or this to leave the matrix to LAPACK. */
+enum { SD_DECLINED = -1 };
+
+typedef struct {
+    int (*whole[SD_FACTORIZATIONS])(sd_matrix_task *task); /* or NULL */
+    int (*decompose)(sd_matrix_task *task, const sd_svd_arrays *arrays);
+} sd_own_methods;
+
+struct sd_matrix_task {
     int dtype, item;
-    bool is_complex, is_threaded;
-    enum sd_method method;
+    bool is_complex, is_threaded; /* by OpenBLAS */
+    int threads;                  /* of the pool, that this one matrix may use */
+    const sd_own_methods *own;    /* NULL for complex dtypes */
+    enum sd_factorization method;
     enum sd_vectors vectors;
     int rows, cols, sides; /* `sides` counts the columns of b */
     sd_block a, b;
@@ -43,7 +68,7 @@ typedef struct {
     size_t local_used, sizes[SD_TASK_BLOCKS];
     char *blocks[SD_TASK_BLOCKS];
     char *local; /* SD_TASK_LOCAL_BYTES, aligned, which spare small matrices the buffer pool */
-} sd_matrix_task;
+};
 
 /* Gives an sd_status. For SD_BAD_VALUE the result is undefined. */
 int sd_run_matrix_task(sd_matrix_task *task);
@@ -63,12 +88,14 @@ int sd_svd(sd_matrix_task *task);
 #define SD_LAPACK(task, routine, ...) \
     sd_call_lapack(SD_##routine, (task)->dtype, (const void *[SD_LAPACK_ARGUMENTS]){__VA_ARGS__})
 
-typedef struct {
-    char *data;
-    int lead; /* the elements from one column to the next */
-} sd_columns;
+/* Fills the result from the diagonal of an LU factorization, and its pivots counted from 1. */
+void sd_store_determinant(const sd_matrix_task *task, sd_columns factors, const int *pivots);
 
-/* Working memory. Each matrix of a task must ask for the same sizes in the same order. */
+/* Whether a pivot is not zero, but subnormal, or within so many `roundings` of the largest. */
+bool sd_has_small_pivot(const sd_matrix_task *task, sd_columns factors, int roundings);
+
+/* Working memory. Each matrix of a task must ask for the same sizes in the same order, so an own
+ * method takes all that it needs before the values can make it decline. */
 void *sd_take(sd_matrix_task *task, int64_t count, int item);
 sd_columns sd_take_columns(sd_matrix_task *task, int rows, int cols);
 

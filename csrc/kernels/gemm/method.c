@@ -85,6 +85,22 @@ static double outer_cost(const sd_product *p, const sd_method *method) {
     return cost;
 }
 
+static int64_t outer_chain(const sd_product *p, int item, bool is_far) {
+    int64_t bytes = lies_in_rows(p->a, p->m, p->k) ? CHAIN_BYTES : TURNED_CHAIN_BYTES;
+    if (is_far) bytes = FAR_CHAIN_BYTES;
+    return sd_ceil_div(p->k, sd_ceil_div(p->k, bytes / item)); /* in even slabs */
+}
+
+sd_method sd_subtracting_method(const sd_product *p) {
+    const int dtype = p->c.dtype, item = sd_item_size(dtype);
+    return (sd_method){.family = find_family(dtype, SD_OUTER_TILES),
+                       .dtype = dtype,
+                       .item = item,
+                       .parts = 1,
+                       .chain = outer_chain(p, item, false),
+                       .subtracts = true};
+}
+
 sd_method sd_choose_method(sd_product *p, bool *transposed) {
     const int dtype = work_dtype(p->c.dtype), item = sd_item_size(dtype);
     drop_sign(&p->a, dtype), drop_sign(&p->b, dtype), drop_sign(&p->c, dtype);
@@ -101,9 +117,8 @@ sd_method sd_choose_method(sd_product *p, bool *transposed) {
         method.chain = STREAMS * sd_ceil_div(PAGE_BYTES / item, sd_max(p->m, p->n));
         *transposed = !streams_b(p, item);
     } else {
-        int64_t bytes = lies_in_rows(p->a, p->m, p->k) ? CHAIN_BYTES : TURNED_CHAIN_BYTES;
-        if (packs_from_afar(p, item) || packs_from_afar(&turned, item)) bytes = FAR_CHAIN_BYTES;
-        method.chain = sd_ceil_div(p->k, sd_ceil_div(p->k, bytes / item)); /* in even slabs */
+        const bool is_far = packs_from_afar(p, item) || packs_from_afar(&turned, item);
+        method.chain = outer_chain(p, item, is_far);
         *transposed = outer_cost(&turned, &method) < outer_cost(p, &method);
     }
     if (*transposed) *p = turned;

@@ -10,6 +10,14 @@
 SD_INLINE vec broadcast(const char *from);
 SD_INLINE vec add_step(vec sum, vec down, vec across, int width);
 
+SD_INLINE vec multiply_add(vec a, vec b, vec c) {
+#ifdef ELEMENT_IS_FLOAT
+    return vfma(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
 SD_INLINE vec load_part(const char *from, int64_t bytes) {
     return (vec)load_first(from, bytes, ITEM, (vbits){0});
 }
@@ -70,9 +78,11 @@ SD_INLINE void finish_outer(const sd_tiles *t, outer_sums sum, char *c, int64_t 
         const bool is_bias = t->adds == SD_ADDS_BIAS;
         const char *from = is_bias ? t->bias + number * t->bias_next : c;
         const int64_t stride = is_bias ? 0 : t->c.row_stride;
+        const vec sign = splat(t->adds == SD_SUBTRACTS_FROM_C ? (elem)-1 : 1);
         EACH (i, rows) {
-            EACH (j, last) sum[i][j] += load(from + j * VEC_BYTES);
-            sum[i][last] += load_part(from + last * VEC_BYTES, last_bytes);
+            EACH (j, last) sum[i][j] = multiply_add(sum[i][j], sign, load(from + j * VEC_BYTES));
+            sum[i][last] =
+                multiply_add(sum[i][last], sign, load_part(from + last * VEC_BYTES, last_bytes));
             from += opaque(stride);
         }
     }

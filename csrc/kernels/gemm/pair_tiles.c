@@ -4,6 +4,7 @@
 #if HAS_PAIRS
 #define ELEMENT float32
 #define ELEMENT_BITS 32
+#define ELEMENT_IS_FLOAT
 #include "kernels/gemm/outer.h"
 #include "simd/pairs.h"
 

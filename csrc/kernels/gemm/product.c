@@ -165,7 +165,7 @@ static void multiply_strip(const workplace *w, meeting *at) {
 
     sd_tiles t;
     t.depth = tile_depth(method, at), t.fetches_c = blocking->fetches_c;
-    t.adds = at->k > 0 || w->bias;
+    t.adds = method->subtracts ? SD_SUBTRACTS_FROM_C : at->k > 0 || w->bias;
     if (at->k == 0 && w->bias_row) t.adds = SD_ADDS_BIAS;
     else if (at->k == 0 && w->bias)
         sd_move_matrix(sums, sd_matrix_at(*w->bias, at->row, 0), at->rows, p->n);

@@ -10,6 +10,7 @@
 #include "kernels/gemm/tile.h"
 
 #define sd_choose_method SD_ISA(sd_choose_method)
+#define sd_subtracting_method SD_ISA(sd_subtracting_method)
 #define sd_choose_blocking SD_ISA(sd_choose_blocking)
 #define sd_cover_block SD_ISA(sd_cover_block)
 #define sd_is_small SD_ISA(sd_is_small)
@@ -33,8 +34,9 @@ typedef struct {
     bool streams;    /* B is read in order, in thin slabs */
     int dtype, item; /* of the work, which has `parts` reals to an element */
     int parts;
-    int64_t chain; /* the depth of a slab */
-    bool in_pairs; /* see pairs.h */
+    int64_t chain;  /* the depth of a slab */
+    bool in_pairs;  /* see pairs.h */
+    bool subtracts; /* C -= A B; only for outer tiles, and a C with dense rows */
 } sd_method;
 
 /* The way through memory. */
@@ -51,6 +53,9 @@ typedef struct {
 /* Picks the method for a product of this shape and layout, whose addresses are not read. It may
  * transpose the product. */
 sd_method sd_choose_method(sd_product *product, bool *transposed);
+
+/* The method for C -= A B, in one real dtype. */
+sd_method sd_subtracting_method(const sd_product *product);
 
 /* For pieces of a product that have at most its sizes. */
 sd_blocking sd_choose_blocking(const sd_method *method, const sd_product *product);

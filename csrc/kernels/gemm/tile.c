@@ -3,14 +3,7 @@
  * Built once for each of: float32 float64 uint32 uint64 */
 #include "kernels/gemm/outer.h"
 #include "simd/accumulate.h"
-
-SD_INLINE vec multiply_add(vec a, vec b, vec c) {
-#ifdef ELEMENT_IS_FLOAT
-    return vfma(a, b, c);
-#else
-    return a * b + c;
-#endif
-}
+#include "simd/lane_sums.h"
 
 SD_INLINE vec broadcast(const char *from) { return splat(*(const elem *)from); }
 
@@ -42,21 +35,6 @@ SD_INLINE void dot_step(dot_sums sum, const char *a, int64_t a_stride, const cha
             EACH (i, rows) sum[i][j][v] = multiply_add(down[i], across, sum[i][j][v]);
         }
     }
-}
-
-/* Adds up the lanes of each of `count` vectors, a power of two up to LANES. The sum of vector i
- * lands in lane i * LANES / count. */
-SD_INLINE vec add_lanes(vec *sums, int count) {
-    EACH (round, __builtin_ctz(LANES)) {
-        const int bytes = VEC_BYTES / 2 >> round, half = count / 2;
-        count = half ? half : 1;
-        EACH (i, count) {
-            vbits low = (vbits)sums[i], high = (vbits)sums[i + half];
-            exchange_lanes(&low, &high, bytes);
-            sums[i] = (vec)low + (vec)high;
-        }
-    }
-    return sums[0];
 }
 
 /* Takes all the steps that it can four at a time, and returns the bytes that they cover. */

@@ -36,8 +36,8 @@ typedef struct {
     int64_t rows, row_bytes, row_stride, at, gap;
 } sd_lookahead;
 
-/* What tiles add their sums to. The first two are false and true. */
-enum { SD_ADDS_NOTHING, SD_ADDS_C, SD_ADDS_BIAS };
+/* What tiles add their sums to. The first two are false and true; the rest are for outer tiles. */
+enum { SD_ADDS_NOTHING, SD_ADDS_C, SD_ADDS_BIAS, SD_SUBTRACTS_FROM_C };
 
 /* `count` tiles of one shape. Sizes count real numbers of the kernel's type, and strides bytes.
  *
@@ -52,7 +52,7 @@ typedef struct {
     bool fetches_c; /* which is unlikely to be in the cache */
     bool streams_a; /* which dot tiles read once, from beyond L2 */
     sd_lookahead ahead;
-    /* Read only for SD_ADDS_BIAS, which is for outer tiles: one row that stands for all of C's. */
+    /* Read only for SD_ADDS_BIAS: one row that stands for all of C's. */
     const char *bias;
     int64_t bias_next;
 } sd_tiles;

@@ -1,12 +1,12 @@
-/* Takes each matrix of a batch through LAPACK.
+/* Takes each matrix of a batch through a factorization.
  *
  * The operands are the result, with one line for each matrix, then a and perhaps b, whose batch
- * axes broadcast. The parameters are an sd_method, an sd_vectors, and whether a matrix that fails
- * is refused; if not, it gives NaN. */
+ * axes broadcast. The parameters are an sd_factorization, an sd_vectors, and whether a matrix that
+ * fails is refused; if not, it gives NaN. */
 #include <stdatomic.h>
 
+#include "kernels/linalg/own.h"
 #include "runtime/axes.h"
-#include "runtime/lapack_task.h"
 #include "runtime/threads.h"
 
 /* Work is counted in multiplications, as of a product of matrices. */
@@ -29,6 +29,7 @@ typedef struct {
     const factor_plan *plan;
     char *const *data;
     bool is_threaded;
+    int threads;             /* for each matrix */
     _Atomic int64_t refused; /* the first such matrix */
 } factor_job;
 
@@ -43,7 +44,7 @@ static int factor_some(void *context, int64_t begin, int64_t end) {
     const factor_plan *plan = job->plan;
     _Alignas(SD_CACHE_LINE) char local[SD_TASK_LOCAL_BYTES];
     sd_matrix_task task = plan->first;
-    task.local = local, task.is_threaded = job->is_threaded;
+    task.local = local, task.is_threaded = job->is_threaded, task.threads = job->threads;
     sd_cursor cursor;
     sd_cursor_seek(&cursor, &plan->batch, begin);
     int status = SD_OK;
@@ -61,7 +62,7 @@ static int factor_some(void *context, int64_t begin, int64_t end) {
     return status == SD_NO_MEMORY ? status : SD_OK;
 }
 
-/* Either the pool shares out the matrices, or OpenBLAS's threads share the work on each. */
+/* Threads share out either the matrices, or the work on each. */
 static int run_factor(const sd_plan *base, char *const *data) {
     const factor_plan *plan = (const factor_plan *)base->state;
     const int64_t count = sd_axes_size(&plan->batch);
@@ -72,7 +73,7 @@ static int run_factor(const sd_plan *base, char *const *data) {
     const int64_t grain =
         sd_max((int64_t)(SHARE_WORK / plan->work),
                threads > SD_LAPACK_CALLERS ? sd_ceil_div(count, SD_LAPACK_CALLERS) : 1);
-    factor_job job = {plan, data, in_turn, count};
+    factor_job job = {plan, data, in_turn, in_turn || count == 1 ? threads : 1, count};
     sd_enter_lapack(in_turn ? threads : 1);
     const int status = sd_parallel_for(count, in_turn ? count : grain, factor_some, &job);
     sd_leave_lapack();
@@ -80,6 +81,9 @@ static int run_factor(const sd_plan *base, char *const *data) {
     sd_refused_matrix = job.refused;
     return SD_BAD_VALUE;
 }
+
+static const sd_own_methods own_float32 = SD_OWN_METHODS(float32);
+static const sd_own_methods own_float64 = SD_OWN_METHODS(float64);
 
 static sd_block matrix_of(const sd_layout *layout) {
     return (sd_block){NULL, layout->strides[layout->ndim - 2], layout->strides[layout->ndim - 1]};
@@ -94,12 +98,15 @@ static int prepare_factor(sd_plan *base, const sd_request *request) {
         .dtype = a->dtype,
         .item = sd_item_size(a->dtype),
         .is_complex = a->dtype >= SD_complex64,
-        .method = (enum sd_method)request->params[0],
+        .method = (enum sd_factorization)request->params[0],
         .vectors = (enum sd_vectors)request->params[1],
         .rows = (int)a->shape[a->ndim - 2],
         .cols = (int)a->shape[a->ndim - 1],
         .a = matrix_of(a),
         .copy = sd_copy_block,
+        .own = a->dtype == SD_float32   ? &own_float32
+               : a->dtype == SD_float64 ? &own_float64
+                                        : NULL,
     };
     if (request->count > 2) task->b = matrix_of(b), task->sides = (int)b->shape[b->ndim - 1];
     plan->refuses = request->params[2];
