@@ -122,7 +122,7 @@ static int run_fused(const sd_plan *base, char *const *data) {
     const sd_fusion *f = (const sd_fusion *)base->state;
     fused_job job = {f, data};
     if (!f->reduction)
-        return sd_parallel_for(sd_ceil_div(f->elements, f->tile), f->grain, run_tiles, &job);
+        return sd_parallel_sweep(sd_ceil_div(f->elements, f->tile), f->grain, run_tiles, &job);
     const sd_source source = {load_scalars, produce, &job, f->scratch_bytes};
     return sd_reduce_from(f->reduction, data[base->count - 1], &source);
 }

@@ -157,7 +157,7 @@ static int run_map(const sd_plan *base, char *const *data) {
     if (in_place && !plan->loop) return SD_OK;
     _Alignas(SD_CACHE_LINE) map_job job = {plan, plan->streams && !in_place, {0}};
     for (int i = 0; i < base->count; i++) job.data[i] = data[i];
-    return sd_parallel_for(plan->tiles, plan->grain, map_tiles, &job);
+    return sd_parallel_sweep(plan->tiles, plan->grain, map_tiles, &job);
 }
 
 /* The axis that some input walks faster than it does the columns, or 0 if there is none. */

@@ -25,7 +25,8 @@ typedef struct {
     sd_task task;
     void *context;
     int64_t chunk;
-    int participants;
+    int16_t participants;
+    bool is_backwards;
     uint32_t float_mode; /* the caller's */
 } job;
 
@@ -37,13 +38,14 @@ typedef struct {
     char status;
     job job;
     _Atomic int64_t next; /* its share of the items */
-    int64_t end;
+    int64_t begin, end;
     _Alignas(SD_CACHE_LINE) pthread_mutex_t lock;
     pthread_cond_t wake;
 } worker;
 
 static worker workers[SD_MAX_THREADS]; /* number 0 stands for the caller */
 static int started = 1;
+static bool swept_backwards; /* the last time */
 static atomic_flag busy = ATOMIC_FLAG_INIT;
 static atomic_int thread_count = 1;
 
@@ -98,7 +100,9 @@ static int take_part(int self, job work) {
             int64_t begin =
                 atomic_fetch_add_explicit(&owner->next, work.chunk, memory_order_relaxed);
             if (begin >= owner->end) break;
-            int outcome = work.task(work.context, begin, sd_min(begin + work.chunk, owner->end));
+            const int64_t count = sd_min(work.chunk, owner->end - begin);
+            if (work.is_backwards) begin = owner->begin + owner->end - begin - count;
+            int outcome = work.task(work.context, begin, begin + count);
             if (outcome != SD_OK) status = outcome;
         }
     }
@@ -180,7 +184,7 @@ static int start_workers(int wanted) {
     return started;
 }
 
-int sd_parallel_for(int64_t count, int64_t grain, sd_task task, void *context) {
+SD_INLINE int share_out(int64_t count, int64_t grain, sd_task task, void *context, bool is_sweep) {
     if (count <= 0) return SD_OK;
     grain = sd_max(grain, 1);
     if (count / 2 < grain) return task(context, 0, count);
@@ -190,10 +194,12 @@ int sd_parallel_for(int64_t count, int64_t grain, sd_task task, void *context) {
     int participants = start_workers(wanted);
     int64_t each = count / participants, spare = count % participants, begin = 0;
     int64_t chunk = sd_ceil_div(each + (spare > 0), sd_clamp(each / grain, 1, CHUNKS_PER_SHARE));
-    const job work = {task, context, chunk, participants, get_float_mode()};
+    const bool is_backwards = is_sweep && (swept_backwards = !swept_backwards);
+    const job work = {task, context, chunk, (int16_t)participants, is_backwards, get_float_mode()};
     for (int i = 0; i < participants; i++) {
         workers[i].job = work;
         atomic_store_explicit(&workers[i].next, begin, memory_order_relaxed);
+        workers[i].begin = begin;
         workers[i].end = begin += each + (i < spare);
     }
     for (int i = 1; i < participants; i++) invite(&workers[i]);
@@ -205,4 +211,12 @@ int sd_parallel_for(int64_t count, int64_t grain, sd_task task, void *context) {
     }
     atomic_flag_clear(&busy);
     return status;
+}
+
+int sd_parallel_for(int64_t count, int64_t grain, sd_task task, void *context) {
+    return share_out(count, grain, task, context, false);
+}
+
+int sd_parallel_sweep(int64_t count, int64_t grain, sd_task task, void *context) {
+    return share_out(count, grain, task, context, true);
 }

@@ -13,3 +13,7 @@ typedef int (*sd_task)(void *context, int64_t begin, int64_t end);
  * same, what an item computes must depend on its number alone. If the pool is busy, as it is in a
  * nested call, the caller does all the work. */
 int sd_parallel_for(int64_t count, int64_t grain, sd_task task, void *context);
+
+/* The same, for items of like cost that lie in order in memory. Each thread goes through its share
+ * in the other direction from the last sweep, and so starts with what is still in its cache. */
+int sd_parallel_sweep(int64_t count, int64_t grain, sd_task task, void *context);

@@ -132,6 +132,11 @@ static void cut_into_pieces(matmul_job *job, int64_t products, int64_t threads) 
         if (can_cut_cols && (!can_cut_rows || by_cols < by_rows)) across++;
         else down++;
     }
+    if (threads > 1 && plan->method.by_dots && sd_min(m, n) <= FEWEST_ROWS) {
+        const int64_t bytes = sd_max(m, n) * plan->part_depth * plan->method.item;
+        *(m > n ? &down : &across) *=
+            sd_clamp(bytes / (down * across) / SWEPT_BYTES, 1, MAX_SWEPT_PIECES);
+    }
     const int64_t cols = sd_ceil_div(n, across);
     job->piece_cols = sd_min(plan->blocking.max_cols, sd_round_up(cols, band / 4));
     job->piece_rows = sd_min(plan->blocking.max_rows, sd_round_up(sd_ceil_div(m, down), 4));
@@ -144,15 +149,15 @@ static int multiply_all(matmul_job *job) {
     const int64_t products = plan->batch_size * plan->parts;
     if (plan->is_small) {
         const int64_t grain = (int64_t)(GRAIN_CYCLES / plan->cycles);
-        return sd_parallel_for(products, sd_max(grain, plan->is_interleaved * MIN_GROUP),
-                               multiply_small, job);
+        return sd_parallel_sweep(products, sd_max(grain, plan->is_interleaved * MIN_GROUP),
+                                 multiply_small, job);
     }
     const double shares = plan->cycles * (double)products / GRAIN_CYCLES;
     const int threads = shares < sd_get_threads() ? (int)shares : sd_get_threads();
     cut_into_pieces(job, products, sd_max(threads, 1));
     const int64_t pieces = products * job->row_pieces * job->col_pieces;
     if (threads < 2) return multiply_pieces(job, 0, pieces);
-    return sd_parallel_for(pieces, (int64_t)((double)pieces / shares), multiply_pieces, job);
+    return sd_parallel_sweep(pieces, (int64_t)((double)pieces / shares), multiply_pieces, job);
 }
 
 /* `bytes` are whole vectors. */

@@ -69,6 +69,9 @@ enum {
     /* A piece of a thin product has at most so much of C, and of a B with contiguous columns. */
     THIN_C_BYTES = 256 << 10,
     THIN_B_BYTES = 2 << 20,
+    /* A matrix that meets a few vectors is cut so, for a sweep to find the last pieces in L2. */
+    SWEPT_BYTES = 400 << 10,
+    MAX_SWEPT_PIECES = 8,
     /* How far ahead in each stream it fetches B. */
     ROWS_AHEAD_BYTES = 512,
     COLUMNS_AHEAD_BYTES = 768,

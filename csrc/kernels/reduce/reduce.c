@@ -227,10 +227,10 @@ SD_INLINE int reduce(const sd_plan *base, char *out, char *in, const sd_source *
     const reduce_plan *plan = (const reduce_plan *)base->state;
     reduce_job job = {plan, out + plan->origin[OUT], in + plan->origin[IN], NULL, false, source};
     int64_t tasks = plan->strips * plan->parts;
-    if (plan->parts == 1) return sd_parallel_for(tasks, plan->grain, reduce_tasks, &job);
+    if (plan->parts == 1) return sd_parallel_sweep(tasks, plan->grain, reduce_tasks, &job);
     size_t bytes = (size_t)(tasks * plan->partial_bytes);
     if (!(job.part_results = sd_allocate(bytes))) return SD_NO_MEMORY;
-    int status = sd_parallel_for(tasks, plan->grain, reduce_tasks, &job);
+    int status = sd_parallel_sweep(tasks, plan->grain, reduce_tasks, &job);
     if (status == SD_OK) merge_parts(&job);
     sd_release(job.part_results, bytes);
     return status;
