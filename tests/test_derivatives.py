@@ -334,6 +334,35 @@ def test_only_what_a_rule_reads_is_saved_and_it_is_freed_on_the_way():
     assert in_use() - before < 1.1 * x.nbytes
 
 
+def test_a_tracked_write_to_the_tensor_that_a_gradient_was_set_to_makes_no_cycle():
+    before = in_use()
+    w, b = sd.ones(1000, requires_grad=True), sd.zeros(1000)
+    y = (w * b).sum()
+    w.grad = b
+    b += w
+    y.backward()  # with the zeros that it saved
+    assert w.grad.sum() == 1000
+    del w, b, y
+    assert in_use() == before
+
+
+@pytest.mark.parametrize(
+    "update", ["w.grad *= lr", "w.grad = w.grad * lr", "sd.multiply(w.grad, lr, out=w.grad)"]
+)
+def test_a_transform_follows_what_is_put_into_a_gradient(update):
+    def f(lr):
+        w.grad = sd.array([1.0, 2])
+        exec(update, {"sd": sd, "w": w, "lr": lr})
+        return (w.grad**2).sum()
+
+    before, w = in_use(), sd.ones(2, requires_grad=True)
+    for derivative, expected in ((sd.grad(f), 30), (sd.jacfwd(sd.grad(f)), 10)):
+        assert derivative(3.0) == expected
+        assert (w.grad.tolist(), w.grad.requires_grad) == ([3, 6], False)
+    w = None
+    assert in_use() == before
+
+
 def test_a_graph_has_no_cycles():
     x = sd.ones(1000, requires_grad=True)
     gc.disable()

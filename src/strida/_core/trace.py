@@ -54,6 +54,7 @@ class Trace:
         self.level = 0
         self.is_alive = True
         self.has_failed = False
+        self.held: dict[int, Tensor] = {}  # by identity: what must live as long as the trace does
 
     def __enter__(self) -> Self:
         global _last_level
@@ -64,7 +65,7 @@ class Trace:
 
     def __exit__(self, error: object, *_: object) -> None:
         thread.traces = thread.traces[:-1]
-        self.is_alive, self.has_failed = False, error is not None
+        self.is_alive, self.has_failed, self.held = False, error is not None, {}
 
     def unwrap(self, x: Tensor) -> Tensor:
         """One of this trace's tensors, one level down."""

@@ -13,13 +13,13 @@ from strida._core.spec import META, PADDED, READONLY, spec_like
 from strida._core.tensor import Tensor, dense, tensor_at
 from strida._core.thread import thread
 from strida._core.trace import detached_tensor, highest_level, trace_of
-from strida._native import foreign_storage
+from strida._native import foreign_storage, raise_storage, sink_storage, spare_saved
 from strida._ops.arithmetic import add
 from strida._ops.copying import copy
 from strida._ops.creation import empty, ones_like
 from strida._transforms.backward import Sweep
 from strida._transforms.batch import BatchTrace
-from strida._transforms.derivative import INEXACT, may_overlap_itself
+from strida._transforms.derivative import INEXACT, DerivativeTrace, may_overlap_itself
 from strida._transforms.forward import ForwardTrace
 from strida._transforms.functional import as_direction
 from strida._transforms.graph import Leaf
@@ -168,16 +168,42 @@ def get_grad(self: Tensor, /) -> Tensor | None:
     shown: Tensor | None = leaf.shown_grad and leaf.shown_grad()
     if shown is None:
         leaf.shown_grad = ref(shown := detach(gradient))
+    if thread.traces:  # whose derivatives a write leaves on the alias alone
+        thread.traces[0].held[id(shown)] = shown
     return shown
+
+
+def _is_differentiated(x: Tensor) -> bool:
+    """Whether a functional transform follows the derivative of `x`."""
+    traces = (trace for trace, _ in layers("grad", x))
+    return any(isinstance(trace, DerivativeTrace) and trace is not PERMANENT for trace in traces)
+
+
+def _constant_to_keep(x: Tensor) -> Tensor:
+    """`detach(x)`, which does not hold a graph that `x` joins later: that would be a cycle."""
+    storage = x._storage
+    if storage._root is storage and not recorders:
+        spare_saved(storage)
+        sink_storage(storage)  # which hands the memory to a storage that no tensor has
+        raise_storage(storage)
+    return detach(x)
 
 
 def set_grad(self: Tensor, value: TensorLike | None, /) -> None:
     """Replaces the gradient."""
-    if leaf := leaf_of(self):
-        gradient = None if value is None else detach(as_direction("grad", value, self._spec))
-        _store(leaf, gradient, self)
-    elif value is not None:
+    leaf = leaf_of(self)
+    if value is None:
+        if leaf:
+            _store(leaf, None, self)
+        return
+    if leaf is None:
         raise RuntimeError("grad: only a leaf that requires a gradient has one")
+    given = as_direction("grad", value, self._spec)
+    if not thread.traces or not _is_differentiated(given):
+        _store(leaf, _constant_to_keep(given), self)
+    elif given is not (leaf.shown_grad and leaf.shown_grad()):
+        _store(leaf, copy(detach(given)), self)
+        assign(self.grad, given)  # type: ignore[arg-type]
 
 
 def zero_grad(self: Tensor, /) -> None:
