@@ -20,7 +20,7 @@ SECTIONS = {
         "Tensors": "Tensor Device Layout Storage AxisError",
         "Dtypes": "dtype dtypes.py promotion.py",
         "Constants": "e inf nan newaxis pi",
-        "Creation": "creation.py ranges.py grids.py sampling.py dlpack.py",
+        "Creation": "from_data.py creation.py ranges.py grids.py sampling.py dlpack.py",
         "Shapes and views": "views.py reshape.py windows.py reinterpret.py facts.py",
         "Copying and joining": "copying.py join.py arrange.py pad.py quantization.py repeat",
         "Indexing and choosing": "gather.py masks.py choice.py",
@@ -32,7 +32,7 @@ SECTIONS = {
         "Products": "matmul.py products.py einsum.py trace",
         "Curves": "curves.py polyfit.py",
         "Your own functions": "callables.py user_kernel.py",
-        "Derivatives and transforms": """custom.py functional.py imperative.py jacobians.py jit.py
+        "Derivatives and transforms": """custom.py functional.py pausing.py jacobians.py jit.py
             mapping.py remat.py""",
         "Files": "files.py",
         "Printing": "printing.py",

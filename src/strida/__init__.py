@@ -65,6 +65,7 @@ from strida._ops.choice import *
 from strida._ops.copying import *
 from strida._ops.creation import *
 from strida._ops.dtypes import *
+from strida._ops.from_data import *
 from strida._ops.join import *
 from strida._ops.logic import *
 from strida._ops.masks import *

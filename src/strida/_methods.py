@@ -13,7 +13,7 @@ from strida._ops import (
     arithmetic,
     choice,
     copying,
-    creation,
+    from_data,
     indexing,
     logic,
     masks,
@@ -28,7 +28,8 @@ from strida._ops import (
     views,
     windows,
 )
-from strida._ops.elementwise import BINARY_FUNCTIONS, in_place, operator, reflected
+from strida._ops.elementwise import BINARY_FUNCTIONS
+from strida._ops.operators import in_place, operator, reflected
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ def _eval(self: Tensor, /) -> Tensor:
 class TensorMethods(LaterMethods):
     """The members that `Tensor` gets from the operations."""
 
-    __init__ = creation.initialize
+    __init__ = from_data.initialize
 
     # Arithmetic
     __add__ = operator(arithmetic.add)

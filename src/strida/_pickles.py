@@ -14,7 +14,8 @@ from strida._core.spec import META, spec_in_order
 from strida._core.tensor import Tensor, dense, new_tensor
 from strida._ops.copying import copy
 from strida._ops.values import readable
-from strida._transforms.imperative import detach, layers
+from strida._transforms.imperative import detach
+from strida._transforms.inspection import layers
 from strida._transforms.reverse import PERMANENT
 
 TYPE_CHECKING = False

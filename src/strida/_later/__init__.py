@@ -23,8 +23,8 @@ from strida._ops.statistics import *
 from strida._ops.user_kernel import *
 from strida._transforms.custom import *
 from strida._transforms.functional import *
-from strida._transforms.imperative import *
 from strida._transforms.jacobians import *
 from strida._transforms.jit import *
 from strida._transforms.mapping import *
+from strida._transforms.pausing import *
 from strida._transforms.remat import *

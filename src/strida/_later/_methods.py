@@ -15,7 +15,7 @@ from strida._ops import (
 )
 from strida._ops.elementwise import BINARY_FUNCTIONS
 from strida._text import html
-from strida._transforms import imperative, remat
+from strida._transforms import imperative, inspection, remat
 
 
 class LaterMethods:
@@ -47,14 +47,14 @@ class LaterMethods:
     __dlpack_device__ = dlpack.dlpack_device
 
     # Derivatives and transforms
-    requires_grad = writable(imperative.requires_grad, imperative.set_requires_grad)
+    requires_grad = writable(inspection.requires_grad, imperative.set_requires_grad)
     requires_grad_ = imperative.set_requires_grad
     grad = writable(imperative.get_grad, imperative.set_grad)
     zero_grad = imperative.zero_grad
     backward = imperative.backward
     detach = imperative.detach
-    tangent = attribute(imperative.tangent)
-    batch_dims = attribute(imperative.batch_dims)
+    tangent = attribute(inspection.tangent)
+    batch_dims = attribute(inspection.batch_dims)
     checkpoint = remat.checkpoint
 
 

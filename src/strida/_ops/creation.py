@@ -1,18 +1,15 @@
-"""New tensors from data, or filled with one value."""
+"""New tensors: uninitialised, filled with one value, or with ones on a diagonal."""
 
 from __future__ import annotations
 
 from strida._core.conversion import as_operands, as_tensor, convert
 from strida._core.device import device_flags
 from strida._core.dtype import DType
-from strida._core.foreign import byte_storage, over_bytes
 from strida._core.primitive import assign
 from strida._core.promotion import get_default_dtype
 from strida._core.shapes import as_int, as_shape
-from strida._core.spec import PADDED, make_spec, spec_in_order
+from strida._core.spec import make_spec, spec_in_order
 from strida._core.tensor import new_tensor
-from strida._ops.copying import in_order
-from strida._ops.views import expand_dims
 from strida._ops.windows import writable_diagonal
 
 TYPE_CHECKING = False
@@ -21,14 +18,9 @@ if TYPE_CHECKING:
     from strida._types import DTypeLike, Order, ShapeLike, TensorLike
 
 __all__ = [
-    "array",
-    "asarray",
-    "ascontiguousarray",
-    "asfortranarray",
     "empty",
     "empty_like",
     "eye",
-    "frombuffer",
     "full",
     "full_like",
     "identity",
@@ -47,106 +39,6 @@ def dtype_or(dtype: DTypeLike | None, default: DType | None = None) -> DType:
 def as_leaf(x: Tensor, requires_grad: bool) -> Tensor:
     """`x`, or if `requires_grad` a new leaf over its memory."""
     return x.detach().requires_grad_() if requires_grad else x
-
-
-def _converted(
-    name: str,
-    data: TensorLike,
-    dtype: DTypeLike | None,
-    order: Order | None,
-    device: str | None,
-    copy: bool | None,
-) -> Tensor:
-    tensor = convert(name, data, None if dtype is None else DType(dtype), device, copy)
-    ordered = tensor if order is None else in_order(tensor, order)
-    if copy is False and ordered is not tensor:
-        raise ValueError(f"{name}: order {order!r} takes a copy, but copy=False")
-    return ordered
-
-
-def asarray(
-    obj: TensorLike,
-    /,
-    dtype: DTypeLike | None = None,
-    order: Order | None = None,
-    *,
-    device: str | None = None,
-    copy: bool | None = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """`obj` as a tensor, sharing its memory where it can.
-
-    `obj` is a number, nested sequences (of tensors too), a buffer, or an array of another library.
-    `copy=True` always copies, and `copy=False` raises rather than copy.
-    """
-    return as_leaf(_converted("asarray", obj, dtype, order, device, copy), requires_grad)
-
-
-def array(
-    object: TensorLike,
-    dtype: DTypeLike | None = None,
-    *,
-    copy: bool | None = True,
-    order: Order | None = None,
-    ndmin: int = 0,
-    device: str | None = None,
-    requires_grad: bool = False,
-) -> Tensor:
-    """A new tensor that holds a copy of `object`, with at least `ndmin` axes."""
-    tensor = _converted("array", object, dtype, order, device, copy)
-    missing = min(as_int("array", ndmin, "ndmin"), 64) - tensor.ndim
-    return as_leaf(expand_dims(tensor, range(missing)) if missing > 0 else tensor, requires_grad)
-
-
-def ascontiguousarray(x: TensorLike, /, dtype: DTypeLike | None = None) -> Tensor:
-    """`x` in row-major order with at least one axis, copied only if need be."""
-    return array(x, dtype, copy=None, order="C", ndmin=1)
-
-
-def asfortranarray(x: TensorLike, /, dtype: DTypeLike | None = None) -> Tensor:
-    """`x` in column-major order with at least one axis, copied only if need be."""
-    return array(x, dtype, copy=None, order="F", ndmin=1)
-
-
-def initialize(
-    self: Tensor,
-    data: TensorLike,
-    dtype: DTypeLike | None = None,
-    device: str | None = None,
-    name: str | None = None,
-    requires_grad: bool = False,
-) -> None:
-    """Makes a tensor of `data`, sharing its memory where it can."""
-    if hasattr(self, "_spec"):  # exports count on a tensor keeping its memory
-        raise TypeError("Tensor: a tensor cannot be initialised twice")
-    source = _converted("Tensor", data, dtype, None, device, None)
-    source = source.detach() if requires_grad else source
-    self.name = name
-    self._storage, self._address = source._storage, source._address
-    if source._spec.flags & PADDED:
-        self._padding = source._padding
-    self._spec = source._spec
-    if requires_grad:
-        self.requires_grad_()
-
-
-def frombuffer(
-    buffer: object, dtype: DTypeLike | None = None, count: int = -1, offset: int = 0
-) -> Tensor:
-    """A 1-d tensor over a buffer's bytes, from byte `offset` on; read-only if the buffer is."""
-    storage, item = byte_storage("frombuffer", buffer), dtype_or(dtype)
-    start, length = as_int("frombuffer", offset, "offset"), as_int("frombuffer", count, "count")
-    if not 0 <= start <= storage.nbytes:
-        raise ValueError(
-            f"frombuffer: offset {start} is outside the buffer's {storage.nbytes} bytes"
-        )
-    if length < 0:
-        length, rest = divmod(storage.nbytes - start, item.itemsize)
-        if rest:
-            raise ValueError(
-                f"frombuffer: {storage.nbytes - start} bytes are no whole number of {item}"
-            )
-    return over_bytes("frombuffer", storage, item, (length,), None, start)
 
 
 def _empty(
@@ -230,7 +122,7 @@ def full(
     requires_grad: bool = False,
 ) -> Tensor:
     """A tensor filled with `fill_value`, which broadcasts. By default it has that value's dtype."""
-    value = _converted("full", fill_value, dtype, None, None, None)
+    value = convert("full", fill_value, None if dtype is None else DType(dtype))
     return as_leaf(
         assign(_empty("full", shape, value.dtype, order, device or value.device), value),
         requires_grad,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from strida._core.cache import new_cache, remember
-from strida._core.conversion import UnconvertibleError, as_operands, convert
+from strida._core.conversion import as_operands, convert
 from strida._core.dtype import (
     FOR_STORAGE,
     DType,
@@ -25,7 +25,7 @@ from strida._core.promotion import (
     promote_all,
 )
 from strida._core.shapes import broadcast, broadcasts_to
-from strida._core.spec import ELEMENT_VIEW, WEAK, WEAK_SPECS, make_spec, scalar_spec, spec_like
+from strida._core.spec import WEAK, WEAK_SPECS, make_spec, scalar_spec, spec_like
 from strida._core.tensor import Tensor
 from strida._native import lib, run_cached
 from strida._ops.partials import Partials
@@ -41,7 +41,6 @@ if TYPE_CHECKING:
 
     # From the operands' specs, the dtype that they are brought to, or one for each.
     Typing = Callable[[Sequence[Spec]], DType | tuple[DType, ...]]
-    Operator = Callable[[Tensor, TensorLike], Tensor]
 
 
 BINARY_FUNCTIONS: list[BinaryFunction] = []  # `strida._methods` gives them their methods
@@ -308,61 +307,3 @@ def primitive_of(function: BinaryFunction) -> Elementwise:
     primitive = PRIMITIVES[function.__name__]
     assert isinstance(primitive, Elementwise)
     return primitive
-
-
-def operator(function: BinaryFunction) -> Operator:
-    """`function` as a method such as `__add__`, which leaves unknown operands to their own."""
-    primitive = primitive_of(function)
-    plans = primitive.plans
-
-    def method(a: Any, b: Any) -> Any:
-        result = run_cached(plans, (a, b), (), None)
-        return _operate(primitive, a, b, None) if result is None else result
-
-    return method
-
-
-def _repeats_a_list(*pair: object) -> bool:
-    """Whether a product is one such as `[0] * counts.max()`, which NumPy leaves to Python."""
-    return any(isinstance(x, (list, tuple)) for x in pair) and any(
-        isinstance(x, Tensor) and is_scalar(x) and x.dtype.kind in "iu" for x in pair
-    )
-
-
-def _operate(primitive: Primitive, a: object, b: object, out: Tensor | None) -> Any:
-    if primitive.name == "multiply" and out is None and _repeats_a_list(a, b):
-        return NotImplemented
-    try:
-        operands = as_operands(primitive.name, a, b)
-    except UnconvertibleError:
-        return NotImplemented
-    return primitive(operands, (), out)
-
-
-def reflected(forward: Operator) -> Operator:
-    """The method such as `__radd__` for an operator."""
-
-    def method(self: Tensor, other: Any) -> Tensor:
-        return forward(other, self)
-
-    return method
-
-
-def is_scalar(x: Tensor) -> bool:
-    """Whether `x` stands for a NumPy scalar, which augmented assignment rebinds."""
-    is_leaf = getattr(x._storage._state, "is_leaf", False)  # which has to stay the same tensor
-    return not x._spec.ndim and not x._spec.flags & ELEMENT_VIEW and not is_leaf
-
-
-def in_place(function: BinaryFunction) -> Operator:
-    """`function` as a method such as `__iadd__`."""
-    primitive = primitive_of(function)
-    plans, pure = primitive.plans, operator(function)
-
-    def method(self: Tensor, other: Any) -> Any:
-        if not self._spec.ndim and is_scalar(self):
-            return pure(self, other)
-        result = run_cached(plans, (self, other), (), self)
-        return _operate(primitive, self, other, self) if result is None else result
-
-    return method

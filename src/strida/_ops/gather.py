@@ -9,10 +9,10 @@ from strida._core.shapes import MAX_AXES, normalize_axis
 from strida._core.tensor import Tensor
 from strida._ops.arithmetic import remainder
 from strida._ops.choice import clip
-from strida._ops.flat import flat_selection, unravel_index
 from strida._ops.repeat import repeat
 from strida._ops.reshape import reshape
 from strida._ops.selection import as_index_tensor, as_indices, as_values, gathered, scattered
+from strida._ops.unravel import flat_selection, unravel_index
 from strida._ops.views import shrink
 
 TYPE_CHECKING = False

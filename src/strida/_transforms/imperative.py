@@ -1,4 +1,4 @@
-"""The members of a tensor that speak of derivatives and batches, and `no_grad`."""
+"""Derivatives in PyTorch's style: leaves, their gradients, and `backward`."""
 
 from __future__ import annotations
 
@@ -12,64 +12,24 @@ from strida._core.shapes import span
 from strida._core.spec import META, PADDED, READONLY, spec_like
 from strida._core.tensor import Tensor, dense, tensor_at
 from strida._core.thread import thread
-from strida._core.trace import detached_tensor, highest_level, trace_of
+from strida._core.trace import detached_tensor, trace_of
 from strida._native import foreign_storage, raise_storage, sink_storage, spare_saved
 from strida._ops.arithmetic import add
 from strida._ops.copying import copy
 from strida._ops.creation import empty, ones_like
 from strida._transforms.backward import Sweep
-from strida._transforms.batch import BatchTrace
 from strida._transforms.derivative import INEXACT, DerivativeTrace, may_overlap_itself
-from strida._transforms.forward import ForwardTrace
 from strida._transforms.functional import as_direction
 from strida._transforms.graph import Leaf
-from strida._transforms.reverse import PERMANENT, ReverseTrace
-from strida._transforms.wrapping import wrapping
+from strida._transforms.inspection import layers
+from strida._transforms.pausing import no_grad
+from strida._transforms.reverse import PERMANENT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
-    from typing import Any
+    from collections.abc import Iterable
 
-    from strida._core.trace import Trace
-    from strida._types import Arguments, Result, TensorLike
-
-__all__ = ["no_grad"]
-
-
-class no_grad:
-    """Within `with no_grad():`, or a function decorated with it, this thread records no gradients.
-
-    A `grad` or `vjp` that starts inside still works, and `jvp` is not affected.
-    """
-
-    __module__ = "strida"
-
-    def __enter__(self) -> None:
-        thread.outer_pauses += (thread.paused,)
-        thread.paused = highest_level()
-
-    def __exit__(self, *_: object) -> None:
-        *earlier, thread.paused = thread.outer_pauses
-        thread.outer_pauses = tuple(earlier)
-
-    def __call__(self, f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        """Decorates `f`."""
-
-        def unrecorded(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return f(*args, **kwargs)
-
-        return wrapping("no_grad", f, unrecorded)
-
-
-def layers(name: str, x: Tensor) -> Iterator[tuple[Trace, Tensor]]:
-    """Each trace that tracks `x`, from the highest down, with `x` as that trace has it."""
-    if x._spec.flags & PADDED:
-        x = x._padding.core
-    while (trace := trace_of(name, x)) is not None:
-        yield trace, x
-        x = trace.unwrap(x)
+    from strida._types import TensorLike
 
 
 def leaf_of(x: Tensor) -> Leaf | None:
@@ -80,12 +40,6 @@ def leaf_of(x: Tensor) -> Leaf | None:
     spec, offset = node.place
     is_same = x._address == storage._base._address + offset and x._spec.packed == spec.packed
     return node if is_same else None
-
-
-def requires_grad(self: Tensor, /) -> bool:
-    """Whether reverse mode tracks the tensor."""
-    traces = (trace for trace, _ in layers("requires_grad", self))
-    return self.dtype in INEXACT and any(isinstance(trace, ReverseTrace) for trace in traces)
 
 
 def _spread_out(x: Tensor) -> Tensor:
@@ -296,22 +250,3 @@ def deep_copy(self: Tensor, memo: object, /) -> Tensor:
     result = shallow_copy(self)
     result.name = self.name
     return result
-
-
-def tangent(self: Tensor, /) -> Tensor | None:
-    """The tensor's tangent in the innermost `jvp` that it depends on, or else None."""
-    batches: list[BatchTrace] = []
-    for trace, x in layers("tangent", dense(self)):
-        if isinstance(trace, ForwardTrace):
-            found = trace.tangent_of("tangent", x)
-            while batches and found is not None:
-                found = batches.pop().track(found)
-            return found
-        if isinstance(trace, BatchTrace):
-            batches.append(trace)
-    return None
-
-
-def batch_dims(self: Tensor, /) -> int:
-    """How many axes `vmap` hides."""
-    return sum(isinstance(trace, BatchTrace) for trace, _ in layers("batch_dims", self))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from strida._core.hints import overload
 from strida._core.tensor import Tensor
 from strida._core.thread import thread
-from strida._transforms.imperative import layers
+from strida._transforms.inspection import layers
 from strida._transforms.reverse import ReverseTrace
 from strida._transforms.trees import leaves
 from strida._transforms.wrapping import wrapping

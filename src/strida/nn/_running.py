@@ -11,7 +11,8 @@ from strida._core.tensor import Tensor
 from strida._ops.join import stack
 from strida._transforms.batch import BatchTrace
 from strida._transforms.fused import Fused
-from strida._transforms.imperative import detach, layers
+from strida._transforms.imperative import detach
+from strida._transforms.inspection import layers
 from strida.nn._moments import moments_of
 from strida.nn._operands import real_result
 

@@ -9,7 +9,7 @@ from strida._core.primitive import assign
 from strida._core.recording import give_up_recording, void_recordings_of
 from strida._core.tensor import Tensor
 from strida._transforms.derivative import INEXACT
-from strida._transforms.imperative import no_grad
+from strida._transforms.pausing import no_grad
 from strida.nn._parameter import Parameter
 
 TYPE_CHECKING = False

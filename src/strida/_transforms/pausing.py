@@ -1,0 +1,43 @@
+"""`no_grad`: pausing reverse mode on one thread."""
+
+from __future__ import annotations
+
+from strida._core.thread import thread
+from strida._core.trace import highest_level
+from strida._transforms.wrapping import wrapping
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from strida._types import Arguments, Result
+
+
+__all__ = ["no_grad"]
+
+
+class no_grad:
+    """Within `with no_grad():`, or a function decorated with it, this thread records no gradients.
+
+    A `grad` or `vjp` that starts inside still works, and `jvp` is not affected.
+    """
+
+    __module__ = "strida"
+
+    def __enter__(self) -> None:
+        thread.outer_pauses += (thread.paused,)
+        thread.paused = highest_level()
+
+    def __exit__(self, *_: object) -> None:
+        *earlier, thread.paused = thread.outer_pauses
+        thread.outer_pauses = tuple(earlier)
+
+    def __call__(self, f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        """Decorates `f`."""
+
+        def unrecorded(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return f(*args, **kwargs)
+
+        return wrapping("no_grad", f, unrecorded)
