@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from strida._interop import numpy_dispatch as dispatch
 from support.machine import ISAS, using_isa
+from support.oracle import refusing_tests
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=300, **_COMMON)
@@ -16,6 +18,19 @@ def pytest_runtest_setup(item):
     marker = item.get_closest_marker("unsanitized")
     if marker and os.environ.get("STRIDA_SANITIZER"):
         pytest.skip(f"{item.originalname}: {marker.kwargs['reason']}")
+
+
+@pytest.fixture(autouse=True)
+def _numpy_stays_a_reference(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if "numpy_dispatch" not in request.fixturenames:
+            patch.setattr(dispatch, "_counterpart", refusing_tests(dispatch._counterpart))
+        yield
+
+
+@pytest.fixture
+def numpy_dispatch():
+    """Lets the test pass tensors to NumPy's functions and operators."""
 
 
 @pytest.fixture(params=ISAS)

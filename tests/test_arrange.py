@@ -217,7 +217,7 @@ def test_each_example_may_have_its_own_positions(function, batch):
     expected = np.stack([function(np, x, i) for i in batch])
     assert_matches(sd.vmap(lambda i: function(sd, sd.array(x), i))(sd.array(batch)), expected)
     gradient = sd.grad(lambda x, i: (function(sd, x, i) ** 2).sum())
-    expected = np.stack([gradient(sd.array(x), i) for i in batch])
+    expected = np.stack([gradient(sd.array(x), i).numpy() for i in batch])
     assert_matches(sd.vmap(gradient, (None, 0))(sd.array(x), sd.array(batch)), expected)
 
 

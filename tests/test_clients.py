@@ -80,7 +80,7 @@ def test_einops(call):
     assert_matches(result.detach(), call(values))
 
 
-def test_matplotlib_draws_the_same_picture():
+def test_matplotlib_draws_the_same_picture(numpy_dispatch):
     def picture(wrap):
         x, grid = wrap(np.linspace(0, 3, 20)), wrap(np.arange(12.0).reshape(3, 4))
         figure = Figure(figsize=(4, 3), dpi=40)

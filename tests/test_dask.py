@@ -12,6 +12,8 @@ from distributed import Client, LocalCluster, futures_of
 import strida as sd
 from support.arrays import assert_matches, bfloat16
 
+pytestmark = pytest.mark.usefixtures("numpy_dispatch")
+
 A = np.random.default_rng(0).uniform(-2, 2, (6, 8))
 
 da.register_chunk_type(sd.Tensor)

@@ -111,11 +111,11 @@ def test_extreme_scores(rng, isa, queries):
     for value in (np.nan, np.inf):
         bias = np.zeros((queries, 200), "f4")
         bias[1, 70] = value
-        assert np.isnan(attend(q, k, v, bias)).all(1).tolist() == [i == 1 for i in range(queries)]
+        assert sd.isnan(attend(q, k, v, bias)).all(1).tolist() == [i == 1 for i in range(queries)]
     seen = np.arange(200) != 70
     expected, k[70] = attend(q, k, v, seen), np.nan
     assert bits(attend(q, k, v, seen)) == bits(expected)
-    assert np.isnan(attend(q, k, v)).all()
+    assert sd.isnan(attend(q, k, v)).all()
 
 
 @pytest.mark.parametrize("step", [1, 3, 20])

@@ -30,7 +30,7 @@ def test_each_call_is_one_draw_of_its_stream_unless_nothing_can_be_dropped():
             assert dropout(x, 0, seed=seed) is x is dropout(x, training=False, seed=seed)
             assert dropout(x.to_device("meta"), seed=seed).device == "meta"
             mask = dropout(x, 0.3, seed=seed, return_mask=True)[1]
-            assert np.array_equal(mask, kept(streams.draw_key(5, draw), 300, 0.3))
+            assert np.array_equal(mask.numpy(), kept(streams.draw_key(5, draw), 300, 0.3))
 
 
 def test_a_dropped_element_is_zero_whatever_it_was():

@@ -17,6 +17,8 @@ from strida._interop.numpy_dispatch import _counterpart
 from support.arrays import assert_matches, bfloat16
 from support.machine import run_python
 
+pytestmark = pytest.mark.usefixtures("numpy_dispatch")
+
 A = np.array([[0.5, -1.25, 2.0], [3.0, 0.25, -0.75], [1.5, 4.0, 2.5]])
 INTS = np.array([[3, 1, 2], [7, 5, 4], [1, 1, 6]])
 

@@ -117,6 +117,7 @@ def test_memory_is_counted_reused_and_given_back():
 def test_the_pool_does_not_only_grow():
     row, rows = sd.ones((1, 2**17)), sd.ones((0, 2**17))
     for length in range(1, 501):
+        # Appending at every step would copy 125 GB, so most steps only allocate as much.
         rows = sd.concat([rows, row]) if length % 50 == 0 else sd.empty((length, 2**17))
         assert sd.memory_stats()["cached"] <= 2**30
     del rows

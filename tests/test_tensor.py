@@ -78,7 +78,7 @@ def test_the_default_dtype():
 
 
 @pytest.mark.parametrize("name", OPERATORS.split())
-def test_operators_in_all_forms(name, rng):
+def test_operators_in_all_forms(name, rng, numpy_dispatch):
     a, b = sample(rng, (2, 3, 3), "i4", 1, 5)
     apply = getattr(operator, name)
     for other in (b, b.tolist(), *([] if name == "matmul" else [2, np.int64(2)])):
