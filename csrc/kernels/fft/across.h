@@ -250,7 +250,7 @@ static int run_across(const sd_plan *plan, char *const *data) {
     across_job work = {.problem = problem, .out = data[0], .in = data[1]};
     if (!find_tables(&work.tables, problem, false)) return SD_NO_MEMORY;
     work.fetches_ahead = plan->high[0] - plan->low[0] > AHEAD_BYTES;
-    const int status = sd_parallel_for(sd_axes_size(&problem->batch),
+    const int status = sd_parallel_sweep(sd_axes_size(&problem->batch),
                                        panel_grain(work.tables.passes->n), transform_groups, &work);
     release_tables(&work.tables);
     return status;
