@@ -17,15 +17,18 @@ typedef struct {
     fft_ahead ahead; /* each thread has a job of its own */
 } across_job;
 
-/* In these blocks a row is a place along the lines, and a column is a line. */
+/* In these blocks a row is a place along the lines, and a column is a line. They go to calls by
+ * address: a struct passed by value is copied in wider pieces than it was just written in, and such
+ * a load waits until every earlier store has reached the cache. */
 
-FFT_ONCE void load_reals(vec *to, sd_block from, int dtype, int64_t count, int64_t lines,
+FFT_ONCE void load_reals(vec *to, const sd_block *block, int dtype, int64_t count, int64_t lines,
                          fft_ahead *ahead) {
-    if (dtype != DTYPE || from.row_stride != ITEM) {
+    if (dtype != DTYPE || block->row_stride != ITEM) {
         if (lines < LANES) memset(to, 0, (size_t)count * VEC_BYTES);
-        sd_convert_block(sd_dense_block(to, LANES, ITEM), DTYPE, from, dtype, count, lines);
+        sd_convert_block(sd_dense_block(to, LANES, ITEM), DTYPE, *block, dtype, count, lines);
         return;
     }
+    const sd_block from = *block;
     for (int64_t at = 0; at < count; at += LANES) { /* which may write beyond `count` */
         const char *source = from.data + at * ITEM;
         EACH (i, (LANES + 7) / 8) fetch_ahead(ahead);
@@ -41,11 +44,13 @@ FFT_ONCE void load_reals(vec *to, sd_block from, int dtype, int64_t count, int64
 }
 
 /* It spoils the source, which must reach to a multiple of LANES. */
-FFT_ONCE void store_reals(sd_block to, vec *from, int64_t count, int64_t lines, fft_ahead *ahead) {
-    if (to.row_stride != ITEM) {
-        sd_copy_block(to, sd_dense_block(from, LANES, ITEM), count, lines, ITEM);
+FFT_ONCE void store_reals(const sd_block *block, vec *from, int64_t count, int64_t lines,
+                          fft_ahead *ahead) {
+    if (block->row_stride != ITEM) {
+        sd_copy_block(*block, sd_dense_block(from, LANES, ITEM), count, lines, ITEM);
         return;
     }
+    const sd_block to = *block;
     for (int64_t at = 0; at < count; at += LANES) {
         char *target = to.data + at * ITEM;
         EACH (i, (LANES + 7) / 8) fetch_ahead(ahead);
@@ -60,10 +65,10 @@ FFT_ONCE void store_reals(sd_block to, vec *from, int64_t count, int64_t lines, 
     }
 }
 
-static void load_complex(points *to, sd_block from, int dtype, int64_t count, int64_t lines,
-                         fft_ahead *ahead) {
+SD_INLINE void load_complex(points *to, sd_block from, int dtype, int64_t count, int64_t lines,
+                            fft_ahead *ahead) {
     if (dtype == COMPLEX_DTYPE && from.row_stride == POINT) {
-        load_reals(&to->re, (sd_block){from.data, ITEM, from.col_stride}, DTYPE, 2 * count, lines,
+        load_reals(&to->re, &(sd_block){from.data, ITEM, from.col_stride}, DTYPE, 2 * count, lines,
                    ahead);
     } else if (dtype == COMPLEX_DTYPE && from.col_stride == POINT) {
         for (int64_t k = 0; k < count; k++, from.data += from.row_stride) {
@@ -77,7 +82,8 @@ static void load_complex(points *to, sd_block from, int dtype, int64_t count, in
                           count, lines, ITEM);
     } else {
         const vec *reals = &to->re;
-        load_reals(&to->re, from, dtype, count, lines, ahead);
+        load_reals(&to->re, &(sd_block){from.data, from.row_stride, from.col_stride}, dtype, count,
+                   lines, ahead);
         for (int64_t k = count - 1; k >= 0; k--) to[k] = (points){reals[k], {0}};
     }
 }
@@ -98,8 +104,10 @@ SD_INLINE points read_next(reader *from) {
 }
 
 /* The two parts of each point go `part_step` bytes apart. If that is 0, the second is dropped. */
-FFT_ONCE void store_parts(sd_block to, int64_t part_step, reader from, int64_t count, int64_t lines,
-                          fft_ahead *ahead) {
+FFT_ONCE void store_parts(const sd_block *block, int64_t part_step, const reader *first,
+                          int64_t count, int64_t lines, fft_ahead *ahead) {
+    sd_block to = *block;
+    reader from = *first;
     if (part_step == ITEM && to.col_stride == POINT) {
         for (; count; count--, to.data += to.row_stride) {
             fetch_points(to.data + ROWS_AHEAD * to.row_stride);
@@ -124,7 +132,7 @@ FFT_ONCE void store_parts(sd_block to, int64_t part_step, reader from, int64_t c
         for (int64_t i = 0; i < some; i++) *(points *)&tile[parts * i] = read_next(&from);
         if (!part_step || to.row_stride == 2 * part_step) {
             const sd_block reals = {to.data, to.row_stride / parts, to.col_stride};
-            store_reals(reals, tile, parts * some, lines, ahead);
+            store_reals(&reals, tile, parts * some, lines, ahead);
             continue;
         }
         for (int part = 0; part < 2; part++)
@@ -134,12 +142,13 @@ FFT_ONCE void store_parts(sd_block to, int64_t part_step, reader from, int64_t c
 }
 
 /* Fills a panel with what the forward complex transform is to be taken of. */
-static void load_panel(across_job *work, points *panel, sd_block from, int64_t lines) {
+SD_INLINE void load_panel(across_job *work, points *panel, sd_block from, int64_t lines) {
     const fft_problem *problem = work->problem;
     const int64_t n = problem->points;
     const bool is_paired = problem->is_halved && problem->kind == FFT_FROM_REAL;
     if (is_paired)
-        load_reals(&panel->re, from, problem->input_dtype, problem->inputs, lines, &work->ahead);
+        load_reals(&panel->re, &(sd_block){from.data, from.row_stride, from.col_stride},
+                   problem->input_dtype, problem->inputs, lines, &work->ahead);
     else load_complex(panel, from, problem->input_dtype, problem->inputs, lines, &work->ahead);
     const int64_t filled = is_paired ? problem->inputs : 2 * problem->inputs;
     const int64_t wanted = 2 * (n + (problem->kind == FFT_TO_REAL));
@@ -201,11 +210,13 @@ static void store_panel(across_job *work, sd_block to, points *panel, int64_t li
         from.place += n, from.direction = -1;
         if (problem->kind == FFT_TO_REAL) part_step = 0, from.re_scale = 2 * scale;
     }
-    store_parts(to, part_step, from, count, lines, &work->ahead);
+    const sd_block line = {to.data, to.row_stride, to.col_stride};
+    store_parts(&line, part_step, &from, count, lines, &work->ahead);
     if (problem->kind != FFT_FROM_REAL || count == problem->outputs) return;
     const int64_t rest = problem->outputs - count;
     const reader mirror = {panel, order + rest, -1, from.re_scale, -from.im_scale};
-    store_parts(sd_block_at(to, count, 0), ITEM, mirror, rest, lines, &work->ahead);
+    const sd_block tail = sd_block_at(to, count, 0);
+    store_parts(&tail, ITEM, &mirror, rest, lines, &work->ahead);
 }
 
 /* The bytes of LANES lines, if they are close enough together. */
@@ -250,8 +261,8 @@ static int run_across(const sd_plan *plan, char *const *data) {
     across_job work = {.problem = problem, .out = data[0], .in = data[1]};
     if (!find_tables(&work.tables, problem, false)) return SD_NO_MEMORY;
     work.fetches_ahead = plan->high[0] - plan->low[0] > AHEAD_BYTES;
-    const int status = sd_parallel_sweep(sd_axes_size(&problem->batch),
-                                       panel_grain(work.tables.passes->n), transform_groups, &work);
+    const int status = sd_parallel_sweep(
+        sd_axes_size(&problem->batch), panel_grain(work.tables.passes->n), transform_groups, &work);
     release_tables(&work.tables);
     return status;
 }

@@ -47,14 +47,14 @@ SD_INLINE void pass_symmetric_group(const pass *p, int col, elem *sums) {
     const elem *const v = p->v, *const w = p->w, *const u = p->u;
     vec own_v[GROUP], own_w[GROUP], own_u[GROUP], dots[GROUP] = {0};
     EACH (j, GROUP)
-        own_v[j] = splat(v[col + j]), own_w[j] = splat(w[col + j]), own_u[j] = splat(u[col + j]);
+        own_v[j] = splat(-v[col + j]), own_w[j] = splat(-w[col + j]), own_u[j] = splat(u[col + j]);
     vmask is_below = {0};
     for (int64_t i = aligned(col); i < rows; i += LANES, is_below = ~(vmask){0}) {
         const vec v_here = load(v + i), w_here = load(w + i);
         const vec mirrored = (vec)((vmask)load(u + i) & is_below);
         vec sum = load(sums + i);
         EACH (j, GROUP) {
-            const vec x = vfma(-v_here, own_w[j], vfma(-w_here, own_v[j], load(a + j * lead + i)));
+            const vec x = vfma(v_here, own_w[j], vfma(w_here, own_v[j], load(a + j * lead + i)));
             store(a + j * lead + i, x);
             dots[j] = vfma(x, mirrored, dots[j]), sum = vfma(x, own_u[j], sum);
         }
@@ -125,15 +125,14 @@ SD_INLINE void pass_general_group(const pass *p, int col, elem *sums) {
     EACH (j, GROUP) {
         const elem v = col + j > k ? p->v[col + j] : 0,
                    factor = p->tau * (dots[j] - p->overlap * v);
-        own_v[j] = splat(v), factors[j] = splat(factor);
+        own_v[j] = splat(-v), factors[j] = splat(-factor);
         heads[j] = splat(p->row[col + j] = a[j * lead + k] - w[k] * v - factor);
     }
     for (int64_t i = aligned(k + 1); i < rows; i += LANES) {
         const vec w_here = load(w + i), u_here = load(u + i);
         vec sum = load(sums + i);
         EACH (j, GROUP) {
-            const vec x =
-                vfma(-u_here, factors[j], vfma(-w_here, own_v[j], load(a + j * lead + i)));
+            const vec x = vfma(u_here, factors[j], vfma(w_here, own_v[j], load(a + j * lead + i)));
             store(a + j * lead + i, x);
             sum = vfma(x, heads[j], sum);
         }

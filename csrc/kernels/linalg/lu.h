@@ -54,9 +54,10 @@ SD_INLINE bool eliminate_column(const lu_factors *lu, int j, int rows, int cols,
     const int64_t lead = lu->panel_lead;
     elem *const panel = lu->panel, *const column = panel + j * lead;
     vec most = {0};
-    for (int i = j; i < rows; i += LANES) {
+    for (int64_t i = j; i < rows; i += LANES) {
         vec sum = load(column + i);
-        for (int k = 0; k < j; k++) sum = vfma(-splat(column[k]), load(panel + k * lead + i), sum);
+        for (int64_t k = 0; k < j; k++)
+            sum = vfma(-splat(column[k]), load(panel + k * lead + i), sum);
         store(column + i, sum);
         most = vgreater_of(vabs(sum), most);
     }

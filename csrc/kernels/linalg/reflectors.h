@@ -92,7 +92,7 @@ static bool make_reflector(const reflectors *q, int k, const elem *x, elem *beta
 SD_INLINE void dot_group(elem *dots, const elem *v, const elem *x, int64_t lead, int first,
                          int rows) {
     vec sums[GROUP] = {0};
-    for (int i = aligned(first); i < rows; i += LANES)
+    for (int64_t i = aligned(first); i < rows; i += LANES)
         EACH (j, GROUP) sums[j] = vfma(load(v + i), load(x + j * lead + i), sums[j]);
     store_totals(dots, sums);
 }
@@ -107,11 +107,11 @@ static void reflect_group(const reflectors *q, int from, int to, elem *x, int64_
         const int next = k == to ? k : k + step;
         const elem *const v = column_of(q->vectors, k), *const after = column_of(q->vectors, next);
         vec factors[GROUP], sums[GROUP] = {0};
-        EACH (j, GROUP) factors[j] = splat(dots[j] * q->taus[k]);
-        for (int i = aligned((int)sd_min(k, next) + q->shift); i < rows; i += LANES) {
+        EACH (j, GROUP) factors[j] = splat(-dots[j] * q->taus[k]);
+        for (int64_t i = aligned((int)sd_min(k, next) + q->shift); i < rows; i += LANES) {
             const vec now = load(v + i), then = load(after + i);
             EACH (j, GROUP) {
-                const vec moved = vfma(-now, factors[j], load(x + j * lead + i));
+                const vec moved = vfma(now, factors[j], load(x + j * lead + i));
                 store(x + j * lead + i, moved);
                 sums[j] = vfma(then, moved, sums[j]);
             }
