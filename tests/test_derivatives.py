@@ -490,3 +490,12 @@ def test_threads_do_not_see_each_others_transforms():
     for thread in threads:
         thread.join()
     assert results == {n: [n * 2.0 ** (n - 1)] * n for n in range(1, 5)}
+
+
+def test_clip_between_complex_numbers():
+    x = sd.asarray([0j, 1.5 + 1j, 3 + 0j])
+    assert sd.jvp(lambda x: sd.clip(x, 1 + 0j, 2), [x], [sd.ones_like(x)])[1].tolist() == [0, 1, 0]
+
+
+def test_argnums_in_an_array_give_a_tuple():
+    assert sd.grad(lambda x, y: x * y, np.array([1, 0]))(2.0, 3.0) == (2, 3)

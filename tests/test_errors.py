@@ -85,6 +85,41 @@ BAD_CALLS = [
     ("hash(x)", TypeError, "unhashable"),
     ("sd.set_num_threads(0)", ValueError, "set_num_threads: .* not 0"),
     ("sd.Tensor.__new__(sd.Tensor) + 1", AttributeError, "_spec"),
+    # Refused before the first write
+    ("sd.divmod(x, 2, out=(x, n))", ValueError, r"divmod: out has shape \(3,\)"),
+    ("sd.divmod(x.to_device('meta'), 2, out=(None, x))", ValueError, "divmod: a meta tensor"),
+    ("sd.divmod(x, 2, out=x)", TypeError, "divmod: out must be a pair"),
+    # Refused before all is read or made
+    ("sd.zeros(range(2**40))", ValueError, "zeros: a size .* at most 32 axes"),
+    ("x.sum(sd.asarray(0).expand(2**40))", ValueError, "sum: an axis .* at most 32 axes"),
+    ("sd.optim.Adam([x], betas=range(2**40))", ValueError, "Adam: betas must be two numbers"),
+    ("sd.histogram(x, range=range(2**40))", ValueError, "histogram: range must be a pair"),
+    ("sd.polyfit(x[0], x[1], 2**62)", ValueError, "polyfit: .* too big"),
+    ("sd.polyfit(x[0], x[1], 2**50)", MemoryError, "unable to allocate"),
+    ("sd.fromiter([], int, 2**64)", ValueError, "fromiter: .* too big"),
+    # Arguments that are no operands
+    ("sd.apply(1, x)", TypeError, "apply: expected a function"),
+    ("sd.apply_along_axis(1, 0, x)", TypeError, "apply_along_axis: expected a function"),
+    ("sd.apply_over_axes(1, x, ())", TypeError, "apply_over_axes: expected a function"),
+    ("sd.fromfunction(1, (2,))", TypeError, "fromfunction: expected a function"),
+    ("sd.vjp(1, x)", TypeError, "vjp: expected a function"),
+    ("sd.jvp(1, [x], [x])", TypeError, "jvp: expected a function"),
+    ("sd.fromiter(1, int)", TypeError, "fromiter: iter must be iterable"),
+    ("sd.histogram(x, range=1)", TypeError, "histogram: range must be iterable"),
+    ("sd.vectorize(abs, excluded=1)", TypeError, "vectorize: excluded must be iterable"),
+    ("sd.vectorize(abs, signature=['()->()'])", TypeError, "vectorize: signature must be a str"),
+    ("sd.nn.ModuleList(1)", TypeError, "ModuleList: modules must be iterable"),
+    ("sd.cov(x, ddof=(1,))", TypeError, "cov: ddof must be a real number"),
+    ("x.var(ddof=float)", TypeError, "var: ddof must be a real number"),
+    ("sd.interp(x, x[0], x[1], period={})", TypeError, "interp: the period must be a real"),
+    ("sd.polyfit(x[0], x[1], 1, 'a')", TypeError, "polyfit: rcond must be a real number"),
+    ("sd.linalg.lstsq(x, x, 1j)", TypeError, "lstsq: rcond must be a real number"),
+    ("sd.linalg.matrix_norm(x, ord=2 + 0j)", ValueError, "matrix_norm: .* no order"),
+    ("sd.nn.Dropout([0.5])", TypeError, "Dropout: p must be a real number"),
+    ("sd.set_printoptions(threshold=int)", TypeError, "threshold must be a number"),
+    ("sd.nn.functional_call(abs, {}, x)", TypeError, "functional_call: expected a Module"),
+    ("sd.nn.functional_call(sd.nn.ReLU(), [], x)", TypeError, "params must be a dict"),
+    ("sd.registry.devices(['add'])", TypeError, "registry: an op is given by its name"),
 ]
 
 
@@ -95,6 +130,22 @@ def test_bad_calls(call, error, message):
         with pytest.raises(error, match=message):
             eval(call, {"sd": sd, "x": x, "n": n})
     assert (x.tolist(), n.tolist()) == ([[0, 1, 2, 3], [4, 5, 6, 7]], [2, 3, 4])
+
+
+@pytest.mark.parametrize("bad", [{"posinf": "a"}, {"neginf": [1, 2]}, {"out": sd.empty(2)}])
+def test_nan_to_num_in_place_writes_nothing_before_a_refusal(bad):
+    x = sd.asarray([sd.nan, sd.inf, 1])
+    with pytest.raises((TypeError, ValueError)):
+        sd.nan_to_num(x, copy=False, **bad)
+    assert str(x.tolist()) == "[nan, inf, 1.0]"
+    assert sd.nan_to_num(x, copy=False, nan=2, posinf=3) is x
+    assert x.tolist() == [2, 3, 1]
+
+
+def test_long_sequences_that_do_not_go_by_axis_are_taken():
+    assert len(sd.split(sd.zeros(2000), range(1, 2000))) == 2000
+    first, second = (sd.random.default_rng(np.arange(n)).random() for n in (2000, 2001))
+    assert first != second
 
 
 def test_read_only_memory():

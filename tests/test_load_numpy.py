@@ -111,6 +111,8 @@ def test_what_other_writers_make():
     ]:
         assert_matches(sd.load(io.BytesIO(framed(text, X.tobytes()))), X)
     assert list(sd.load(io.BytesIO(zipped(("a/", b""), ("a/x.npy", NPY))))) == ["a/x"]
+    with pytest.raises(ValueError, match="dtype '<f4L' is not"):  # only sizes were ever long
+        sd.load(io.BytesIO(framed(data=X.tobytes(), descr="<f4L")))
 
 
 @pytest.mark.parametrize("save", [np.save, np.savez])

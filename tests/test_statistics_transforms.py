@@ -128,3 +128,14 @@ def test_a_check_that_cannot_raise_under_vmap_leaves_no_plausible_value():
 def test_a_tracked_ddof_is_refused():
     with pytest.raises(RuntimeError, match=r"^var: the tensor is tracked"):
         sd.grad(lambda ddof: sd.var([1.0, 2], ddof=ddof))(sd.asarray(1.0))
+
+
+@pytest.mark.parametrize("ends", [(0, 1), (0.1, 0.7), (1, 1)])
+def test_histogram_keeps_the_dtype_of_its_edges_under_jit(ends):
+    x = sd.asarray([0.1, 0.3, 0.7, 1], sd.float32)
+    for bounds in (ends, (ends[0], sd.float32(ends[1]))):
+        jitted = sd.jit(lambda x, bounds=bounds: sd.histogram(x, 3, bounds))
+        counts, edges = sd.histogram(x, 3, bounds)
+        for found in (jitted(x), jitted(x)):
+            assert found[1].dtype == edges.dtype == sd.float32
+            assert (found[0].tolist(), found[1].tolist()) == (counts.tolist(), edges.tolist())

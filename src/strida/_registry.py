@@ -28,6 +28,8 @@ def _primitives() -> dict[str, Primitive]:
 
 
 def _find(op: str) -> Primitive:
+    if not isinstance(op, str):
+        raise TypeError(f"registry: an op is given by its name, not by a {type(op).__name__}")
     if op not in _primitives():
         raise KeyError(f"registry: there is no op {op!r}; ops() lists them")
     return _primitives()[op]
@@ -59,7 +61,7 @@ def devices(op: str) -> list[str]:
 
 def is_available(op: str, device: str) -> bool:
     """Whether there is such an op, with a kernel for such a device."""
-    return op in _primitives() and device in devices(op)
+    return isinstance(op, str) and op in _primitives() and device in devices(op)
 
 
 def get(op: str, device: str) -> Kernel:

@@ -271,10 +271,17 @@ def spec_of_out(name: str, out: Tensor) -> Spec:
     return spec
 
 
+def check_out(name: str, result: Tensor, out: Tensor) -> None:
+    """Raises unless `out` can take `result`."""
+    check_writable(name, spec := spec_of_out(name, out))
+    result_spec(name, spec, result.dtype, result.shape)
+    if result._spec.flags & META and not spec.flags & META:
+        raise ValueError(f"{name}: a meta tensor has no values to write to the cpu")
+
+
 def deliver(name: str, result: Tensor, out: Tensor | None) -> Tensor:
     """Ends a composed function: gives `result`, or `out` with the result written to it."""
     if out is None:
         return result
-    check_writable(name, spec_of_out(name, out))
-    result_spec(name, out._spec, result.dtype, result.shape)
+    check_out(name, result, out)
     return assign(out, result)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from strida._types import AxisLike, Shape, ShapeLike
 
 MAX_AXES = 32
+_MOST_BY_AXIS = 1024  # some axes may be repeated; far more is data, which would take long to read
 
 
 class AxisError(ValueError, IndexError):
@@ -32,10 +33,18 @@ def as_int(name: str, value: Any, what: str) -> int:
     raise TypeError(f"{name}: {what} must be an integer, not {value!r}")
 
 
-def as_ints(name: str, values: Any, what: str) -> tuple[int, ...]:
-    """One integer or a sequence of them, as a tuple."""
-    if not isinstance(values, (tuple, list, range)) and not getattr(values, "ndim", 0):
-        values = (values,)
+def as_ints(name: str, values: Any, what: str, *, by_axis: bool = True) -> tuple[int, ...]:
+    """One integer or a sequence of them, as a tuple. There are few if they go `by_axis`."""
+    if not isinstance(values, (tuple, list)):
+        if type(values) is not range and not getattr(values, "ndim", 0):
+            values = (values,)
+        elif by_axis and len(values[_MOST_BY_AXIS:][:1]):
+            raise ValueError(
+                f"{name}: {what} was expected for each of at most {MAX_AXES} axes, "
+                f"but there are over {_MOST_BY_AXIS}"
+            )
+        elif type(values) is range:
+            values = tuple(values)  # at once, which a vast one fails to do
     return tuple([value if type(value) is int else as_int(name, value, what) for value in values])
 
 

@@ -59,7 +59,7 @@ def _read_fields(source: Source) -> dict[str, Any]:
     # Version 3 is UTF-8, but only the names in a structured dtype are ever beyond ASCII.
     text = source.read(length, "its header").decode("latin-1")
     try:
-        fields = ast.literal_eval(re.sub(r"(?<=\d)L\b", "", text))  # Python 2 wrote 3L
+        fields = ast.literal_eval(re.sub(r"(?<=\d)L(?=\s*[,)])", "", text))  # Python 2 wrote 3L
     except (SyntaxError, ValueError, TypeError, ArithmeticError, MemoryError, RecursionError):
         fields = None
     if not isinstance(fields, dict) or fields.keys() != {"descr", "fortran_order", "shape"}:

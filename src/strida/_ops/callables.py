@@ -5,8 +5,10 @@ from __future__ import annotations
 from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import DType
 from strida._core.shapes import as_int, as_ints, normalize_axis
+from strida._core.spec import make_spec
 from strida._ops.grids import indices
 from strida._ops.join import concat
+from strida._ops.settings import as_iterator, check_callable
 from strida._ops.vectorize import apply, map_subtensors, vectorize
 from strida._ops.views import expand_dims, moveaxis
 
@@ -42,6 +44,7 @@ def fromfunction(
     **kwargs: Any,
 ) -> Any:
     """What `function` gives for the tensors of `indices(shape, dtype)`, in one call."""
+    check_callable("fromfunction", function)
     return function(*indices(shape, dtype, device=device), **kwargs)
 
 
@@ -52,7 +55,8 @@ def fromiter(
     from itertools import islice
 
     item, count = DType(dtype), as_int("fromiter", count, "count")
-    numbers = islice(iter, count if count >= 0 else None)
+    make_spec("fromiter", item, (max(count, 0),))  # which refuses a count that no tensor can have
+    numbers = islice(as_iterator("fromiter", iter, "iter"), count if count >= 0 else None)
     chunks: list[Tensor] = []
     while not chunks or chunks[-1].size == _CHUNK:
         chunks.append(chunk := convert("fromiter", list(islice(numbers, _CHUNK)), item, device))
@@ -72,6 +76,7 @@ def apply_along_axis(
     The axes of its results take the place of `axis`. The first result sets their shape and dtype.
     """
     name = "apply_along_axis"
+    check_callable(name, func1d)
     x = as_tensor(name, arr)
     axis = normalize_axis(name, axis, x.ndim)
     vectors = moveaxis(x, axis, -1)
@@ -86,6 +91,7 @@ def apply_along_axis(
 def apply_over_axes(func: Callable[[Tensor, int], Any], a: TensorLike, axes: AxisLike) -> Tensor:
     """`func(a, axis)` for each axis in turn, with an axis that it removes put back at size 1."""
     name = "apply_over_axes"
+    check_callable(name, func)
     x = as_tensor(name, a)
     for axis in as_ints(name, axes, "an axis"):
         axis = normalize_axis(name, axis, x.ndim)

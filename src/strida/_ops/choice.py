@@ -5,28 +5,36 @@ from __future__ import annotations
 from strida._core.conversion import as_operands, as_tensor, convert
 from strida._core.dtype import float64
 from strida._core.hints import overload
-from strida._core.primitive import deliver
+from strida._core.primitive import check_out, deliver
 from strida._core.promotion import check_computable, common_dtype
 from strida._core.tensor import Tensor
 from strida._native import run_cached
 from strida._ops.arithmetic import abs, add, maximum, minimum, multiply, subtract
 from strida._ops.dtypes import finfo, iinfo
 from strida._ops.elementwise import Elementwise, choose
-from strida._ops.logic import equal, isfinite, isnan, less_equal, logical_and, logical_or
+from strida._ops.logic import equal, greater, isfinite, isnan, less_equal, logical_and, logical_or
 from strida._ops.masks import nonzero
 from strida._ops.reinterpret import imag, real
 from strida._ops.replacing import replaced
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from strida._types import TensorLike
 
 __all__ = ["clip", "isclose", "nan_to_num", "where"]
 
+
+def _are_crossed(low: Any, high: Any) -> Any:
+    """`low > high`. Python has no order for its complex numbers."""
+    return greater(low, high) if complex in (type(low), type(high)) else low > high
+
+
 _clip = Elementwise(
     "clip",
     common_dtype,
-    lambda g, x, y, z: choose(((x < y) | (x > z), 0, choose((y > z, 0, g)))),
+    lambda g, x, y, z: choose(((x < y) | (x > z), 0, choose((_are_crossed(y, z), 0, g)))),
     lambda g, x, y, z: choose(((x < y) & (y <= z), g, 0)),
     lambda g, x, y, z: choose(((x > z) | (y > z), g, 0)),
 )
@@ -106,6 +114,12 @@ def nan_to_num(
     check_computable("nan_to_num", (result._spec,))
     if result.dtype.kind not in "fc":
         return deliver("nan_to_num", result, out)
+    if not copy:  # whatever may be refused comes before the first write to `x`
+        if out is not None:
+            check_out("nan_to_num", result, out)
+        if not all(value is None or type(value) is float for value in (nan, posinf, neginf)):
+            changed = nan_to_num(result, True, nan, posinf, neginf)
+            return deliver("nan_to_num", deliver("nan_to_num", changed, result), out)
     limits = finfo(result.dtype)
     for part in (real(result), imag(result)) if result.dtype.kind == "c" else (result,):
         replacements = [

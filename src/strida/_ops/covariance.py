@@ -13,6 +13,7 @@ from strida._ops.join import concat
 from strida._ops.matmul import matmul
 from strida._ops.reinterpret import imag, real
 from strida._ops.reshape import reshape
+from strida._ops.settings import as_setting
 from strida._ops.value_checks import refuse, spoiled
 from strida._ops.views import squeeze
 from strida._ops.windows import diagonal
@@ -83,7 +84,7 @@ def cov(
     Sums are divided by `count - ddof`, where `ddof` is 1 unless `bias`. `fweights` repeat
     observations, and `aweights` give their relative importance.
     """
-    if ddof is not None and ddof != int(ddof):
+    if ddof is not None and not as_setting("cov", ddof, "ddof").is_integer():
         raise ValueError(f"cov: ddof must be a whole number, not {ddof}")
     lost = int(not bias if ddof is None else ddof)
     rows, target = _variables("cov", m, y, rowvar, dtype)

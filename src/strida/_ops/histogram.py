@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from strida._core.conversion import as_operands, as_tensor, convert
 from strida._core.dtype import bool_, float64, int64, uint8, work_dtype
 from strida._core.promotion import check_computable, promote
 from strida._core.recording import recorders
 from strida._core.shapes import as_int
+from strida._core.tensor import Tensor
 from strida._ops import reduce
 from strida._ops.choice import where
 from strida._ops.creation import zeros
@@ -21,6 +24,7 @@ from strida._ops.reshape import reshape
 from strida._ops.scan import diff
 from strida._ops.search import searchsorted
 from strida._ops.selection import as_index_tensor
+from strida._ops.settings import as_iterator
 from strida._ops.value_checks import refuse, spoiled
 from strida._ops.values import readable
 from strida._ops.variance import std
@@ -30,7 +34,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
-    from strida._core.tensor import Tensor
     from strida._types import TensorLike
 
 __all__ = ["bincount", "histogram"]
@@ -122,18 +125,21 @@ def _outer_edges(x: Tensor, bounds: Sequence[Any] | None) -> tuple[Any, Any]:
     low: Any
     high: Any
     if bounds is not None:
-        if len(bounds) != 2:
+        pair = [*islice(as_iterator("histogram", bounds, "range"), 3)]
+        if len(pair) != 2:
             raise ValueError(f"histogram: range must be a pair, not {bounds}")
-        low, high = as_operands("histogram", *bounds)
+        low, high = as_operands("histogram", *pair)
     else:
         low, high = (reduce.min(x), reduce.max(x)) if x.size else (0, 1)
     wrong = ~(isfinite(low) & isfinite(high))
     verdict = _refuse_range(wrong, low, high, "is not finite")
     _refuse_range(greater(low, high), low, high, "ends before it starts")
-    if verdict is None and not recorders:
+    tensors = [end for end in (low, high) if isinstance(end, Tensor)]
+    if not tensors or (verdict is None and not recorders):
         return (low - 0.5, high + 0.5) if low == high else (low, high)
     is_point = equal(low, high)  # `_even_edges` spoils what is wrong with these
-    return where(is_point, low - 0.5, low), where(is_point, high + 0.5, high)
+    # A Python number meets a tensor here, and so stays weak.
+    return where(is_point, tensors[0] - 0.5, low), where(is_point, tensors[-1] + 0.5, high)
 
 
 def _estimated_count(x: Any, estimator: str, low: Any, high: Any) -> int:

@@ -21,6 +21,7 @@ from strida._ops.gather import gather, scatter, take
 from strida._ops.join import concat
 from strida._ops.reinterpret import imag, real
 from strida._ops.reshape import reshape
+from strida._ops.settings import is_real
 from strida._ops.sort import argsort
 
 TYPE_CHECKING = False
@@ -154,6 +155,8 @@ def interp(
         for value, tensor, dtype in zip(given, tensors, dtypes, strict=True)
     )
     if period is not None:
+        if not is_real(period):
+            raise TypeError(f"interp: the period must be a real number, not {period!r}")
         if period == 0:
             raise ValueError("interp: the period cannot be 0")
         period, left, right = abs(period), None, None

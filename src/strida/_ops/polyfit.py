@@ -6,11 +6,12 @@ from strida._core.conversion import as_tensors, convert
 from strida._core.dtype import float64, work_dtype
 from strida._core.promotion import check_computable, promote_all
 from strida._core.shapes import as_int
+from strida._core.spec import make_spec
 from strida._ops.choice import where
-from strida._ops.creation import ones_like
 from strida._ops.dtypes import finfo
-from strida._ops.join import stack
 from strida._ops.reduce import averaged
+from strida._ops.scan import cumulative_prod
+from strida._ops.settings import is_real
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,13 +59,13 @@ def polyfit(
         raise ValueError(f"polyfit: deg cannot be negative: {deg}")
     x, y, *weights = given = as_tensors(name, x, y, *([] if w is None else [w]))
     _check_samples(*given)
+    if rcond is not None and not is_real(rcond):
+        raise TypeError(f"polyfit: rcond must be a real number, not {rcond!r}")
     rtol = x.size * finfo(work_dtype(averaged(x.dtype))).eps if rcond is None else rcond
     dtype = promote_all([float64, *(tensor.dtype for tensor in given)])
     x, b = convert(name, x, dtype), convert(name, y if y.ndim > 1 else y[:, None], dtype)
-    powers = [ones_like(x)]
-    for _ in range(count - 1):
-        powers.append(powers[-1] * x)
-    a = stack(powers[::-1]).mT
+    make_spec(name, dtype, (count, x.size))  # which refuses a vast degree in this name
+    a = cumulative_prod(x.expand(count - 1, -1), axis=0, include_initial=True)[::-1].mT
     if weights:
         a, b = a * weights[0][:, None], b * weights[0][:, None]
     sizes = vector_norm(a, axis=0)  # columns of one length are far better conditioned

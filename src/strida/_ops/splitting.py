@@ -42,7 +42,9 @@ def _split(name: str, x: Tensor, where: Any, axis: int, exact: bool) -> list[Ten
     if isinstance(where, Tensor):
         where = readable(name, where)
     if isinstance(where, (tuple, list, range)) or getattr(where, "shape", None):
-        cuts = as_ints(name, where.tolist() if hasattr(where, "tolist") else where, "an index")
+        cuts = as_ints(
+            name, where.tolist() if hasattr(where, "tolist") else where, "an index", by_axis=False
+        )
         before = (slice(None),) * axis
         ends = zip((0, *cuts), (*cuts, None), strict=True)
         return [basic_view(x, (*before, slice(start, stop))) for start, stop in ends]

@@ -11,12 +11,12 @@ from strida._core.rule import RESULT
 from strida._core.shapes import broadcasts_to, reduced_axes, reduced_shape
 from strida._core.spec import scalar_spec
 from strida._core.tensor import Tensor
-from strida._core.trace import plain
 from strida._ops import arithmetic, reduce, reduce_rules
 from strida._ops.elementwise import as_mask, choose
 from strida._ops.reduce import REDUCE, as_axis, averaged, axes_of
 from strida._ops.reinterpret import imag, real
 from strida._ops.replacing import replaced
+from strida._ops.settings import as_setting
 from strida._ops.views import expanded
 
 TYPE_CHECKING = False
@@ -88,9 +88,7 @@ def as_correction(name: str, ddof: Any, correction: Any) -> float:
         if ddof != 0:
             raise ValueError(f"{name}: pass ddof or correction, but not both")
         ddof = correction
-    if not hasattr(ddof, "__float__"):
-        raise TypeError(f"{name}: ddof must be a real number, not {ddof!r}")
-    return float(plain(name, ddof, exported=True) if isinstance(ddof, Tensor) else ddof)
+    return as_setting(name, ddof, "ddof")
 
 
 def _result_dtype(name: str, x: Tensor, dtype: DTypeLike | None, out: Tensor | None) -> DType:

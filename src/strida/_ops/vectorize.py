@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from strida._core.conversion import as_tensor, as_tensors, convert
 from strida._core.dtype import FOR_STORAGE, DType, bool_, complex128, float64, int64
-from strida._core.shapes import broadcast
+from strida._core.shapes import as_int, broadcast
 from strida._core.spec import META, make_spec
 from strida._core.trace import trace_of
 from strida._ops.creation import empty
 from strida._ops.reshape import reshape
+from strida._ops.settings import as_iterator, check_callable
 from strida._ops.values import readable
 from strida._ops.views import expanded
 
@@ -79,6 +80,7 @@ def apply(fn: Function, /, *tensors: TensorLike) -> Any:
     The dtype is the one that `asarray` finds for all the results. Tuples give a tuple of tensors.
     Python numbers carry no derivative, so tracked tensors are refused.
     """
+    check_callable("apply", fn)
     if not tensors:
         raise TypeError("apply: need at least one tensor")
     operands = as_tensors("apply", *tensors)
@@ -174,6 +176,8 @@ def map_subtensors(
 
 
 def _parse_signature(signature: str) -> tuple[CoreAxes, CoreAxes]:
+    if not isinstance(signature, str):
+        raise TypeError(f"vectorize: signature must be a string, not {signature!r}")
     sides = []
     for side in "".join(signature.split()).split("->"):
         groups = [tuple(group.split(",")) if group else () for group in side[1:-1].split("),(")]
@@ -228,9 +232,15 @@ def _on_subtensors(
 def _as_otypes(otypes: str | Sequence[DTypeLike] | None) -> list[DType] | None:
     if otypes is None:
         return None
-    if isinstance(otypes, type) or not hasattr(otypes, "__iter__") or not otypes:
+    is_listed = hasattr(type(otypes), "__iter__") and getattr(otypes, "ndim", 1) > 0
+    if not is_listed or not (dtypes := [DType(spec) for spec in otypes]):
         raise ValueError(f"vectorize: otypes must list a dtype for each result, not {otypes!r}")
-    return [DType(spec) for spec in otypes]
+    return dtypes
+
+
+def _as_excluded(excluded: Collection[int | str] | None) -> set[int | str]:
+    keys = [] if excluded is None else list(as_iterator("vectorize", excluded, "excluded"))
+    return {x if isinstance(x, str) else as_int("vectorize", x, "a position") for x in keys}
 
 
 def vectorize(
@@ -251,12 +261,11 @@ def vectorize(
     """
     from functools import wraps
 
-    dtypes, kept = _as_otypes(otypes), frozenset(excluded or ())
+    dtypes, kept = _as_otypes(otypes), _as_excluded(excluded)
     core_axes = None if signature is None else _parse_signature(signature)
     if pyfunc is None:
         return lambda pyfunc: vectorize(pyfunc, otypes, doc, excluded, cache, signature)
-    if not callable(pyfunc):
-        raise TypeError(f"vectorize: expected a function, not a {type(pyfunc).__name__}")
+    check_callable("vectorize", pyfunc)
 
     @wraps(pyfunc, updated=())
     def vectorized(*args: Any, **kwargs: Any) -> Any:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from strida._core.shapes import as_int
+from strida._ops.settings import is_real
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def _checked_formatter(name: str, formatter: Any) -> dict[str, Any]:
 
 def _checked(name: str, option: str, value: Any) -> Any:
     if option in ("threshold", "linewidth"):  # scripts pass infinity for "no limit"
-        if not hasattr(value, "__float__"):
+        if not is_real(value):
             raise TypeError(f"{name}: {option} must be a number, not {value!r}")
         if value != value:
             raise ValueError(f"{name}: {option} cannot be NaN; pass inf for no limit")

@@ -10,6 +10,7 @@ from strida._core.trace import filled, highest_trace
 from strida._native import Saved
 from strida._ops.copying import copy
 from strida._ops.creation import zeros
+from strida._ops.settings import check_callable
 from strida._transforms.batch import BatchTrace
 from strida._transforms.derivative import INEXACT
 from strida._transforms.forward import ForwardTrace
@@ -226,8 +227,7 @@ def custom_vjp(
     Forward mode takes the transpose of `backward`, and higher derivatives differentiate both.
     """
     for function in (forward, backward):
-        if not callable(function):
-            raise TypeError(f"{_NAME}: expected a function, not a {type(function).__name__}")
+        check_callable(_NAME, function)
     custom = _Custom(f, forward, backward)
 
     def call(*args: Any, **kwargs: Any) -> Any:

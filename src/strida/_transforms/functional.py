@@ -11,6 +11,7 @@ from strida._core.tensor import Tensor, dense
 from strida._core.trace import trace_of
 from strida._ops.copying import copy
 from strida._ops.creation import ones_like, zeros_like
+from strida._ops.settings import check_callable
 from strida._transforms.backward import Sweep
 from strida._transforms.derivative import INEXACT, is_sparse, may_overlap_itself
 from strida._transforms.forward import ForwardTrace
@@ -174,6 +175,7 @@ def vjp(f: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[An
     That function can be called many times. With `has_aux`, `f` returns a pair, whose second item is
     not differentiated and comes third here.
     """
+    check_callable("vjp", f)
     graph = Pullback("vjp", f, primals, has_aux)
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
@@ -186,6 +188,7 @@ def push_forward(
     name: str, f: Callable[..., Any], args: Any, tangents: Any, has_aux: bool
 ) -> tuple[Any, Any, Any]:
     """The result of `f`, its tangent, and the auxiliary result."""
+    check_callable(name, f)
     primals, what = as_primals(name, args), f"{name}: a tangent"
     given = matching_leaves(f"{name}: tangents", args, tangents)
     with ForwardTrace(name) as trace:
@@ -256,7 +259,8 @@ def of_some_arguments(
 
 def per_argnums(argnums: Any, derivatives: tuple[Any, ...]) -> Any:
     """One derivative for an integer, and the tuple for a sequence."""
-    return derivatives if isinstance(argnums, (tuple, list, range)) else derivatives[0]
+    is_listed = isinstance(argnums, (tuple, list, range)) or getattr(argnums, "ndim", 0) > 0
+    return derivatives if is_listed else derivatives[0]
 
 
 def _value_and_grad(

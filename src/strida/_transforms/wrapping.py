@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from strida._ops.settings import check_callable
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -12,6 +14,5 @@ def wrapping(name: str, f: Callable[..., Any], wrapper: Callable[..., Any]) -> C
     """`wrapper`, with the name, documentation and signature of `f`."""
     from functools import update_wrapper
 
-    if not callable(f):
-        raise TypeError(f"{name}: expected a function, not a {type(f).__name__}")
+    check_callable(name, f)
     return update_wrapper(wrapper, f, updated=())

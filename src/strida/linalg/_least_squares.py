@@ -8,6 +8,7 @@ from strida._ops.choice import where
 from strida._ops.creation import empty
 from strida._ops.dtypes import finfo
 from strida._ops.matmul import adjoint
+from strida._ops.settings import is_real
 from strida._ops.values import readable
 from strida.linalg._lapack import LinAlgError, as_inexact, rounded
 from strida.linalg._rules import constant, with_derivative
@@ -163,6 +164,8 @@ def lstsq(
         a, b, dtype = as_system("lstsq", a, b)
     except ValueError as error:
         raise LinAlgError(*error.args) from None
+    if rcond is not None and not is_real(rcond):
+        raise TypeError(f"lstsq: rcond must be a real number, not {rcond!r}")
     sides = b if b.ndim > 1 else b[:, None]
     rtol = finfo(a.dtype).eps if rcond is not None and rcond < 0 else rcond
     x, rank, s = least_squares("lstsq", a, sides, rtol)

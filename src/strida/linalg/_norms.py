@@ -13,6 +13,7 @@ from strida._core.spec import make_spec
 from strida._ops.choice import where
 from strida._ops.products import size_of
 from strida._ops.reduce import averaged
+from strida._ops.settings import is_real
 from strida._ops.views import moveaxis, permuted
 from strida.linalg._lapack import as_inexact, rounded
 from strida.linalg._rules import constant, matrix_rule
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from strida._types import AxisLike, TensorLike
 
 _INF = float("inf")
+_MATRIX_ORDERS = ("fro", "f", "nuc", 1, -1, 2, -2, _INF, -_INF)
 _LENGTH = Kernel("length")
 
 
@@ -79,7 +81,7 @@ def _power_norm(sizes: Tensor, axes: tuple[int, ...], p: float) -> Tensor:
 
 
 def _vector_norm(name: str, x: Tensor, axes: tuple[int, ...], order: Any) -> Tensor:
-    if not hasattr(order, "__float__") or (p := float(order)) != p:
+    if not is_real(order) or (p := float(order)) != p:
         raise ValueError(f"{name}: {order!r} is no order of a vector norm")
     if p == 2:
         check_computable(name, (x._spec,))
@@ -105,10 +107,10 @@ def _extreme(name: str, sizes: Tensor, axes: tuple[int, ...], order: float) -> T
 
 
 def _matrix_norm(name: str, x: Tensor, axes: tuple[int, ...], order: Any) -> Tensor:
+    if not (isinstance(order, str) or is_real(order)) or order not in _MATRIX_ORDERS:
+        raise ValueError(f"{name}: {order!r} is no order of a matrix norm")
     if order in ("fro", "f"):
         return _vector_norm(name, x, axes, 2)
-    if order not in ("nuc", 1, -1, 2, -2, _INF, -_INF):
-        raise ValueError(f"{name}: {order!r} is no order of a matrix norm")
     a, dtype = as_inexact(name, moveaxis(x, axes, (-2, -1)))
     if order in ("nuc", 2, -2):
         sizes = singular_values(name, a)

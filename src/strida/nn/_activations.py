@@ -13,10 +13,10 @@ from strida._ops import math
 from strida._ops.arithmetic import maximum
 from strida._ops.choice import clip, where
 from strida._ops.join import concat
+from strida._ops.settings import as_setting
 from strida._transforms.fused import Fused
 from strida.nn._operands import real_result, widened
 from strida.nn._pointwise import Activation, loop_launch
-from strida.nn._settings import as_setting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -18,9 +18,9 @@ from strida._native import run_cached
 from strida._ops.choice import where
 from strida._ops.math import exp
 from strida._ops.ranges import arange
+from strida._ops.settings import as_setting
 from strida._transforms.fused import Fused, packed_spec, pulled_back, unpacked
 from strida.nn._operands import real_result, widened
-from strida.nn._settings import as_setting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

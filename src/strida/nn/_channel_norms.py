@@ -11,12 +11,12 @@ from strida._core.plan import Kernel, Launch, Plan, float_bits
 from strida._core.primitive import Primitive
 from strida._core.shapes import as_int, dense_strides
 from strida._core.spec import make_spec, spec_like
+from strida._ops.settings import as_setting
 from strida._ops.views import moveaxis
 from strida._transforms.fused import Fused, packed_spec, pulled_back, unpacked
 from strida.nn._moments import standardized
 from strida.nn._operands import has_channels_last, real_result, tensors_of, widened
 from strida.nn._running import batch_moments, check_channels, check_vector, update_running
-from strida.nn._settings import as_setting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from strida._ops.settings import as_iterator
 from strida.nn._module import Module
 
 TYPE_CHECKING = False
@@ -30,7 +31,7 @@ class _Ordered(Module):
 
     def extend(self, modules: Iterable[Module]) -> Self:
         """Adds modules at the end."""
-        for module in list(modules):
+        for module in list(as_iterator(type(self).__name__, modules, "modules")):
             self.append(module)
         return self
 
@@ -53,7 +54,7 @@ class ModuleList(_Ordered):
     __module__ = "strida.nn"
 
     def __init__(self, modules: Iterable[Module] | None = None):
-        self.extend(modules or ())
+        self.extend(() if modules is None else modules)
 
     def __getitem__(self, index: int | slice) -> Any:
         chosen = list(self)[index]

@@ -9,9 +9,10 @@ from strida._core.shapes import as_int
 from strida._core.spec import make_spec, spec_like
 from strida._ops.choice import where
 from strida._ops.gather import gather
+from strida._ops.settings import as_setting
 from strida._transforms.fused import Fused, pulled_back, unpacked
 from strida.nn._operands import real_result, tensors_of, widened
-from strida.nn._settings import REDUCTIONS, as_reduction, as_setting
+from strida.nn._settings import REDUCTIONS, as_reduction
 from strida.nn._softmax import log_softmax
 
 TYPE_CHECKING = False

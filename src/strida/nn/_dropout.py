@@ -10,8 +10,8 @@ from strida._core.rule import Rule
 from strida._core.spec import META, make_spec, scalar_spec
 from strida._ops.choice import where
 from strida._ops.creation import ones_like
+from strida._ops.settings import as_setting
 from strida.nn._operands import real_result, widened
-from strida.nn._settings import as_setting
 from strida.random._generator import stream_for
 from strida.random._rules import shared_key
 from strida.random._sampler import key_for

@@ -212,6 +212,10 @@ def functional_call(
     replaced under all of them. The module is changed until the call ends, so other threads must not
     use it meanwhile.
     """
+    if not isinstance(module, Module):
+        raise TypeError(f"functional_call: expected a Module, not a {type(module).__name__}")
+    if not hasattr(params, "items"):
+        raise TypeError(f"functional_call: params must be a dict, not a {type(params).__name__}")
     found = list(places(module))
     by_key = {place.key: place.tensor for place in found}
     if unknown := [key for key in params if key not in by_key]:

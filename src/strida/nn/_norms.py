@@ -6,10 +6,11 @@ from strida._core.plan import Kernel, Launch, Plan, float_bits
 from strida._core.primitive import Primitive
 from strida._core.shapes import as_ints, normalize_axes
 from strida._core.spec import spec_like
+from strida._ops.settings import as_setting
 from strida._transforms.fused import Fused, packed_spec, pulled_back, unpacked
 from strida.nn._moments import standardized
 from strida.nn._operands import real_result, tensors_of, widened
-from strida.nn._settings import as_setting, axis_bits
+from strida.nn._settings import axis_bits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

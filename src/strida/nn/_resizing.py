@@ -9,6 +9,7 @@ from strida._core.conversion import as_tensor
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive
 from strida._native import literal_key
+from strida._ops.settings import as_setting
 from strida.nn._separable import (
     CUBIC,
     LINEAR,
@@ -20,7 +21,6 @@ from strida.nn._separable import (
     plan_sums,
     spatial_shape,
 )
-from strida.nn._settings import as_setting
 from strida.nn._window import listed_axes, per_axis
 
 TYPE_CHECKING = False

@@ -6,6 +6,7 @@ from math import prod
 
 from strida._core.conversion import as_tensor
 from strida._core.shapes import normalize_axis
+from strida._ops.settings import as_setting
 from strida.nn._activations import gelu, relu, silu, tanh
 from strida.nn._dropout import dropout
 from strida.nn._module import Module
@@ -99,7 +100,7 @@ class Dropout(Module):
     __module__ = "strida.nn"
 
     def __init__(self, p: float = 0.5, inplace: bool = False):
-        if not 0 <= p <= 1:
+        if not 0 <= as_setting("Dropout", p, "p") <= 1:
             raise ValueError(f"Dropout: p must be from 0 to 1, not {p}")
         self.p, self.inplace = p, inplace
 

@@ -8,8 +8,8 @@ from strida._core.tensor import Tensor
 from strida._ops.choice import where
 from strida._ops.creation import zeros
 from strida._ops.join import stack
+from strida._ops.settings import as_setting
 from strida._transforms.imperative import writable_gradient
-from strida.nn._settings import as_setting
 from strida.optim import _kernels
 from strida.optim._optimizer import as_amount
 
@@ -56,7 +56,9 @@ def clip_grad_norm(
     max_norm = as_amount(_NAME, max_norm, "max_norm")
     is_named = isinstance(norm_type, str) and norm_type == "inf"
     order = _INF if is_named else as_setting(_NAME, norm_type, "norm_type")
-    if not hasattr(parameters, "__iter__"):
+    if not hasattr(type(parameters), "__iter__") or (
+        not isinstance(parameters, Tensor) and getattr(parameters, "ndim", 1) == 0
+    ):
         raise TypeError(f"{_NAME}: parameters must be tensors, not {type(parameters).__name__}")
     gradients = []
     for parameter in [parameters] if isinstance(parameters, Tensor) else parameters:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from strida.nn._settings import as_setting
+from itertools import islice
+
+from strida._ops.settings import as_setting
 from strida.optim import _kernels
 from strida.optim._optimizer import Optimizer, as_amount
 
@@ -115,8 +117,8 @@ class Adam(Optimizer):
 
     def _configure(self, **options: Any) -> tuple[Sequence[float], Sequence[str]]:
         name, given = self._name, options["betas"]
-        is_listed = hasattr(given, "__iter__") and getattr(given, "ndim", 1) > 0
-        betas = [as_setting(name, beta, "a beta") for beta in given] if is_listed else []
+        is_listed = hasattr(type(given), "__iter__") and getattr(given, "ndim", 1) > 0
+        betas = [as_setting(name, x, "a beta") for x in islice(given, 3)] if is_listed else []
         if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
             raise ValueError(f"{name}: betas must be two numbers in [0, 1), not {given!r}")
         eps, is_decoupled = (

@@ -15,9 +15,9 @@ from strida._core.spec import META
 from strida._core.tensor import Tensor
 from strida._ops.arithmetic import add
 from strida._ops.creation import zeros
+from strida._ops.settings import as_iterator, as_setting
 from strida._transforms.imperative import clear_gradients, detach, leaf_of, own_gradient
 from strida._transforms.reverse import PERMANENT
-from strida.nn._settings import as_setting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,11 +58,11 @@ class Slot:
 
 
 def _listed(name: str, items: Any) -> list[Any]:
-    if isinstance(items, Tensor) or not hasattr(items, "__iter__"):
+    if isinstance(items, Tensor) or not hasattr(type(items), "__iter__"):
         raise TypeError(
             f"{name}: params must be an iterable of tensors or of dicts, not {type(items).__name__}"
         )
-    return list(items)
+    return list(as_iterator(name, items, "params"))
 
 
 def _check_parameter(name: str, number: int, x: object) -> None:

@@ -48,7 +48,9 @@ def key_from_seed(name: str, seed: ShapeLike | None) -> int:
     if seed is None:
         give_up_recording()
         return int.from_bytes(os.urandom(8), "little")
-    numbers = as_ints(name, plain(name, seed) if isinstance(seed, Tensor) else seed, "a seed")
+    numbers = as_ints(
+        name, plain(name, seed) if isinstance(seed, Tensor) else seed, "a seed", by_axis=False
+    )
     if numbers and min(numbers) < 0:
         raise ValueError(f"{name}: a seed must not be negative: {seed}")
     text = ",".join(map(hex, numbers)).encode()
