@@ -5,6 +5,7 @@ import sys
 import memory
 import models
 import pytest
+import sharing
 
 
 @pytest.mark.reference
@@ -18,3 +19,9 @@ def test_a_training_step_agrees_with_pytorch(monkeypatch, capsys):
 @pytest.mark.parametrize("name", ["convolution", "var"])
 def test_an_operation_needs_only_bounded_scratch(name):
     assert 0 <= memory.measured(memory.operation_peak, "strida", name) + 1 < memory.SCRATCH_LIMIT
+
+
+def test_two_processes_each_finish_calls():
+    (suite,) = sharing.select("small/add")
+    rates = sharing.measure("strida", suite.cases)
+    assert set(rates) == {("small/add", False), ("small/add", True)} and min(rates.values()) > 0
