@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 import strida as sd
 from strida.linalg._systems import solve_triangular
-from support.machine import using_threads
+from support.machine import ISAS, using_isa, using_threads
 
 la = sd.linalg
 each_dtype = pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -89,6 +89,21 @@ def test_matrices_that_threads_share(dtype, threads, rng):
     with using_threads(threads):
         check_systems(rng, 531, dtype, 70)
         check_orthogonal(draw(rng, (405, 330), dtype))
+
+
+@each_dtype
+def test_bits_depend_on_neither_threads_nor_vector_width(dtype, rng):
+    a = draw(rng, (450, 450), dtype)
+    definite = a @ a.T + np.eye(450, dtype=dtype)
+
+    def bits(isa, threads):
+        with using_isa(isa), using_threads(threads):
+            found = [la.inv(a), la.cholesky(definite), *la.qr(a), la.svdvals(a), la.eigvalsh(a)]
+            return [np.asarray(x).tobytes() for x in found]
+
+    isas = [isa for isa in ISAS if isa != "generic"] or ISAS
+    expected = bits(isas[0], 1)
+    assert all(bits(isa, threads) == expected for isa in isas for threads in (2, 5))
 
 
 def test_columns_too_long_for_reflectors_of_our_own(rng):

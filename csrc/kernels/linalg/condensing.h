@@ -1,14 +1,14 @@
 /* Reducing a symmetric matrix to three diagonals, and any other to two.
  *
  * Each step makes one pass over what remains: it applies the last step's reflector, and finds the
- * products that its own needs. A thread takes the same groups of columns in every step, so they
- * stay in its cache. */
+ * products that its own needs. The groups of columns are dealt out to parts, whose number
+ * the size alone decides. A thread keeps its parts from step to step, so they stay in its cache. */
 #pragma once
 
 #include "kernels/linalg/reflectors.h"
 
 /* A step's memory traffic is worth this many multiply-adds for each element. */
-enum { PASS_STEPS = 16 };
+enum { PASS_STEPS = 16, MOST_PARTS = 16 };
 
 typedef struct {
     padded a;
@@ -17,59 +17,71 @@ typedef struct {
     const elem *u;     /* this step's reflector */
     elem tau, overlap; /* its factor, and its product with w */
     elem *row;         /* takes the first row, for two diagonals */
-    padded sums;       /* a column for each thread */
-    int64_t sharers;
+    padded sums;       /* a column for each part */
+    int64_t parts;
 } pass;
 
-SD_INLINE int first_group(const pass *p, int64_t sharer) {
+SD_INLINE int first_group(const pass *p, int64_t part) {
     const int64_t first = p->first / GROUP;
-    return (int)(first + (sharer + p->sharers - first % p->sharers) % p->sharers);
+    return (int)(first + (part + p->parts - first % p->parts) % p->parts);
 }
 
-/* Runs the pass, and leaves the total of the threads' sums in the first. */
+/* Each has sums to be added up, so there are fewer parts than shares of work. */
+static int parts_for(int64_t elements) {
+    const int64_t shares = elements * PASS_STEPS / (LINE * SD_SHARE_STEPS);
+    int parts = 1;
+    while (parts < MOST_PARTS && 2 * parts * parts <= shares) parts *= 2;
+    return parts;
+}
+
+/* Runs the pass, and leaves the total of the parts' sums in the first. */
 static void run_pass(const sd_matrix_task *task, pass *p, int64_t elements, sd_task share) {
-    p->sharers = sd_sharers(task, elements * PASS_STEPS);
-    sd_parallel_for(p->sharers, 1, share, p);
-    for (int64_t sharer = 1; sharer < p->sharers; sharer++)
+    p->parts = parts_for(elements);
+    sd_parallel_for(p->parts, task->threads > 1 ? 1 : p->parts, share, p);
+    for (int64_t part = 1; part < p->parts; part++)
         for (int i = aligned(p->first); i < p->a.rows; i += LANES)
-            store(p->sums.at + i, load(p->sums.at + i) + load(column_of(p->sums, sharer) + i));
+            store(p->sums.at + i, load(p->sums.at + i) + load(column_of(p->sums, part) + i));
 }
 
 SD_INLINE void clear_from(elem *column, int first, int rows) {
-    memset(column + aligned(first), 0, (size_t)(sd_round_up(rows, LANES) - aligned(first)) * ITEM);
+    memset(column + aligned(first), 0, (size_t)(sd_round_up(rows, LINE) - aligned(first)) * ITEM);
 }
 
-/* a -= v w' + w v', and sums = a u. Below the square of LANES on the diagonal, an element stands
+/* a -= v w' + w v', and sums = a u. Below the square of LINE on the diagonal, an element stands
  * for its mirror image too. */
 SD_INLINE void pass_symmetric_group(const pass *p, int col, elem *sums) {
     const int64_t lead = p->a.lead, rows = p->a.rows;
     elem *const a = column_of(p->a, col), totals[GROUP];
     const elem *const v = p->v, *const w = p->w, *const u = p->u;
-    vec own_v[GROUP], own_w[GROUP], own_u[GROUP], dots[GROUP] = {0};
+    vec own_v[GROUP], own_w[GROUP], own_u[GROUP];
+    line_sums dots[GROUP] = {0};
     EACH (j, GROUP)
         own_v[j] = splat(-v[col + j]), own_w[j] = splat(-w[col + j]), own_u[j] = splat(u[col + j]);
     vmask is_below = {0};
-    for (int64_t i = aligned(col); i < rows; i += LANES, is_below = ~(vmask){0}) {
-        const vec v_here = load(v + i), w_here = load(w + i);
-        const vec mirrored = (vec)((vmask)load(u + i) & is_below);
-        vec sum = load(sums + i);
-        EACH (j, GROUP) {
-            const vec x = vfma(v_here, own_w[j], vfma(w_here, own_v[j], load(a + j * lead + i)));
-            store(a + j * lead + i, x);
-            dots[j] = vfma(x, mirrored, dots[j]), sum = vfma(x, own_u[j], sum);
+    for (int64_t line = aligned(col); line < rows; line += LINE, is_below = ~(vmask){0})
+        EACH (h, VECTORS) {
+            const int64_t i = line + h * LANES;
+            const vec v_here = load(v + i), w_here = load(w + i);
+            const vec mirrored = (vec)((vmask)load(u + i) & is_below);
+            vec sum = load(sums + i);
+            EACH (j, GROUP) {
+                const vec x =
+                    vfma(v_here, own_w[j], vfma(w_here, own_v[j], load(a + j * lead + i)));
+                store(a + j * lead + i, x);
+                dots[j][h] = vfma(x, mirrored, dots[j][h]), sum = vfma(x, own_u[j], sum);
+            }
+            store(sums + i, sum);
         }
-        store(sums + i, sum);
-    }
     store_totals(totals, dots);
     EACH (j, GROUP) sums[col + j] += totals[j];
 }
 
 static int pass_symmetric(void *context, int64_t begin, int64_t end) {
     const pass *p = context;
-    for (int64_t sharer = begin; sharer < end; sharer++) {
-        elem *const sums = column_of(p->sums, sharer);
+    for (int64_t part = begin; part < end; part++) {
+        elem *const sums = column_of(p->sums, part);
         clear_from(sums, p->first, p->a.rows);
-        for (int col = first_group(p, sharer) * GROUP; col < p->a.cols; col += p->sharers * GROUP)
+        for (int col = first_group(p, part) * GROUP; col < p->a.cols; col += p->parts * GROUP)
             pass_symmetric_group(p, col, sums);
     }
     return SD_OK;
@@ -83,7 +95,8 @@ typedef struct {
 
 static condensing take_condensing(sd_matrix_task *task, int rows, int cols) {
     condensing c = {.a = take_padded(task, rows, cols)};
-    c.sums = take_padded(task, rows, task->threads), c.lines = take_padded(task, rows, 3);
+    c.sums = take_padded(task, rows, parts_for((int64_t)rows * cols));
+    c.lines = take_padded(task, rows, 3);
     c.diagonal = (elem *)task->out, c.beside = sd_take(task, cols, ITEM);
     return c;
 }
@@ -105,10 +118,7 @@ static bool make_tridiagonal(const sd_matrix_task *task, const condensing *c, co
         if (!make_reflector(q, k, x, &c->beside[k])) return false;
         p.first = k + 1, p.u = column_of(q->vectors, k);
         run_pass(task, &p, (int64_t)(n - k) * (n - k) / 2, pass_symmetric);
-        vec overlap = {0};
-        for (int i = aligned(k + 1); i < n; i += LANES)
-            overlap = vfma(load_from(p.sums.at, i, k + 1), load(p.u + i), overlap);
-        const elem tau = q->taus[k], along = total_of(overlap) * tau / 2;
+        const elem tau = q->taus[k], along = dot_from(p.sums.at, p.u, k + 1, n) * tau / 2;
         for (int i = aligned(k + 1); i < n; i += LANES)
             store(w + i, vfma(-load(p.u + i), splat(along), load_from(p.sums.at, i, k + 1)) * tau);
     }
@@ -142,10 +152,10 @@ SD_INLINE void pass_general_group(const pass *p, int col, elem *sums) {
 
 static int pass_general(void *context, int64_t begin, int64_t end) {
     const pass *p = context;
-    for (int64_t sharer = begin; sharer < end; sharer++) {
-        elem *const sums = column_of(p->sums, sharer);
+    for (int64_t part = begin; part < end; part++) {
+        elem *const sums = column_of(p->sums, part);
         clear_from(sums, p->first, p->a.rows);
-        for (int col = first_group(p, sharer) * GROUP; col < p->a.cols; col += p->sharers * GROUP)
+        for (int col = first_group(p, part) * GROUP; col < p->a.cols; col += p->parts * GROUP)
             pass_general_group(p, col, sums);
     }
     return SD_OK;
@@ -165,10 +175,7 @@ static bool make_bidiagonal(const sd_matrix_task *task, const condensing *c, con
         if (k == n - 1) return true;
         clear_from(x, k, m); /* its group goes through more passes */
         p.first = k + 1, p.u = column_of(left->vectors, k), p.tau = left->taus[k];
-        vec overlap = {0};
-        for (int i = aligned(k); i < m; i += LANES)
-            overlap = vfma(load(p.u + i), load(w + i), overlap);
-        p.overlap = total_of(overlap);
+        p.overlap = dot_from(p.u, w, k, m);
         run_pass(task, &p, (int64_t)(m - k) * (n - k), pass_general);
         if (!make_reflector(right, k, row, &c->beside[k])) return false;
         /* v is the row less beta in its first place, scaled to start with 1. So a v needs no pass.

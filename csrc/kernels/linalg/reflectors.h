@@ -1,5 +1,6 @@
 /* Householder's reflectors I - tau v v', with LAPACK's signs, applied one at a time to a few
- * columns that stay in L1. Matrices are padded with zeros, so loops go by whole aligned vectors. */
+ * columns that stay in L1. Matrices are padded with zeros, so loops go by whole cache lines. A sum
+ * has a lane for each element of a line, which makes its bits the same for any vector width. */
 #pragma once
 
 #include <math.h>
@@ -10,6 +11,8 @@
 #include "simd/permute.h"
 
 enum {
+    LINE = SD_CACHE_LINE / ITEM,
+    VECTORS = LINE / LANES,
     GROUP = LANES < 4 ? LANES : 4, /* the columns that share a pass */
     RUN = 32,                      /* the reflectors that stay in L2 while the groups go by */
 };
@@ -21,7 +24,7 @@ typedef struct {
 } padded;
 
 SD_INLINE elem *column_of(padded matrix, int64_t col) { return matrix.at + col * matrix.lead; }
-SD_INLINE int aligned(int row) { return row & -LANES; }
+SD_INLINE int aligned(int row) { return row & -LINE; }
 SD_INLINE int groups_in(int cols) { return (cols + GROUP - 1) / GROUP; }
 
 SD_INLINE sd_block block_of(padded matrix) {
@@ -40,16 +43,35 @@ static padded take_padded(sd_matrix_task *task, int rows, int cols) {
     return matrix;
 }
 
-SD_INLINE elem total_of(vec sums) { return add_lanes(&sums, 1)[0]; }
+typedef vec line_sums[VECTORS];
 
-SD_INLINE void store_totals(elem *totals, vec *sums) {
-    const vec all = add_lanes(sums, GROUP);
+SD_INLINE vec folded(line_sums sums) {
+    EACH (round, __builtin_ctz(VECTORS))
+        EACH (h, VECTORS / 2 >> round) sums[h] += sums[h + (VECTORS / 2 >> round)];
+    return sums[0];
+}
+
+SD_INLINE void store_totals(elem *totals, line_sums sums[GROUP]) {
+    vec each[GROUP];
+    EACH (j, GROUP) each[j] = folded(sums[j]);
+    const vec all = add_lanes(each, GROUP);
     EACH (j, GROUP) totals[j] = all[j * (LANES / GROUP)];
 }
 
 /* The vector at row `i`, with zeros in the rows before `first`. */
 SD_INLINE vec load_from(const elem *column, int i, int first) {
     return (vec)((vmask)load(column + i) & (lane_numbers() >= first - i));
+}
+
+static elem dot_from(const elem *x, const elem *y, int first, int rows) {
+    line_sums sums = {0};
+    for (int line = aligned(first); line < rows; line += LINE)
+        EACH (h, VECTORS) {
+            const int i = line + h * LANES;
+            sums[h] = vfma(load_from(x, i, first), load_from(y, i, first), sums[h]);
+        }
+    vec all = folded(sums);
+    return add_lanes(&all, 1)[0];
 }
 
 /* Number k starts in row k + shift. */
@@ -69,14 +91,10 @@ static reflectors take_reflectors(sd_matrix_task *task, int rows, int count, int
 static bool make_reflector(const reflectors *q, int k, const elem *x, elem *beta) {
     const int first = k + q->shift, rows = q->vectors.rows;
     const elem alpha = x[first], limit = ITEM == 4 ? 0x1p100 : 0x1p900;
-    vec squares = {0};
-    vmask is_set = {0};
-    for (int i = aligned(first); i < rows; i += LANES) {
-        const vec tail = load_from(x, i, first + 1);
-        squares = vfma(tail, tail, squares), is_set |= tail != 0;
-    }
-    const bool has_tail = vany(is_set);
-    const elem square = alpha * alpha + total_of(squares);
+    const elem squares = dot_from(x, x, first + 1, rows), square = alpha * alpha + squares;
+    bool has_tail = squares != 0;
+    for (int i = aligned(first); i < rows && !has_tail; i += LANES) /* they may have underflowed */
+        has_tail = vany(load_from(x, i, first + 1) != 0);
     if (!(square < limit && square > 1 / limit) && (has_tail || alpha != 0)) return false;
     *beta = has_tail ? (elem)-copysign((elem)sqrt(square), alpha) : alpha;
     q->taus[k] = has_tail ? (*beta - alpha) / *beta : 0;
@@ -91,9 +109,12 @@ static bool make_reflector(const reflectors *q, int k, const elem *x, elem *beta
 /* The products of v with a group of columns. */
 SD_INLINE void dot_group(elem *dots, const elem *v, const elem *x, int64_t lead, int first,
                          int rows) {
-    vec sums[GROUP] = {0};
-    for (int64_t i = aligned(first); i < rows; i += LANES)
-        EACH (j, GROUP) sums[j] = vfma(load(v + i), load(x + j * lead + i), sums[j]);
+    line_sums sums[GROUP] = {0};
+    for (int64_t line = aligned(first); line < rows; line += LINE)
+        EACH (h, VECTORS) {
+            const int64_t i = line + h * LANES;
+            EACH (j, GROUP) sums[j][h] = vfma(load(v + i), load(x + j * lead + i), sums[j][h]);
+        }
     store_totals(dots, sums);
 }
 
@@ -106,16 +127,19 @@ static void reflect_group(const reflectors *q, int from, int to, elem *x, int64_
     for (int k = from;; k += step) {
         const int next = k == to ? k : k + step;
         const elem *const v = column_of(q->vectors, k), *const after = column_of(q->vectors, next);
-        vec factors[GROUP], sums[GROUP] = {0};
+        vec factors[GROUP];
+        line_sums sums[GROUP] = {0};
         EACH (j, GROUP) factors[j] = splat(-dots[j] * q->taus[k]);
-        for (int64_t i = aligned((int)sd_min(k, next) + q->shift); i < rows; i += LANES) {
-            const vec now = load(v + i), then = load(after + i);
-            EACH (j, GROUP) {
-                const vec moved = vfma(now, factors[j], load(x + j * lead + i));
-                store(x + j * lead + i, moved);
-                sums[j] = vfma(then, moved, sums[j]);
+        for (int64_t line = aligned((int)sd_min(k, next) + q->shift); line < rows; line += LINE)
+            EACH (h, VECTORS) {
+                const int64_t i = line + h * LANES;
+                const vec now = load(v + i), then = load(after + i);
+                EACH (j, GROUP) {
+                    const vec moved = vfma(now, factors[j], load(x + j * lead + i));
+                    store(x + j * lead + i, moved);
+                    sums[j][h] = vfma(then, moved, sums[j][h]);
+                }
             }
-        }
         if (k == to) return;
         store_totals(dots, sums);
     }
