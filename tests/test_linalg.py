@@ -125,6 +125,20 @@ def test_rank_deficient_least_squares(dtype):
         assert_small(x - p @ b)
 
 
+def test_tall_least_squares_where_the_rank_cannot_decide_a_shape():
+    full, deficient, b = sd.array([[1.0, 0], [0, 1], [0, 0]]), sd.ones((3, 2)), sd.arange(3.0)
+    ghosts = la.lstsq(full.to_device("meta"), b.to_device("meta"))
+    assert [x.shape for x in ghosts] == [(2,), (1,), (), (2,)]
+    _, errors, ranks, _ = sd.vmap(la.lstsq, (0, None))(sd.stack([full, deficient]), b)
+    np.testing.assert_allclose(errors.numpy(), [[4], [2]])
+    assert ranks.tolist() == [2, 1]
+    fit = sd.jit(la.lstsq)
+    assert [fit(full, b * k)[1].item() for k in (1, 2)] == [4, 16]
+    assert fit.cache_info().hits == 1
+    with pytest.raises(RuntimeError, match=r"lstsq: under jit.* full rank"):
+        fit(deficient, b)
+
+
 def test_ill_conditioned_and_batched_least_squares():
     a = matrix((40, 10), "f8", "ill-conditioned")[0]
     b = a @ np.ones(10)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from strida._core.conversion import convert
+from strida._core.recording import varies
 from strida._core.trace import highest_trace
 from strida._ops.choice import where
 from strida._ops.creation import empty
 from strida._ops.dtypes import finfo
 from strida._ops.matmul import adjoint
 from strida._ops.settings import is_real
-from strida._ops.values import readable
+from strida._ops.value_checks import refuse
 from strida.linalg._lapack import LinAlgError, as_inexact, rounded
 from strida.linalg._rules import constant, with_derivative
 from strida.linalg._spectral import as_hermitian, singular_parts, singular_values
@@ -142,10 +143,21 @@ def squared_errors(a: Tensor, x: Tensor, b: Tensor) -> Tensor:
     return (errors * errors.conj()).real.sum(-2)
 
 
+def _counts_as_full(name: str, is_deficient: Tensor) -> bool:
+    """Where no value may decide a shape, it is that of full rank. `jit` has to match eager code."""
+    if is_deficient.device == "meta" or is_deficient.batch_dims:
+        return True
+    if not varies(is_deficient):
+        return not is_deficient
+    message = f"{name}: under jit, a tall matrix must have full rank; use pinv(a) @ b"
+    refuse(is_deficient, RuntimeError, message)
+    return True
+
+
 def residuals(name: str, a: Tensor, x: Tensor, b: Tensor, rank: Tensor) -> Tensor:
     """The squared errors, or nothing unless every matrix is tall and has full rank."""
     m, n = a.shape[-2:]
-    if m > n and readable(name, (rank == n).all()).item():
+    if m > n and _counts_as_full(name, (rank < n).any()):
         return squared_errors(a, x, b)
     return empty(0, a.real.dtype, device=a.device)
 
@@ -158,7 +170,8 @@ def lstsq(
     The result is a tuple of x, the residuals, the rank of `a` and its singular values. Those up to
     `rcond` times the largest count as zero: by default max(m, n) times epsilon, and epsilon if it
     is negative. The residuals are the sums of squared errors for each column of `b`, and are empty
-    unless `a` is tall and has full rank.
+    unless `a` is tall and has full rank. Under `vmap` and on the meta device a tall `a` always has
+    them, and under `jit` it raises `RuntimeError` if it lacks full rank.
     """
     try:
         a, b, dtype = as_system("lstsq", a, b)
