@@ -59,6 +59,7 @@ def test_each_gradient_has_its_own_memory_and_its_tensors_dtype():
         lambda **k: sd.full_like([1.0, 2], 3, **k),
         lambda **k: sd.linspace(0, 1, 2, **k),
         lambda **k: sd.arange(2.0, **k),
+        lambda **k: sd.fromiter(range(2), float, **k),
         lambda **k: sd.zeros(9)[::-5].requires_grad_(),
         lambda **k: sd.zeros(1).expand(2).requires_grad_(),
         lambda **k: sd.zeros(1).pad((0, 1)).requires_grad_(),

@@ -6,6 +6,7 @@ from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import DType
 from strida._core.shapes import as_int, as_ints, normalize_axis
 from strida._core.spec import make_spec
+from strida._ops.creation import as_leaf
 from strida._ops.grids import indices
 from strida._ops.join import concat
 from strida._ops.settings import as_iterator, check_callable
@@ -49,7 +50,12 @@ def fromfunction(
 
 
 def fromiter(
-    iter: Iterable[Any], dtype: DTypeLike, count: int = -1, *, device: str | None = None
+    iter: Iterable[Any],
+    dtype: DTypeLike,
+    count: int = -1,
+    *,
+    device: str | None = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """A vector of the first `count` numbers of an iterable, or by default of all."""
     from itertools import islice
@@ -65,7 +71,7 @@ def fromiter(
     result = concat(chunks) if len(chunks) > 1 else chunks[0]
     if result.size < count:
         raise ValueError(f"fromiter: count is {count}, but there are only {result.size} items")
-    return result
+    return as_leaf(result, requires_grad)
 
 
 def apply_along_axis(
