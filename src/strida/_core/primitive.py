@@ -97,7 +97,7 @@ class Primitive:
         if self.replacements and self.name not in thread.builtin:
             kernel = self.replacements.get("meta" if plan.result.flags & META else "cpu")
             if kernel is not None:
-                return self._run_replacement(kernel, operands, params, out, plan)
+                return self._run_replacement(kernel, operands, params, out)
 
         tensors: Sequence[Any] = operands
         if plan.scalar_dtypes and not all(isinstance(x, Tensor) for x in operands):
@@ -165,12 +165,7 @@ class Primitive:
         return not status
 
     def _run_replacement(
-        self,
-        kernel: UserKernel,
-        operands: Sequence[Operand],
-        params: Params,
-        out: Tensor | None,
-        plan: Plan,
+        self, kernel: UserKernel, operands: Sequence[Operand], params: Params, out: Tensor | None
     ) -> Tensor:
         give_up_recording()  # a registered kernel is Python, which must run in every call
         if self is copyto and out is not None:
