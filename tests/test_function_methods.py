@@ -7,7 +7,7 @@ import pytest
 
 import strida as sd
 from strida._ops.function_methods import accumulate_with, outer_with, reduce_with
-from support.arrays import assert_matches, bits, sample
+from support.arrays import INTEGERS, assert_matches, bits, extremes, sample
 from support.machine import using_threads
 from support.views import KINDS, WRITABLE, Guarded
 
@@ -128,3 +128,78 @@ def test_errors():
     with pytest.raises(ValueError, match="negative integer powers"):
         reduce_with(sd.pow, [2, -1])
     assert reduce_with(sd.pow, [-2, 3]) == -8
+
+
+SERIAL = ["subtract", "multiply", "divide", "maximum", "minimum", "fmax", "fmin", "not_equal"]
+BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor"]
+
+
+@pytest.mark.parametrize("name", [name for name in SERIAL + BITWISE if name != "multiply"])
+def test_long_lines(name, rng, isa):
+    layouts = [((9001,), 0), ((700, 3), 0), ((70, 700), 0), ((9, 700), 1), ((2, 70, 9), 1)]
+    for turn, dtype in enumerate(("?", "i1", "u1", "i2", "u4", "i8", "u8", "f4", "f8")):
+        for number, (shape, axis) in enumerate(layouts):
+            x = (
+                sample(rng, shape, dtype, 0.99, 1.01)
+                if dtype[0] == "f"
+                else _rare(rng, shape, dtype)
+            )
+            x = ~x if name == "bitwise_and" and dtype[0] != "f" else x
+            kind = KINDS[(turn + number) % len(KINDS)]
+            if name != "divide" or dtype[0] == "f":
+                check(accumulate_with, "accumulate", name, x, kind, axis=axis)
+                check(reduce_with, "reduce", name, x, kind, axis=axis, keepdims=number == 2)
+
+
+def _rare(rng, shape, dtype):
+    """Mostly zeros, and else single bits, so that no result is settled early."""
+    bit = np.uint64(1) << rng.integers(0, 8 * np.dtype(dtype).itemsize, shape, "u8")
+    return (bit * (rng.random(shape) < 0.01)).astype(dtype)
+
+
+@pytest.mark.parametrize("name", [name for name in SERIAL + BITWISE if name != "not_equal"])
+def test_steps_give_the_bits_of_the_function(name, isa):
+    function = getattr(sd, name)
+    for dtype in (*INTEGERS, "f4", "f8"):
+        if name in BITWISE if np.dtype(dtype).kind == "f" else name == "divide":
+            continue
+        a, b = (sd.array(side.ravel()) for side in np.meshgrid(*[extremes(dtype)] * 2))
+        expected, updated = np.asarray(function(a, b)), a.copy()
+        function.at(updated, sd.arange(a.size), b)
+        assert_matches(updated, expected, signed_zeros=True)
+        if name not in ("multiply", "maximum", "minimum"):  # which are scans
+            pairs = sd.stack([a, b], 1)
+            chained = [function.accumulate(pair)[1] for pair in pairs]
+            assert_matches(sd.stack(chained), expected, signed_zeros=True)
+
+
+@pytest.mark.parametrize("name", ["subtract", "multiply", "maximum", "fmin", "bitwise_xor"])
+@pytest.mark.parametrize("shape", [(50,), (50, 3), (600_000,)])
+def test_at_takes_many_duplicates_in_order(name, shape, rng):
+    for dtype in ("i1", "u2", "i8") if name == "bitwise_xor" else ("u1", "i8", "f8"):
+        x, index = sample(rng, shape, dtype, 1, 99), rng.integers(0, shape[0], 60_000)
+        values = sample(rng, index.shape + shape[1:], dtype, 0, 99)
+        values = values | 1 if dtype != "f8" else 2.0 ** np.sign(values - 50)
+        x, expected = (x.round() if dtype == "f8" else x), x.round()
+        getattr(np, name).at(expected, index, values)
+        for threads in (1, 3):
+            with using_threads(threads):
+                getattr(sd, name).at(tensor := sd.array(x), sd.asarray(index), values)
+            assert_matches(tensor, expected)
+
+
+def test_extremes_that_skip_nan(rng, isa):
+    x = sample(rng, (70, 90), "f4")
+    x[rng.random(x.shape) < 0.5], x[3], x[:, 5] = np.nan, np.nan, np.nan
+    for axis in (0, 1, None):
+        check(reduce_with, "reduce", "fmax", x, axis=axis)
+        check(reduce_with, "reduce", "fmin", x.astype("f2"), axis=axis)
+    assert sd.grad(sd.fmax.reduce)(sd.array([1.0, np.nan, 3.0])).tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_a_sum_wraps_in_its_own_dtype(dtype, rng, isa):
+    x = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (300, 70, 3), dtype)
+    for axis in (0, 1, 2, (0, 1), None):
+        check(reduce_with, "reduce", "add", x, axis=axis, dtype=dtype)
+    check(reduce_with, "reduce", "add", x[:0], dtype=dtype)

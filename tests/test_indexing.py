@@ -353,3 +353,33 @@ def test_bad_values_and_read_only_targets_raise():
             with pytest.raises(ValueError, match="read-only"):
                 view[index] = 1
     assert not x.any()
+
+
+@pytest.mark.parametrize("kind", WRITABLE)
+@pytest.mark.parametrize("shape", [(40, 70), (70, 3, 20), (3, 9000)])
+def test_long_rows_and_columns_in_any_layout(kind, shape, rng, isa):
+    for dtype in ("u1", "f4", "c16"):
+        for axis in range(len(shape)):
+            array = sample(rng, shape, dtype, 0, 99).round()
+            guarded, before = Guarded(array, kind), (slice(None),) * axis
+            index = (*before, rng.integers(0, shape[axis], 25))
+            assert_matches(guarded.tensor[index], array[index])
+            values = sample(rng, array[index].shape, dtype, 0, 99).round()
+            guarded.tensor[index] = Guarded(values, kind).tensor
+            for number, position in enumerate(index[-1]):  # the last value wins
+                array[(*before, position)] = values[(*before, number)]
+            apply_at(sd.add, guarded.tensor, index, Guarded(values, kind).tensor)
+            np.add.at(array, index, values)
+            mask = (*before, rng.random(shape[axis]) < 0.3)
+            guarded.tensor[mask] = array[mask] = 7
+            assert_matches(guarded.tensor, array)
+            guarded.assert_guards_intact()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_iteration_gives_every_subtensor(kind, rng):
+    array = sample(rng, (20, 3, 2), "i2")
+    parts = list(Guarded(array, kind).tensor)
+    assert [part.tolist() for part in parts] == array.tolist()
+    for axis in range(3):
+        assert_matches(sd.stack(parts, axis), np.stack(array, axis))

@@ -8,7 +8,6 @@
 #define sd_pick_streaming SD_ISA(sd_pick_streaming)
 #define sd_put SD_ISA(sd_put)
 #define sd_adder SD_ISA(sd_adder)
-#define sd_extreme_keeper SD_ISA(sd_extreme_keeper)
 
 enum {
     BATCH_RUNS = 512,
@@ -25,7 +24,8 @@ typedef struct {
     char *table, *values;
     const int64_t *table_at, *values_at; /* where each run starts, in bytes from the two above */
     int64_t count;
-    int64_t length;       /* of a run, in elements; they are adjacent in the table */
+    int64_t length;       /* of a run, in elements */
+    int64_t table_gap;    /* the bytes between those in the table; only copies take any but 0 */
     int64_t value_step;   /* in bytes, within a run */
     const char *upcoming; /* the next batch's indices, to prefetch a line of for each group */
     int item;
@@ -46,9 +46,6 @@ void sd_put(const sd_batch *batch);
 
 /* What adds the values to the table, in order; NULL if the dtype has no arithmetic of its own. */
 sd_batch_function sd_adder(int dtype);
-
-/* The same for `maximum` or `minimum`, which only the commonest dtypes have. */
-sd_batch_function sd_extreme_keeper(int dtype, bool smaller);
 
 SD_INLINE void sd_prefetch_run(const char *run, int64_t bytes) {
     __builtin_prefetch(run);

@@ -71,6 +71,7 @@ static int fill_tiles(void *context, int64_t begin, int64_t end) {
             .count =
                 sd_compress(selected[TARGET], all[TARGET], staged, rows * cols, sizeof(int64_t)),
             .length = sd_piece_at(&window->run, &cursor),
+            .table_gap = window->table_gap,
             .value_step = window->run.whole.stride[VALUES],
             .item = window->item,
         });
@@ -93,7 +94,8 @@ static int prepare_fill(sd_plan *base, const sd_request *request) {
     sd_axes_broadcast(&window->grid, request->operand, request->count);
     sd_axes_sort(&window->grid, TARGET);
     const bool aliases_itself = sd_axes_self_overlap(&window->grid, TARGET, item);
-    sd_window_cut(window, (sd_tile_limits){GRAIN_BYTES / item, 4 * GRAIN_BYTES / item, true});
+    sd_window_cut(window, (sd_tile_limits){GRAIN_BYTES / item, 4 * GRAIN_BYTES / item, true,
+                                           !aliases_itself});
 
     const sd_axis *cols = &window->cols.whole, *rows = &window->rows.whole;
     plan->splats = window->run.piece == 1 && cols->stride[TARGET] == item &&

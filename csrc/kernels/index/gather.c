@@ -33,8 +33,9 @@ static int run_gather(const sd_plan *base, char *const *data) {
     if (window->empty) return sd_window_check(window, data);
     const int64_t run_bytes = window->run.whole.size * window->item;
     const bool fills_lines = run_bytes % SD_CACHE_LINE == 0 || run_bytes >= STREAMED_RUN;
-    gather_job job = {window, data, fills_lines && base->high[0] > STREAMED_RESULT};
-    return sd_parallel_for(window->tiles, window->grain, gather_tiles, &job);
+    gather_job job = {window, data,
+                      fills_lines && !window->table_gap && base->high[0] > STREAMED_RESULT};
+    return sd_parallel_sweep(window->tiles, window->grain, gather_tiles, &job);
 }
 
 static int prepare_gather(sd_plan *base, const sd_request *request) {
@@ -42,7 +43,7 @@ static int prepare_gather(sd_plan *base, const sd_request *request) {
     sd_window_read(window, request, 1);
     /* A run that has to be cut fills its tile, so the tiles of the result are all contiguous. */
     const int64_t elements = sd_clamp(base->high[0] / 8, TILE_BYTES, TILE_SIZE) / window->item;
-    sd_window_cut(window, (sd_tile_limits){elements, elements, false});
+    sd_window_cut(window, (sd_tile_limits){elements, elements, false, true});
     base->run = run_gather;
     return SD_OK;
 }

@@ -42,8 +42,16 @@ SD_INLINE void write_run(char *run, char *values, int64_t bytes, int64_t step, i
     move(run, values, bytes, width);
 }
 
-SD_INLINE void write_strided_run(char *run, char *values, int64_t bytes, int64_t step, int item) {
-    sd_copy_block((sd_block){run, 0, item}, (sd_block){values, 0, step}, 1, bytes / item, item);
+static void move_strided_runs(const sd_batch *b, bool writes) {
+    const int64_t bytes = b->length * b->item, ahead = AHEAD_BYTES / RUN_START_BYTES;
+    for (int64_t i = 0; i < b->count; i++) {
+        if (b->far && i + ahead < b->count)
+            sd_prefetch_run(b->table + b->table_at[i + ahead], bytes);
+        const sd_block run = {b->table + b->table_at[i], 0, b->item + b->table_gap};
+        const sd_block values = {b->values + (writes ? b->values_at[i] : i * bytes), 0,
+                                 b->value_step};
+        sd_copy_block(writes ? run : values, writes ? values : run, 1, b->length, b->item);
+    }
 }
 
 SD_INLINE void move_runs(const sd_batch *batch, bool packed, sd_run_visitor visit) {
@@ -62,13 +70,17 @@ SD_INLINE void move_runs(const sd_batch *batch, bool packed, sd_run_visitor visi
     else sd_each_run(batch, bytes, packed, VERY_LONG, visit);
 }
 
-void sd_pick(const sd_batch *batch) { move_runs(batch, true, read_run); }
+void sd_pick(const sd_batch *batch) {
+    if (batch->table_gap) move_strided_runs(batch, false);
+    else move_runs(batch, true, read_run);
+}
 
 void sd_pick_streaming(const sd_batch *batch) {
     sd_each_run(batch, batch->length * batch->item, true, 0, stream_run);
 }
 
 void sd_put(const sd_batch *batch) {
-    if (batch->length == 1 || batch->value_step == batch->item) move_runs(batch, false, write_run);
-    else sd_each_run(batch, batch->length * batch->item, false, batch->item, write_strided_run);
+    const bool adjacent = batch->value_step == batch->item && !batch->table_gap;
+    if (batch->length == 1 || adjacent) move_runs(batch, false, write_run);
+    else move_strided_runs(batch, true);
 }

@@ -10,6 +10,7 @@
 #include "kernels/index/partial.h"
 #include "kernels/index/staged.h"
 #include "kernels/tuning.h"
+#include "runtime/serial.h"
 #include "runtime/threads.h"
 
 enum { SET, ADD };
@@ -128,14 +129,16 @@ static bool aliases_itself(const sd_layout *table) {
     return sd_axes_self_overlap(&axes, 0, sd_item_size(table->dtype));
 }
 
-/* On long runs the elementwise loop is the faster, since it has vectors. */
-static void prefer_keeper(scatter_plan *plan) {
+/* The elementwise loop needs a new batch at each duplicate index, but wins on long runs. */
+static void prefer_serial(scatter_plan *plan) {
     const sd_application *how = &plan->application;
-    const bool smaller = strcmp(how->loop->name, "minimum") == 0;
-    if ((!smaller && strcmp(how->loop->name, "maximum") != 0) ||
-        how->values_dtype != how->table_dtype || plan->window.run.piece >= SHORT_AXIS)
+    const sd_serial *serial = sd_find_serial(how->loop->name, how->table_dtype);
+    if (!serial || how->values_dtype != how->table_dtype ||
+        how->loop->dtype[0] != how->table_dtype || plan->window.run.piece >= SHORT_AXIS)
         return;
-    plan->write = plan->partial.combine = sd_extreme_keeper(how->table_dtype, smaller);
+    plan->write = serial->update;
+    const bool smaller = strcmp(how->loop->name, "minimum") == 0;
+    if (smaller || strcmp(how->loop->name, "maximum") == 0) plan->partial.combine = plan->write;
     plan->partial.identity = smaller ? __builtin_inf() : -__builtin_inf();
 }
 
@@ -153,14 +156,15 @@ static int prepare_scatter(sd_plan *base, const sd_request *request) {
     else plan->application.loop = (const sd_loop *)(uintptr_t)mode;
     if (mode == ADD && !plan->write && window->item != 2) return SD_UNSUPPORTED;
 
-    sd_tile_limits limits = {TILE_SIZE / window->item, TILE_SIZE / window->item, true};
-    if (!plan->write) limits = (sd_tile_limits){WIDENED_RUN, STAGED_ELEMENTS, false};
+    sd_tile_limits limits = {TILE_SIZE / window->item, TILE_SIZE / window->item, true, mode == SET};
+    if (!plan->write) limits = (sd_tile_limits){WIDENED_RUN, STAGED_ELEMENTS, false, false};
+    if (!tangled && !window->empty) sd_window_turn(window);
     if (tangled || sd_item_size(values->dtype) != window->item) limits.run_elements = 1;
     sd_window_cut(window, limits);
     if (window->empty) return SD_OK;
     /* Negative zero is what adds nothing to a float, be that a zero of either sign. */
     plan->partial = (sd_combination){plan->write, -0.0, table->dtype, 0};
-    if (plan->application.loop) prefer_keeper(plan);
+    if (plan->application.loop) prefer_serial(plan);
 
     plan->checks_first =
         params[2] && window->tiles > 1; /* a tile is checked before it is written */
@@ -169,7 +173,7 @@ static int prepare_scatter(sd_plan *base, const sd_request *request) {
     plan->distinct = sd_min(plan->depth * window->cols.piece * window->rows.piece,
                             sd_max(1, sd_layout_size(table) / window->run.whole.size));
     plan->span = base->high[0] - base->low[0];
-    if (mode != SET && plan->write && !tangled && plan->lanes < FEW_LANES &&
+    if (mode != SET && plan->partial.combine && !tangled && plan->lanes < FEW_LANES &&
         plan->span == sd_layout_size(table) * window->item)
         plan->partial.pieces = sd_partial_pieces(window, plan->span);
     const int64_t run_bytes = window->run.piece * window->item;

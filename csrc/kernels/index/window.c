@@ -7,6 +7,7 @@
 
 enum {
     NEAR_BYTES = 512 << 10, /* a table this small stays in L2, where prefetching does not pay */
+    LONG_RUN = 64,          /* elements; a strided copy of fewer does not pay for its call */
     RUN_COST_BYTES = 8,     /* finding a run takes as long as moving this much */
 };
 
@@ -61,6 +62,20 @@ const sd_int64 *sd_window_read(sd_window *window, const sd_request *request, int
     return walks + table->ndim;
 }
 
+void sd_window_turn(sd_window *window) {
+    sd_axes *grid = &window->grid;
+    for (int d = 1; d < grid->count; d++) {
+        const sd_axis axis = grid->axis[d];
+        if (picks(grid, d) || axis.size < SHORT_AXIS ||
+            axis.stride[window->table] != window->item ||
+            sd_abs(axis.stride[window->values]) > window->item)
+            continue;
+        memmove(&grid->axis[1], &grid->axis[0], (size_t)d * sizeof axis);
+        grid->axis[0] = axis;
+        return;
+    }
+}
+
 void sd_window_cut(sd_window *window, sd_tile_limits limits) {
     sd_axes *grid = &window->grid;
     if (sd_axes_size(grid) == 0) return;
@@ -68,10 +83,14 @@ void sd_window_cut(sd_window *window, sd_tile_limits limits) {
     const sd_axis *fastest = &grid->axis[0];
     bool suits_values = fastest->stride[window->values] == window->item ||
                         (limits.strided_values && fastest->size >= SHORT_AXIS);
-    if (picks(grid, 0) || fastest->stride[window->table] != window->item || !suits_values ||
-        limits.run_elements == 1) {
+    const int64_t step = fastest->stride[window->table];
+    bool suits_table = step == window->item || (limits.strided_table && fastest->size >= LONG_RUN &&
+                                                sd_abs(step) <= SD_CACHE_LINE);
+    if (picks(grid, 0) || !suits_table || !suits_values || limits.run_elements == 1) {
         memmove(&grid->axis[1], &grid->axis[0], (size_t)grid->count++ * sizeof(sd_axis));
         grid->axis[0] = (sd_axis){.size = 1};
+    } else {
+        window->table_gap = step - window->item;
     }
     window->run = sd_axes_cut(grid, 0, limits.run_elements);
     int64_t runs = sd_clamp(limits.tile_elements / window->run.piece, 1, BATCH_RUNS);
@@ -142,6 +161,7 @@ int sd_window_walk(const sd_window *window, char *const *data, int64_t begin, in
     sd_batch batch = {
         .table_at = table_at,
         .values_at = values_at,
+        .table_gap = window->table_gap,
         .value_step = window->run.whole.stride[window->values],
         .item = window->item,
         .packed = window->run.piece == 1 &&

@@ -16,6 +16,7 @@
 #include "runtime/axes.h"
 
 #define sd_window_read SD_ISA(sd_window_read)
+#define sd_window_turn SD_ISA(sd_window_turn)
 #define sd_window_cut SD_ISA(sd_window_cut)
 #define sd_window_lay_out SD_ISA(sd_window_lay_out)
 #define sd_window_walk SD_ISA(sd_window_walk)
@@ -39,6 +40,7 @@ typedef struct {
     int item, indexed_count;
     bool empty; /* then there is nothing to move, but there may be indices to check */
     bool far;
+    int64_t table_gap;    /* as in a batch */
     int64_t tiles, grain; /* `grain` tiles are worth a thread */
     sd_cut run, cols, rows;
     sd_axes grid;
@@ -50,8 +52,12 @@ const sd_int64 *sd_window_read(sd_window *window, const sd_request *request, int
 
 typedef struct {
     int64_t run_elements, tile_elements; /* at most */
-    bool strided_values;                 /* whether a run's values may lie apart */
+    bool strided_values, strided_table;  /* whether a run's elements may lie apart there */
 } sd_tile_limits;
+
+/* Puts first a long axis that no index walks, if the table and the values both lie along it. Its
+ * elements are all distinct, so writes to any one element keep their order. */
+void sd_window_turn(sd_window *window);
 
 /* Cuts the tiles. In order of their numbers, they cover each run's start in row-major order. */
 void sd_window_cut(sd_window *window, sd_tile_limits limits);

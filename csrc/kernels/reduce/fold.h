@@ -34,4 +34,9 @@ SD_INLINE vec fold_lanes(vec lanes, combine op) {
     return lanes;
 }
 
+SD_INLINE void fold_merge(sd_partial into, sd_partial other, int64_t count, combine op) {
+    for (int64_t at = 0; at < count * ITEM; at += VEC_BYTES)
+        store(into.values + at, op(load(into.values + at), load(other.values + at)));
+}
+
 SD_INLINE vec sum_op(vec so_far, vec next) { return so_far + next; }

@@ -123,11 +123,6 @@ SD_INLINE void fold_down(sd_partial to, const char *from, int64_t stride, int64_
     }
 }
 
-SD_INLINE void fold_merge(sd_partial into, sd_partial other, int64_t count, combine op) {
-    for (int64_t at = 0; at < count * ITEM; at += VEC_BYTES)
-        store(into.values + at, op(load(into.values + at), load(other.values + at)));
-}
-
 SD_INLINE int first_match(vec next, vec wanted, bool is_nan) {
     return first_set_byte((vbits)(is_nan ? vis_nan(next) : vequal(next, wanted)));
 }

@@ -61,16 +61,18 @@ def _from_parts(name: str, items: Sequence[Any], dtype: DType | None, depth: int
         raise ValueError(f"{name}: sequences are nested more than 32 deep")
     parts = []
     for item in items:
-        parts.append(part := _wrap(name, item, dtype, depth + 1)[0])
-        if part.shape != parts[0].shape:
+        part = item if type(item) is Tensor else _wrap(name, item, dtype, depth + 1)[0]
+        parts.append(part)
+        if part._spec.shape != parts[0]._spec.shape:
             raise ValueError(
                 f"{name}: the sequence is ragged (inhomogeneous): item {len(parts) - 1} at depth "
                 f"{depth} has shape {part.shape}, but item 0 has {parts[0].shape}"
             )
     if not parts:
         return _from_numbers(name, (), (0,), dtype or default_for("f"))
-    dtype = dtype or promote_all({part.dtype for part in parts})
-    flags = max(part._spec.flags & META for part in parts)
+    specs = {part._spec for part in parts}
+    dtype = dtype or promote_all({spec.dtype for spec in specs})
+    flags = max(spec.flags & META for spec in specs)
     row = make_spec(name, dtype, parts[0].shape, None, flags)
     result = new_tensor(name, make_spec(name, dtype, (len(parts), *row.shape), None, flags))
     for number, part in enumerate(parts):

@@ -14,6 +14,7 @@ from strida._ops.creation import full
 from strida._ops.elementwise import as_mask, choose, primitive_of
 from strida._ops.join import concat
 from strida._ops.reduce import as_initial, axes_of
+from strida._ops.reduce_rules import EXTREME, INDEX
 from strida._ops.reshape import reshape
 from strida._ops.scan_rules import RECURRENCE
 from strida._ops.views import expand_dims, expanded, window
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
+    from strida._core.rule import Rule
     from strida._core.spec import Spec
     from strida._core.tensor import Tensor
     from strida._ops.elementwise import Elementwise
@@ -40,13 +42,44 @@ _IDENTITIES: dict[str, Any] = {
     "hypot": 0,
     "logaddexp": float("-inf"),
 }
-_EXTREMES: dict[str, Callable[..., Tensor]] = {
+_LONG_AXIS = 64
+
+
+def _reduction(kind: str, code: int, rule: Rule) -> Callable[..., Tensor]:
+    primitive = reduce.reduction(f"{kind}.reduce", code, rule, lambda dtype: dtype, listed=False)
+    return lambda x, axes, keepdims: primitive.unary(x, (axes, bool(keepdims)))
+
+
+def _parity(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
+    return _REDUCTIONS["bitwise_xor"](x.astype(uint8), axes, keepdims).astype(bool_)
+
+
+_REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "maximum": reduce.max,
     "minimum": reduce.min,
     "logical_or": reduce.max,
     "logical_and": reduce.min,
+    "logical_xor": _parity,
+    "fmax": _reduction("fmax", reduce.NANMAX, EXTREME),
+    "fmin": _reduction("fmin", reduce.NANMIN, EXTREME),
+    "bitwise_and": _reduction("bitwise_and", reduce.AND, INDEX),
+    "bitwise_or": _reduction("bitwise_or", reduce.OR, INDEX),
+    "bitwise_xor": _reduction("bitwise_xor", reduce.XOR, INDEX),
+}
+_WITHOUT_NAN = {"fmax": "maximum", "fmin": "minimum"}
+_ON_BOOLEANS = _WITHOUT_NAN | {
+    "bitwise_and": "logical_and",
+    "bitwise_or": "logical_or",
+    "bitwise_xor": "logical_xor",
+    "not_equal": "logical_xor",
 }
 _SCANS = {"maximum": scan.MAX, "minimum": scan.MIN, "logical_or": scan.MAX, "logical_and": scan.MIN}
+
+
+def _simplest(kind: str, dtype: DType) -> str:
+    """The function that has the best kernels, among those that equal `kind` on a dtype."""
+    alike = _ON_BOOLEANS if dtype is bool_ else _WITHOUT_NAN if dtype.kind in "iu" else {}
+    return alike.get(kind, kind)
 
 
 def _plan_recurrence(
@@ -58,8 +91,8 @@ def _plan_recurrence(
     keeps_steps: bool,
 ) -> Plan:
     name, source = f"{function.name}.{'accumulate' if keeps_steps else 'reduce'}", specs[0]
-    if keeps_steps and function.name in _SCANS:
-        return scan.plan_scan(name, _SCANS[function.name], source, out, axis, source.dtype)
+    if keeps_steps and (kind := _simplest(function.name, source.dtype)) in _SCANS:
+        return scan.plan_scan(name, _SCANS[kind], source, out, axis, source.dtype)
     shape = source.shape if keeps_steps else reduced_shape(source.shape, (axis,), True)
     result = result_spec(name, out, source.dtype, shape)
     loop = function.signature((source, source))[0]
@@ -109,7 +142,7 @@ def accumulate_with(
     if kind in ("add", "multiply"):
         return (scan.cumsum if kind == "add" else scan.cumprod)(x, axis, dtype, out)
     x = _operand(name, function, x, dtype, out)
-    if kind == "logical_xor":
+    if _simplest(kind, x.dtype) == "logical_xor":
         return deliver(name, convert(name, scan.cumsum(x, axis, uint8) & 1, bool_), out)
     _check_exponents(function, x, axis, 1)
     return _recurrence((x,), (axis, primitive_of(function), True), out)
@@ -137,6 +170,10 @@ def reduce_in_any_order(
 ) -> Tensor:
     """`reduce_with`, for a function that is associative and commutative."""
     kind, axes = function.__name__, axes_of(name, x, axis)
+    is_complex_fmax = kind in _WITHOUT_NAN and x.dtype.kind == "c"
+    reduction = None if is_complex_fmax else _REDUCTIONS.get(_simplest(kind, x.dtype))
+    if reduction and initial is None and where is True and x.size:
+        return reduction(x, axes, keepdims=keepdims)
     shape = reduced_shape(x.shape, axes, keepdims)
     identity = convert(name, _IDENTITIES[kind]).astype(x.dtype) if kind in _IDENTITIES else None
     start = identity if initial is None else as_initial(name, initial, x.dtype)
@@ -146,8 +183,8 @@ def reduce_in_any_order(
     if start is not None and where is not True:
         # The functions without an identity are those that a repeated element does not change.
         x = choose((as_mask(name, where, x), x, start if identity is None else identity))
-    if kind in _EXTREMES:
-        result = _EXTREMES[kind](x, axes, keepdims=True)
+    if reduction:
+        result = reduction(x, axes, keepdims=True)
     else:
         result = x
         for number in sorted(axes):
@@ -193,6 +230,12 @@ def reduce_with(
         raise ValueError(f"{name}: the order matters, so only one axis can be reduced, not {axes}")
     start = None if initial is None else as_initial(name, initial, x.dtype)
     _check_start(name, x, axes, start, where)
+    if axes and start is None and x.shape[axes[0]] >= _LONG_AXIS:
+        if kind == "subtract" and x.dtype.kind in "iu":  # which wraps, so the order is free
+            first = reshape(window(x, axes[0], 0, 1), reduced_shape(x.shape, axes, keepdims))
+            return deliver(name, first + first - reduce.sum(x, axes, x.dtype, None, keepdims), out)
+        if _simplest(kind, x.dtype) == "logical_xor":
+            return deliver(name, _parity(x, axes, keepdims), out)
     shape, mask = reduced_shape(x.shape, axes, keepdims), as_mask(name, where, x)
     if not axes:
         x, axes = expand_dims(x, 0), (0,)

@@ -8,8 +8,8 @@ from strida._core.plan import check_writable
 from strida._core.primitive import assign
 from strida._core.promotion import is_castable
 from strida._core.recording import recorder, recorders
-from strida._core.spec import META, WEAK_SPECS
-from strida._core.tensor import Tensor
+from strida._core.spec import META, PADDED, WEAK_SPECS
+from strida._core.tensor import Tensor, tensor_at
 from strida._ops import arithmetic
 from strida._ops.advanced import get_advanced, normalized, parsed, set_advanced
 from strida._ops.copying import copied
@@ -102,7 +102,20 @@ def iterate(self: Tensor, /) -> Iterator[Tensor]:
     """The subtensors along the first axis."""
     if not self._spec.ndim:
         raise TypeError("iter: a 0-d tensor has no axis to iterate over")
-    return (getitem(self, position) for position in range(self._spec.shape[0]))
+    return _subtensors(self)
+
+
+def _subtensors(x: Tensor) -> Iterator[Tensor]:
+    """Plain views differ from the first in their addresses alone."""
+    spec, row = x._spec, None
+    are_views = spec.ndim > 1 and spec.size and not spec.flags & PADDED
+    for position in range(spec.shape[0]):
+        if row is None or not are_views or x._storage._trace is not None:
+            first = getitem(x, position)
+            row = first._spec
+            yield first
+        else:
+            yield tensor_at(row, x._storage, x._address + position * spec.strides[0])
 
 
 def _can_add_as(dtype: DType, target: DType) -> bool:

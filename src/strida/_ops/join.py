@@ -28,6 +28,7 @@ __all__ = ["concat", "stack"]
 
 
 _ONLY_TENSORS = {Tensor}
+_MANY = 16
 
 
 def _plan_concat(
@@ -90,11 +91,12 @@ _concat = Primitive(
 
 def tensor_list(name: str, arrays: Sequence[TensorLike] | Tensor) -> list[Tensor]:
     """A sequence argument of at least one tensor."""
-    if not hasattr(arrays, "__getitem__"):
+    if not hasattr(type(arrays), "__getitem__") or not hasattr(type(arrays), "__len__"):
         raise TypeError(f"{name}: expected a sequence of tensors, not a {type(arrays).__name__}")
     if not len(arrays):
         raise ValueError(f"{name}: need at least one tensor")
-    return as_tensors(name, *arrays)
+    is_plain = isinstance(arrays, (list, tuple)) and set(map(type, arrays)) == _ONLY_TENSORS
+    return list(arrays) if is_plain else as_tensors(name, *arrays)  # type: ignore[arg-type]
 
 
 def concat(
@@ -139,11 +141,15 @@ def stack(
 ) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
     tensors = tensor_list("stack", arrays)
+    shape = tensors[0].shape
     for number, x in enumerate(tensors):
-        if x.shape != tensors[0].shape:
+        if x._spec.shape != shape:
             raise ValueError(
-                f"stack: shapes must match, but tensor 0 has {tensors[0].shape} "
+                f"stack: shapes must match, but tensor 0 has {shape} "
                 f"and tensor {number} has {x.shape}"
             )
-    axis = normalize_axis("stack", axis, tensors[0].ndim + 1)
+    axis = normalize_axis("stack", axis, len(shape) + 1)
+    if len(tensors) >= _MANY and axis < len(shape) and out is None:  # spares a view of each
+        joined = concat(tensors, axis, dtype=dtype, casting=casting)
+        return reshape(joined, (*shape[:axis], len(tensors), *shape[axis:]))
     return concat([expand_dims(x, axis) for x in tensors], axis, out, dtype=dtype, casting=casting)

@@ -38,7 +38,7 @@ __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"
 
 REDUCE = Kernel("reduce")
 # csrc/kernels/reduce/reducer.h has the same numbers.
-NANMAX, NANMIN, VAR, STD = range(lib.SD_REDUCTION_COUNT, lib.SD_REDUCTION_COUNT + 4)
+AND, OR, XOR, NANMAX, NANMIN, VAR, STD = range(lib.SD_REDUCTION_COUNT, lib.SD_REDUCTION_COUNT + 7)
 
 
 def as_axis(name: str, axis: AxisLike | None) -> Axis:
@@ -72,6 +72,7 @@ def reduction(
     rule: Rule,
     default: Callable[[DType], DType],
     widen: Callable[[DType], DType] | None = None,
+    listed: bool = True,
 ) -> Primitive:
     """`default` maps the input's dtype to the result's, and `widen` that to the work's."""
     finds_index = code in (lib.SD_ARGMAX, lib.SD_ARGMIN)
@@ -98,12 +99,13 @@ def reduction(
                 )
         dtype = dtype or default(source.dtype)
         work = work_dtype(source.dtype if finds_index else widen(dtype) if widen else dtype)
+        if code == lib.SD_SUM and dtype is source.dtype and dtype.kind in "iu":
+            work = dtype  # which wraps to the same bits
         result = result_spec(name, out, dtype, reduced_shape(source.shape, axes, keepdims))
         return Plan(result, Launch(name, REDUCE, (result, source), code, work._code, bits))
 
-    return Primitive(
-        name, planner, ("axis", "keepdims", "dtype") if widen else ("axis", "keepdims"), rule=rule
-    )
+    keywords = ("axis", "keepdims", "dtype") if widen else ("axis", "keepdims")
+    return Primitive(name, planner, keywords, listed=listed, rule=rule)
 
 
 _sum = reduction("sum", lib.SD_SUM, SUM, accumulated, accumulated)
