@@ -14,7 +14,7 @@ from accuracy.sample import sample, worst_errors
 from accuracy.sweep import BLOCK, sweep
 
 import strida as sd
-from support.arrays import assert_matches, bits, extremes
+from support.arrays import INTEGERS, assert_matches, bits, extremes, sample as uniform
 
 inf, nan, pi = np.inf, np.nan, np.pi
 
@@ -309,3 +309,27 @@ def test_real_functions_refuse_complex_numbers(name):
     operands = [sd.asarray([1j])] * (1 if name in UNARY else 2)
     with pytest.raises(TypeError, match=f"^{name}: not defined for complex128"):
         getattr(sd, name)(*operands)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integers_over_one_divisor(dtype, rng, isa):
+    limits = np.iinfo(dtype)
+    x = np.concatenate([extremes(dtype), rng.integers(limits.min, limits.max, 300, dtype)])
+    near_powers = [2**bit + step for bit in range(limits.bits + 1) for step in (-1, 0, 1)]
+    for divisor in {*range(-3, 130), *near_powers, *x[:60].tolist()}:
+        if limits.min <= divisor <= limits.max:
+            with np.errstate(all="ignore"):
+                multiples = x // divisor * divisor
+                a = np.concatenate([x, multiples, multiples - 1])
+                assert_matches(sd.asarray(a) // divisor, a // divisor, note=f"over {divisor}")
+                assert_matches(sd.asarray(a) % divisor, a % divisor, note=f"modulo {divisor}")
+    assert_matches(sd.asarray(x) ** 2, x * x)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u8"])
+def test_all_integers_are_finite(dtype, rng):
+    x = sd.asarray(uniform(rng, (90, 70), dtype)).T
+    for function, answer in ((sd.isnan, False), (sd.isinf, False), (sd.isfinite, True)):
+        for run in (function, sd.vmap(function), sd.jit(lambda x, f=function: f(x * x) & f(x))):
+            for _ in range(3):
+                assert_matches(run(x), np.full(x.shape, answer))

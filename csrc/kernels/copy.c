@@ -120,6 +120,10 @@ void sd_copy_block(sd_block to, sd_block from, int64_t rows, int64_t cols, int i
     }
     if (to.row_stride == cols * to.col_stride && from.row_stride == cols * from.col_stride)
         cols *= rows, rows = 1;
+    if (to.col_stride == -item) {
+        to = sd_block_at(to, 0, cols - 1), from = sd_block_at(from, 0, cols - 1);
+        to.col_stride = item, from.col_stride = -from.col_stride;
+    }
     if (cols == 1 || (to.col_stride == item && from.col_stride == item)) {
         copy_rows(to, from, rows, cols * item);
         return;

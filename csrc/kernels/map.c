@@ -30,6 +30,7 @@ typedef struct {
     unsigned scalars;
     int64_t tiles, grain, scratch_bytes;
     operand operand[SD_MAX_OPERANDS];
+    int64_t origin[SD_MAX_OPERANDS]; /* where the walk starts, from each operand's address */
     sd_cut cols, rows;
     sd_axes grid;
 } map_plan;
@@ -156,8 +157,19 @@ static int run_map(const sd_plan *base, char *const *data) {
     for (int i = 1; i < base->count; i++) in_place |= data[i] == data[0];
     if (in_place && !plan->loop) return SD_OK;
     _Alignas(SD_CACHE_LINE) map_job job = {plan, plan->streams && !in_place, {0}};
-    for (int i = 0; i < base->count; i++) job.data[i] = data[i];
+    for (int i = 0; i < base->count; i++) job.data[i] = data[i] + plan->origin[i];
     return sd_parallel_sweep(plan->tiles, plan->grain, map_tiles, &job);
+}
+
+static void walk_output_forwards(map_plan *plan) {
+    for (int d = 0; d < plan->grid.count; d++) {
+        sd_axis *axis = &plan->grid.axis[d];
+        if (axis->stride[0] >= 0) continue;
+        for (int i = 0; i < plan->grid.operands; i++) {
+            plan->origin[i] += (axis->size - 1) * axis->stride[i];
+            axis->stride[i] = -axis->stride[i];
+        }
+    }
 }
 
 /* The axis that some input walks faster than it does the columns, or 0 if there is none. */
@@ -252,8 +264,9 @@ static int prepare_map(sd_plan *base, const sd_request *request) {
 
     sd_axes_broadcast(&plan->grid, request->operand, request->count);
     sd_axes_sort(&plan->grid, 0);
-    sd_axes_merge(&plan->grid, 2);
     const bool aliases_itself = sd_axes_self_overlap(&plan->grid, 0, out_item);
+    if (!aliases_itself) walk_output_forwards(plan);
+    sd_axes_merge(&plan->grid, 2);
 
     int widest = 1;
     double traffic = 0;
@@ -262,6 +275,9 @@ static int prepare_map(sd_plan *base, const sd_request *request) {
         op->dtype = request->operand[i].dtype;
         op->work_dtype = loop ? loop->dtype[i] : op->dtype;
         op->work_item = sd_item_size(op->work_dtype);
+        if (i > 0 && loop && op->work_dtype == SD_boolean &&
+            (op->dtype == SD_int8 || op->dtype == SD_uint8))
+            op->dtype = SD_boolean; /* loops take any byte but 0 as true */
         widest = (int)sd_max(widest, op->work_item);
         traffic += (double)sd_min(base->high[i] - base->low[i], size * sd_item_size(op->dtype));
         if ((!aliases_itself || !loop) && walks_like_output(plan, i))

@@ -4,6 +4,7 @@
 
 #include "kernels/loops/shapes.h"
 
+#include "kernels/loops/decimals.inc"
 #include "kernels/loops/ordering.inc"
 
 SD_INLINE vec add_op(vec a, vec b) { return a + b; }
@@ -42,6 +43,8 @@ SD_INLINE vec reciprocal_op(vec a) { return divide_op(vone(), a); }
     X(map1, reciprocal, 4) \
     X(map1, conj, 1) \
     X(map1, rint, 1) \
+    X(map2, round_right, 2) \
+    X(map2, round_left, 2) \
     X(test1, isnan, 1) \
     X(test1, isinf, 1) \
     X(test1, isfinite, 1)

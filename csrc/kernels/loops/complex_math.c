@@ -124,6 +124,7 @@ SD_INLINE wide pow_op(wide base, wide exponent) {
     const double count = creal(exponent);
     if (exponent == 0) return 1;
     if (base == 0) return count > 0 ? 0 : from_parts(NAN, NAN);
+    if (exponent == 0.5) return csqrt(base);
     if (cimag(exponent) != 0 || !(fabs(count) < 100) || count != (int)count)
         return cpow(base, exponent);
     const unsigned bits = (unsigned)fabs(count);

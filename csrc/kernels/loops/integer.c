@@ -76,6 +76,53 @@ SD_INLINE vec pow_op(vec base, vec exponent) {
     return power;
 }
 
+SD_INLINE bool second_is_scalar(const sd_run *run) { return run->scalars >> 2 & 1; }
+
+#define powers_SIGNATURE map2_SIGNATURE
+SD_INLINE void powers(const sd_run *run, vec op(vec, vec)) {
+    if (second_is_scalar(run) && *(const elem *)run->data[2] == 2) map1(run, square_op);
+    else map2(run, op);
+}
+
+/* The upper half of each double-width product. */
+SD_INLINE vunsigned multiply_high(vunsigned a, uint64_t b) {
+#if ELEMENT_BITS == 64
+    const vunsigned low = a & UINT32_MAX, high = a >> 32;
+    const vunsigned middle = high * (b & UINT32_MAX) + (low * (b & UINT32_MAX) >> 32);
+    return high * (b >> 32) + (middle >> 32) + ((low * (b >> 32) + (middle & UINT32_MAX)) >> 32);
+#else
+    typedef __typeof__(_Generic(a, vuint8: (uint16_t)0, vuint16: (uint32_t)0, default: b)) wide;
+    typedef wide vwide SD_VECTOR;
+    const wide lower = ((wide)1 << ELEMENT_BITS) - 1;
+    const vwide even = ((vwide)a & lower) * (wide)b, odd = ((vwide)a >> ELEMENT_BITS) * (wide)b;
+    return (vunsigned)(even >> ELEMENT_BITS | (odd & (wide)~lower));
+#endif
+}
+
+/* Granlund and Montgomery's division by a product and shifts, for one divisor above 1. The floor
+ * for a negative number is the complement of that for its complement. */
+SD_NOINLINE void divide_by_scalar(const sd_run *run, bool gives_rest) {
+    const elem divisor = *(const elem *)run->data[2];
+    const int shift = 63 - __builtin_clzll((uint64_t)divisor - 1);
+    const unsigned __int128 excess = ((unsigned __int128)2 << shift) - (uint64_t)divisor;
+    const uint64_t factor = (uint64_t)((excess << ELEMENT_BITS) / (uint64_t)divisor) + 1;
+    char last[VEC_BYTES];
+    sd_stepper s = sd_first_step(run, last, LANES, (int[4]){ITEM, ITEM});
+    do {
+        const vec a = load(s.a), signs = (vec)is_negative(a);
+        const vunsigned size = (vunsigned)(a ^ signs), high = multiply_high(size, factor);
+        const vec quotient = (vec)((high + ((size - high) >> 1)) >> shift) ^ signs;
+        store(s.to, gives_rest ? a - quotient * divisor : quotient);
+    } while (sd_next_step(&s));
+}
+
+#define divides_SIGNATURE map2_SIGNATURE
+SD_INLINE void divides(const sd_run *run, vec op(vec, vec)) {
+    if (second_is_scalar(run) && *(const elem *)run->data[2] > 1)
+        divide_by_scalar(run, op == remainder_op);
+    else map2(run, op);
+}
+
 #define LOOPS(X) \
     ORDERING_LOOPS(X) \
     X(map2, add, 1) \
@@ -94,9 +141,9 @@ SD_INLINE vec pow_op(vec base, vec exponent) {
     X(map2, bitwise_right_shift, 1) \
     X(map2, trunc_divide, 8) \
     X(map2, fmod, 8) \
-    X(map2, floor_divide, 8) \
-    X(map2, remainder, 8) \
-    X(map2, pow, 4)
+    X(divides, floor_divide, 8) \
+    X(divides, remainder, 8) \
+    X(powers, pow, 4)
 
 #define TABLE sd_arithmetic_loops
 #include "kernels/loops/table.inc"

@@ -5,6 +5,7 @@
 #include "kernels/loops/shapes.h"
 #include "simd/math/basics.h"
 
+#include "kernels/loops/decimals.inc"
 #include "kernels/loops/ordering.inc"
 
 #define WHOLE_FROM (ELEMENT_BITS == 32 ? 0x1p23 : 0x1p52) /* larger values have no fraction */
@@ -86,6 +87,8 @@ SD_INLINE vec floor_divide_op(vec a, vec b) {
     X(map1, ceil, 1) \
     X(map1, trunc, 1) \
     X(map1, rint, 1) \
+    X(map2, round_right, 2) \
+    X(map2, round_left, 2) \
     X(map2, trunc_divide, 2) \
     X(map1, deg2rad, 1) \
     X(map1, rad2deg, 1) \

@@ -19,7 +19,6 @@ from strida._ops.elementwise import (
     to_quotient,
     unary,
 )
-from strida._ops.logic import isfinite
 from strida._ops.partials import unchanged
 
 TYPE_CHECKING = False
@@ -219,6 +218,10 @@ deg2rad = unary("deg2rad", to_float, "Degrees as radians.", lambda g: g * (_PI /
 rad2deg = unary("rad2deg", to_float, "Radians as degrees.", lambda g: g * (180 / _PI))
 
 
+_round_right = Elementwise("round_right", common_dtype, None, None, listed=False)
+_round_left = Elementwise("round_left", common_dtype, None, None, listed=False)
+
+
 def divmod(
     x1: TensorLike, x2: TensorLike, /, out: tuple[Tensor | None, Tensor | None] = (None, None)
 ) -> tuple[Tensor, Tensor]:
@@ -245,11 +248,5 @@ def round(x: TensorLike, /, decimals: int = 0, out: Tensor | None = None) -> Ten
         raise TypeError("round: decimals are not defined for bool")
     work = convert("round", x, float64 if x.dtype.kind in "iu" else work_dtype(x.dtype))
     scale = 10.0 ** min(max(places, -places), 308)
-    if places > 0:
-        scaled = multiply(work, scale)
-        # What overflows when scaled has no digits that far right.
-        rounded = choose((isfinite(scaled), divide(rint(scaled), scale), work))
-    else:
-        steps = rint(divide(work, scale))
-        rounded = choose((steps, multiply(steps, scale), steps))  # 0 * inf would be NaN
+    rounded = (_round_right if places > 0 else _round_left)((work, scale))
     return deliver("round", convert("round", rounded, x.dtype), out)

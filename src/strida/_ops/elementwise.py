@@ -248,9 +248,10 @@ def unary(
     *partials: Partial,
     result: Callable[[DType], DType] | None = None,
     keeps: str = "",
+    kind: type[Elementwise] = Elementwise,
 ) -> UnaryFunction:
     """Defines an elementwise primitive of one operand, and returns its public function."""
-    primitive = Elementwise(name, typing, *partials, result=result, keeps=keeps)
+    primitive = kind(name, typing, *partials, result=result, keeps=keeps)
     plans = primitive.plans
 
     def function(

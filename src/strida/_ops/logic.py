@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from strida._core.dtype import bool_
+from strida._core.plan import Plan
 from strida._core.promotion import common_dtype
+from strida._core.spec import scalar_spec
 from strida._core.tensor import Tensor
 from strida._ops.elementwise import (
     Elementwise,
     binary,
     boolean,
+    primitive_of,
     to_bool,
     to_comparable,
     to_float,
@@ -20,7 +24,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    from strida._types import BinaryFunction, Operand
+    from strida._core.spec import Spec
+    from strida._types import BinaryFunction, Operand, UnaryFunction
 
 __all__ = [
     "bitwise_and",
@@ -62,6 +67,22 @@ class _Comparison(Elementwise):
         return super().__call__(beyond, params, out)
 
 
+class _Classification(Elementwise):
+    """All integers give the same answer, so one byte is compared with itself, and broadcast."""
+
+    def make_plan(self, name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
+        plan, (x,) = super().make_plan(name, specs, out), specs
+        if x.dtype.kind not in "biu" or not x.size or not x.ndim or out is not None:
+            return plan
+        same = primitive_of(equal if name == "isfinite" else not_equal)
+        ((launch, _),) = same.make_plan(name, [scalar_spec(bool_)] * 2, plan.result).steps
+        return Plan(plan.result, [(launch, ((0, 0), (1, 0), (1, 0)))])
+
+
+def _classification(name: str, doc: str) -> UnaryFunction:
+    return unary(name, to_float, doc, result=boolean, kind=_Classification)
+
+
 def _comparison(name: str, symbol: str) -> BinaryFunction:
     doc = f"Whether `x1 {symbol} x2`, for each pair of elements."
     return binary(name, to_comparable, doc, result=boolean, kind=_Comparison)
@@ -74,11 +95,9 @@ less_equal = _comparison("less_equal", "<=")
 greater = _comparison("greater", ">")
 greater_equal = _comparison("greater_equal", ">=")
 
-isnan = unary("isnan", to_float, "Whether each element is NaN.", result=boolean)
-isinf = unary("isinf", to_float, "Whether each element is infinite.", result=boolean)
-isfinite = unary(
-    "isfinite", to_float, "Whether each element is neither infinite nor NaN.", result=boolean
-)
+isnan = _classification("isnan", "Whether each element is NaN.")
+isinf = _classification("isinf", "Whether each element is infinite.")
+isfinite = _classification("isfinite", "Whether each element is neither infinite nor NaN.")
 signbit = unary("signbit", to_float, "Whether each element's sign bit is set.", result=boolean)
 
 logical_not = unary("logical_not", to_bool, "Whether each element is zero.")
