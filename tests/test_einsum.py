@@ -137,3 +137,18 @@ ERRORS = [
 def test_errors(kind, args, kwargs):
     with pytest.raises(kind, match=r"^einsum: .{,250}$"):
         sd.einsum(*args, **kwargs)
+
+
+@pytest.mark.parametrize(
+    "subscripts", ["ijk,ijk", "ijk,ijk->j", "ijk,ljk", "...k,...k", "iik,jjk->kji"]
+)
+def test_column_major_operands(subscripts, rng):
+    a, b = (np.asfortranarray(rng.integers(-9, 9, (4, 4, 5))) for _ in range(2))
+    assert_matches(sd.einsum(subscripts, a, b), np.einsum(subscripts, a, b))
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "f2", "f8", "c8"])
+def test_dot_products_across_memory(dtype, rng):
+    a, b = (sample(rng, (3, 5, 70), dtype).round().astype(dtype) for _ in range(2))
+    for subscripts in ("kij,kij->j", "kij,kij->kj"):
+        assert_matches(sd.einsum(subscripts, a, b), np.einsum(subscripts, a, b))

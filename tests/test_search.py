@@ -6,7 +6,7 @@ from hypothesis import given, strategies as st
 from hypothesis.extra import numpy as hnp
 
 import strida as sd
-from support.arrays import DTYPES, assert_matches, bfloat16, sample
+from support.arrays import DTYPES, assert_matches, bfloat16, extremes, sample
 from support.machine import run_python
 
 ANY_DTYPE = st.sampled_from([dtype for dtype in DTYPES if dtype != bfloat16])
@@ -176,3 +176,23 @@ def test_each_example_has_its_bins_checked():
     assert sd.vmap(lambda edges: sd.digitize(0, edges))(bins[:2]).tolist() == [1, 2]
     with pytest.raises(ValueError, match=r"^digitize: "):
         sd.vmap(lambda edges: sd.digitize(0, edges))(bins)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u4", "i8", "u8", "f2", "f4", "f8"])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_many_values_in_a_short_vector(dtype, side, rng, isa):
+    values = rng.permutation(np.concatenate([extremes(dtype), sample(rng, 1260, dtype)]))
+    for vector in (values[:1], values[:2], values[:300], extremes(dtype)):
+        vector = np.sort(vector)
+        for some in (values, values[:1027], values[:1037]):
+            assert_matches(sd.searchsorted(vector, some, side), np.searchsorted(vector, some, side))
+
+
+@pytest.mark.parametrize("dtype", ["i2", "f4", "f8"])
+def test_a_histogram_of_a_small_part(dtype, rng):
+    x, weights = sample(rng, 20_000, dtype, -99, 99).round(), rng.integers(0, 9, 20_000)
+    x[::7] = np.nan if dtype != "i2" else 0
+    for options in ({"range": (-4, 4), "bins": 8}, {"bins": [0, 1, 9]}, {"range": (500, 501)}):
+        for more in ({}, {"weights": weights}):
+            expected = np.histogram(x, **options, **more)[0]
+            assert_matches(sd.histogram(x, **options, **more)[0], expected)

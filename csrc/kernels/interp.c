@@ -59,9 +59,10 @@ static void interp_block(const interp_job *job, int64_t table, int64_t block) {
         /* Neighbours often share an interval. */
         bool same = j < last && !locates;
         if (same)
-            for (int k = 0; k < count; k++) same &= (xp[j] < x[i + k]) & (x[i + k] < xp[j + 1]);
+            for (int k = 0; k < count; k++) same &= (xp[j] <= x[i + k]) & (x[i + k] < xp[j + 1]);
         if (same) {
-            for (int k = 0; k < count; k++) out[i + k] = on_line(x[i + k], xp + j, fp + j);
+            for (int k = 0; k < count; k++)
+                out[i + k] = x[i + k] == xp[j] ? fp[j] : on_line(x[i + k], xp + j, fp + j);
             continue;
         }
         search(found, x + i, count, xp, last + 1, j);

@@ -10,11 +10,14 @@
 #include "kernels/sort/rows.h"
 #include "runtime/axes.h"
 #include "runtime/buffers.h"
+#include "simd/unroll.h"
 
 enum {
     BLOCK = 256,
     GRAIN_STEPS = 8192,
     FEW_MEMBERS = 12,
+    SIDE_BY_SIDE = 5,    /* searches whose positions stay in registers */
+    MOST_KEYS = 1 << 15, /* of a vector whose keys are all made beforehand */
     /* What a table of members may take, for each element of the operands. */
     TABLE_BITS_PER_ELEMENT = 64,
 };
@@ -40,7 +43,8 @@ typedef struct search_job {
     int (*answer)(const struct search_job *job, char *to, const key_block *values, int64_t count);
     /* Bit i says whether the key `least` + i is in the vector. The bit after `span` is clear. */
     uint64_t *table, least, span;
-    const int64_t *few; /* all the vector's keys, if it is short */
+    const int64_t *few;  /* all the vector's keys, if it is very short */
+    const int64_t *keys; /* or those from `list_keys` */
 } search_job;
 
 /* The keys of strided elements, in the dtype of the comparison. */
@@ -146,7 +150,50 @@ static int answer_all(search_job *job) {
     return sd_parallel_for(sd_axes_size(&plan->blocks), grain, answer_blocks, job);
 }
 
+static int find_places_in_keys(const search_job *job, char *to, const key_block *values,
+                               int64_t count) {
+    const int64_t *keys = job->keys, *value = values->word[0];
+    const int64_t length = job->plan->length;
+    if (count < SIDE_BY_SIDE) return find_places(job, to, values, count);
+    for (int64_t next = 0; next < count; next += SIDE_BY_SIDE) {
+        const int64_t first = sd_min(next, count - SIDE_BY_SIDE);
+        const int64_t *at[SIDE_BY_SIDE];
+        EACH (k, SIDE_BY_SIDE) at[k] = keys;
+        for (uint64_t left = (uint64_t)length; left > 1; left -= left / 2)
+            EACH (k, SIDE_BY_SIDE)
+                at[k] = at[k][left / 2] < value[first + k] ? at[k] + left / 2 : at[k];
+        EACH (k, SIDE_BY_SIDE)
+            ((sd_int64 *)to)[first + k] = at[k] - keys + (*at[k] < value[first + k]);
+    }
+    return SD_OK;
+}
+
+/* For many values and a short vector. On the right side, a key less 1 is below all that equal it,
+ * unless it is the least key there is. */
+static bool list_keys(int64_t *keys, const search_plan *plan, const char *vector) {
+    key_block block;
+    bool wraps = false;
+    for (int64_t at = 0; at < plan->length; at += BLOCK)
+        for (int64_t i = 0, count = read_vector(&block, plan, vector, at); i < count; i++)
+            wraps |= __builtin_sub_overflow(block.word[0][i], plan->flag ? 1 : 0, &keys[at + i]);
+    return !wraps;
+}
+
+static int search_many(const search_plan *plan, char *const *data) {
+    const size_t bytes = (size_t)plan->length * sizeof(int64_t);
+    int64_t *keys = sd_allocate(bytes);
+    if (!keys) return SD_NO_MEMORY;
+    search_job job = {plan, data, find_places, .keys = keys};
+    if (list_keys(keys, plan, data[1])) job.answer = find_places_in_keys;
+    const int status = answer_all(&job);
+    sd_release(keys, bytes);
+    return status;
+}
+
 static int searchsorted(const search_plan *plan, char *const *data) {
+    if (plan->length > 0 && plan->length <= sd_min(MOST_KEYS, plan->values / 4) &&
+        !plan->has_sorter && sd_key_words(plan->dtype) == 1)
+        return search_many(plan, data);
     if (plan->length > 0) return answer_all(&(search_job){plan, data, .answer = find_places});
     memset(data[0], 0, (size_t)plan->values * sizeof(int64_t));
     return SD_OK;

@@ -10,8 +10,8 @@ from strida._core.primitive import Primitive, assign, spec_of_out
 from strida._core.promotion import check_cast, common_dtype
 from strida._core.rule import Linear
 from strida._core.shapes import as_ints
-from strida._core.spec import META, WEAK_SPECS, scalar_spec, spec_in_order
-from strida._core.tensor import Tensor, new_tensor
+from strida._core.spec import META, PADDED, WEAK_SPECS, scalar_spec, spec_in_order
+from strida._core.tensor import Tensor, dense, new_tensor
 from strida._ops.elementwise import assign_where
 
 TYPE_CHECKING = False
@@ -92,18 +92,16 @@ def to_device(self: Tensor, device: str, /, *, stream: None = None) -> Tensor:
 
 
 def _is_in_order(x: Tensor, order: Order) -> bool:
-    flags = x.flags
-    if order == "A":
-        return flags.c_contiguous or flags.f_contiguous
-    return (
-        order == "K"
-        or (order == "C" and flags.c_contiguous)
-        or (order == "F" and flags.f_contiguous)
-    )
+    spec = x._spec
+    if order == "K" or spec.flags & PADDED:
+        return order == "K"
+    return (order in ("C", "A") and spec.is_c) or (order in ("F", "A") and spec.is_f)
 
 
 def in_order(x: Tensor, order: Order) -> Tensor:
     """`x` if it lies in memory in this order, or else a copy that does."""
+    if order == "C" and x._spec.flags & PADDED:
+        return dense(x)
     return x if _is_in_order(x, order) else copy(x, order)
 
 

@@ -15,7 +15,7 @@ from strida._ops.matmul import matmul
 from strida._ops.products import size_of
 from strida._ops.reshape import reshape
 from strida._ops.subscripts import cheapest_order, greedy_order, parse, read_path, spell_sublist
-from strida._ops.views import permuted
+from strida._ops.views import permuted, swapped
 from strida._ops.windows import writable_diagonal
 
 TYPE_CHECKING = False
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from collections.abc import Hashable, Iterable, Mapping, Sequence
     from typing import Any
 
+    from strida._core.spec import Spec
     from strida._core.tensor import Tensor
     from strida._ops.subscripts import Labels
     from strida._types import DTypeLike, Order, Shape
@@ -34,6 +35,7 @@ __all__ = ["einsum"]
 
 _MAX_OPERANDS = 64
 _LONG_SIDE = 64
+_KEPT_TERMS_BYTES = 16 << 20
 _SEARCH_LIMITS = {"greedy": 5, "optimal": 10}
 
 
@@ -134,14 +136,36 @@ class _Contraction:
         if self.swaps:
             a, b = b, a
         a, b = self.left.apply(a), self.right.apply(b)
+        if self.sums and _are_interleaved_dots(a._spec, b._spec):
+            products = multiply(a, swapped(b, (-2, -1)))
+            return _in_shape(reduce.sum(products, -1, products.dtype), self.shape)
         return _in_shape(matmul(a, b), self.shape) if self.sums else multiply(a, b)
 
 
-class _Recipe:
-    """All the work of one einsum that depends on subscripts and shapes alone."""
+def _are_interleaved_dots(a: Spec, b: Spec) -> bool:
+    """Whether a batch of dot products lies across memory, and has few enough terms to keep.
 
-    def __init__(self, subscripts: str, shapes: Sequence[Shape], strategy: Strategy):
+    16-bit products would be rounded before they are added.
+    """
+    return (
+        a.ndim > 2
+        and a.shape[-2] == b.shape[-1] == 1
+        and a.shape[:-2] == b.shape[:-2]
+        and a.shape[-3] >= _LONG_SIDE
+        and abs(a.strides[-3]) < abs(a.strides[-1])
+        and a.dtype is b.dtype is work_dtype(a.dtype)
+        and a.nbytes <= _KEPT_TERMS_BYTES
+    )
+
+
+class _Recipe:
+    """All the work of one einsum that depends on subscripts and layouts alone."""
+
+    def __init__(self, subscripts: str, shapes: Sequence[Shape], strategy: Strategy, turns: bool):
         inputs, output, sizes = parse(subscripts, shapes)
+        self.turns = turns
+        if turns:  # column-major operands are transposed, so that joining their axes is no copy
+            inputs, shapes = [labels[::-1] for labels in inputs], [each[::-1] for each in shapes]
         varying = [
             {label for label, size in zip(labels, shape, strict=True) if size != 1}
             for labels, shape in zip(inputs, shapes, strict=True)
@@ -167,6 +191,8 @@ class _Recipe:
 
     def apply(self, operands: Sequence[Tensor], dtype: DType) -> Tensor:
         work = work_dtype(dtype) if self.roundings > 1 else dtype
+        if self.turns:
+            operands = [permuted(x) for x in operands]
         terms = [each.apply(x, work) for each, x in zip(self.preparations, operands, strict=True)]
         for i, j, step in self.contractions:
             a, b = terms[i], terms[j]
@@ -231,7 +257,8 @@ def einsum(
         raise ValueError(f"einsum: order must be 'K', 'C', 'F' or 'A', not {order!r}")
     tensors = as_tensors("einsum", *values)
     specs = [x._spec for x in tensors]
-    key = (subscripts, tuple([spec.shape for spec in specs]), _as_strategy(optimize))
+    turns = not specs[0].is_c and all(spec.is_f for spec in specs)
+    key = (subscripts, tuple([spec.shape for spec in specs]), _as_strategy(optimize), turns)
     recipe = _recipes.get(key) or remember(
         _recipes, key, _Recipe(*key), len(specs) + len(subscripts) // 1000
     )

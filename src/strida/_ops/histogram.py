@@ -14,9 +14,11 @@ from strida._ops import reduce
 from strida._ops.choice import where
 from strida._ops.creation import zeros
 from strida._ops.dtypes import result_type
+from strida._ops.editing import is_opaque
 from strida._ops.gather import scatter
 from strida._ops.join import concat
 from strida._ops.logic import equal, greater, isfinite
+from strida._ops.masks import count_nonzero
 from strida._ops.math import log2
 from strida._ops.quantiles import percentile
 from strida._ops.ranges import arange
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 __all__ = ["bincount", "histogram"]
 
 _ROOT_PI = 1.7724538509055159
+_MANY = 10_000
 
 
 def _tally(indices: Tensor, weights: Tensor | None, length: int) -> Tensor:
@@ -194,6 +197,24 @@ def _edges(x: Tensor, bins: Any, bounds: Sequence[Any] | None, is_weighted: bool
     return edges
 
 
+def _without_outliers(
+    x: Tensor, weights: Tensor | None, edges: Tensor
+) -> tuple[Tensor, Tensor | None]:
+    """Leaves out the elements beyond the edges if they are many, which spares their search."""
+    parts = (x, edges) if weights is None else (x, edges, weights)
+    if (
+        x.size < _MANY
+        or edges.size < 2
+        or recorders
+        or any(is_opaque("histogram", t) for t in parts)
+    ):
+        return x, weights
+    inside = (x >= edges[0]) & (x <= edges[-1])
+    if 4 * int(count_nonzero(inside)) > 3 * x.size:
+        return x, weights
+    return x[inside], None if weights is None else weights[inside]
+
+
 def histogram(
     x: TensorLike,
     /,
@@ -223,6 +244,8 @@ def histogram(
         summed = convert("histogram", reshape(weights, -1), wide, x.device)
     x = reshape(convert("histogram", x, uint8) if x.dtype is bool_ else x, -1)
     edges = _edges(x, bins, range, weights is not None).to_device(x.device)
+    if range is not None or not isinstance(bins, (int, str)):
+        x, summed = _without_outliers(x, summed, edges)
 
     # Place 0 is for the elements before the first edge, and the last for those beyond, and NaN.
     places = searchsorted(edges, x, side="right")

@@ -61,7 +61,7 @@ def pad(
         raise ValueError(f"pad: constant_values has no meaning in mode {mode!r}")
     margins = as_margins("pad", pad_width, x.ndim)
     values = as_pairs("pad", "constant_values", constant_values, x.ndim, x.dtype)
-    result, bounds = around("pad", x, margins)
+    result, bounds = around(x, margins, "A")
     for axis, (start, stop) in enumerate(bounds):
         line = shrink(result, [None] * (axis + 1) + bounds[axis + 1 :])
         end = line.shape[axis]

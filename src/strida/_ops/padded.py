@@ -5,7 +5,7 @@ from __future__ import annotations
 from strida._core.conversion import as_tensor, convert
 from strida._core.primitive import assign
 from strida._core.shapes import normalize_axis
-from strida._core.spec import META, PADDED, READONLY, make_spec
+from strida._core.spec import META, PADDED, READONLY, make_spec, spec_in_order
 from strida._core.tensor import dense, new_tensor, tensor_at
 from strida._core.trace import plain
 from strida._core.view import selected_layout
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from strida._core.dtype import DType
     from strida._core.tensor import Tensor
     from strida._core.view import Selection
-    from strida._types import TensorLike
+    from strida._types import Order, TensorLike
 
     Margins = Sequence[tuple[int, int]]
 
@@ -47,7 +47,7 @@ class Padding:
 
     def materialize(self) -> Tensor:
         """A dense, writable copy."""
-        result, bounds = around("pad", self.core, self.margins)
+        result, bounds = around(self.core, self.margins, "C")
         for axis, (before, after) in enumerate(self.margins):
             size = result.shape[axis]
             for side in ((0, before), (size - after, size)):
@@ -89,11 +89,12 @@ def _steps_inside(start: int, step: int, length: int, size: int) -> tuple[int, i
     return first, min(max(-((start - size) // step), first), length)
 
 
-def around(name: str, core: Tensor, margins: Margins) -> tuple[Tensor, list[tuple[int, int]]]:
+def around(core: Tensor, margins: Margins, order: Order) -> tuple[Tensor, list[tuple[int, int]]]:
     """A new tensor that holds `core` within uninitialised margins, and the core's bounds in it."""
     bounds = [(before, before + n) for n, (before, _) in zip(core.shape, margins, strict=True)]
     shape = tuple(stop + after for (_, stop), (_, after) in zip(bounds, margins, strict=True))
-    result = new_tensor(name, make_spec(name, core.dtype, shape, None, core._spec.flags & META))
+    spec = spec_in_order("pad", core.dtype, shape, order, core._spec, core._spec.flags & META)
+    result = new_tensor("pad", spec)
     assign(shrink(result, bounds), core)
     return result, bounds
 

@@ -6,7 +6,7 @@ from strida._core.conversion import as_tensor
 from strida._core.shapes import as_ints, normalize_axis
 from strida._core.spec import spec_like
 from strida._core.view import View, view_spec
-from strida._ops.copying import copied
+from strida._ops.copying import copied, in_order
 from strida._ops.views import permuted
 
 TYPE_CHECKING = False
@@ -151,7 +151,7 @@ def ravel(x: TensorLike, /, order: str = "C") -> Tensor:
         x = _in_memory_order(x)
     elif _is_column_major("ravel", x, order):
         x = permuted(x)
-    return _reshaped(x if x.flags.c_contiguous else copied(x), -1)
+    return _reshaped(in_order(x, "C"), -1)
 
 
 def flatten(
