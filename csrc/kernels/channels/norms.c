@@ -166,7 +166,7 @@ static int do_all_slabs(job *work) {
     const int64_t size = plan->tiles.slab * plan->tiles.positions;
     if (items < 4 * sd_get_threads() && size >= SHARED_SLAB_SIZE) return do_items(work, 0, items);
     const int64_t item_size = size * (plan->tiles.sets.size / plan->runs);
-    return sd_parallel_for(items, GRAIN_BYTES / 16 / item_size + 1, do_items, work);
+    return sd_parallel_sweep(items, GRAIN_BYTES / 16 / item_size + 1, do_items, work);
 }
 
 static void read_vector(const job *work, int k) {

@@ -299,7 +299,7 @@ static int make_tiles(void *context, int64_t begin, int64_t end) {
 
 static int run(const sd_plan *plan, char *const *data) {
     const sd_separable *s = (const sd_separable *)plan->state;
-    return sd_parallel_for(s->tiles, s->grain, make_tiles, &(job){s, data});
+    return sd_parallel_sweep(s->tiles, s->grain, make_tiles, &(job){s, data});
 }
 
 static int prepare(sd_plan *plan, const sd_request *request) {

@@ -163,12 +163,12 @@ static int scan_links(void *context, int64_t begin, int64_t end) {
 
 static int run_strips(const sd_plan *base, char *const *data) {
     scan_job job = {.plan = (const scan_plan *)base->state, .data = data};
-    return sd_parallel_for(job.plan->strips, job.plan->grain, scan_strips, &job);
+    return sd_parallel_sweep(job.plan->strips, job.plan->grain, scan_strips, &job);
 }
 
 static int run_chained(const sd_plan *base, char *const *data) {
     scan_job job = {.plan = (const scan_plan *)base->state, .data = data};
-    return sd_parallel_for(job.plan->strips * job.plan->tiles, MIN_LINKS / 2, scan_links, &job);
+    return sd_parallel_sweep(job.plan->strips * job.plan->tiles, MIN_LINKS / 2, scan_links, &job);
 }
 
 #define SCANNED_DTYPES(X) X(int64) X(uint64) X(float32) X(float64) X(complex128)
