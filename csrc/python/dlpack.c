@@ -1,8 +1,7 @@
 /* DLPack 1.1 capsules, legacy and versioned. The structures follow dlpack.h field for field. */
 #include "python/python.h"
 
-#include <stdlib.h>
-
+#include "runtime/heap.h"
 #include "runtime/plan.h"
 
 enum { DL_MAJOR = 1, DL_MINOR = 1, DL_CPU = 1 };
@@ -48,7 +47,7 @@ static void release(exported *self) {
         Py_DECREF(self->owner);
         PyGILState_Release(gil);
     }
-    free(self);
+    sd_free(self);
 }
 
 static void release_legacy(dl_legacy *self) { release(self->context); }
@@ -75,7 +74,7 @@ PyObject *sd_py_make_dlpack(PyObject *module, PyObject *args) {
     int code, versioned;
     if (!PyArg_ParseTuple(args, "OKSipK", &owner, &address, &packed, &code, &versioned, &flags))
         return NULL;
-    exported *self = malloc(sizeof *self);
+    exported *self = sd_malloc(sizeof *self);
     if (!self) return PyErr_NoMemory();
     sd_layout layout;
     sd_read_layout(&layout, (const sd_int64 *)PyBytes_AsString(packed));

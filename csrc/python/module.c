@@ -1,6 +1,20 @@
 /* Hands this folder's functions to Python. strida/_native.pyi describes each. */
 #include "python/python.h"
 
+#include "runtime/heap.h"
+
+static PyObject *refuse_allocations(PyObject *module, PyObject *args) {
+    (void)module;
+    long long granted, refused;
+    if (!PyArg_ParseTuple(args, "LL", &granted, &refused)) return NULL;
+    return PyLong_FromLongLong(sd_refuse_allocations(granted, refused));
+}
+
+static PyObject *count_heap_blocks(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    return PyLong_FromLongLong(sd_count_heap_blocks());
+}
+
 #define FASTCALL(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL
 
 static PyMethodDef functions[] = {
@@ -25,6 +39,8 @@ static PyMethodDef functions[] = {
     {"take_dlpack", sd_py_take_dlpack, METH_O, NULL},
     {"strided_buffer", sd_py_strided_buffer, METH_VARARGS, NULL},
     {"literal_key", sd_py_literal_key, METH_O, NULL},
+    {"refuse_allocations", refuse_allocations, METH_VARARGS, NULL},
+    {"count_heap_blocks", count_heap_blocks, METH_NOARGS, NULL},
     {0},
 };
 

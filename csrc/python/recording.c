@@ -1,8 +1,9 @@
 /* Recording launches; see recording.h. When memory runs out, a recording is merely spoiled. */
 #include "python/recording.h"
 
-#include <stdlib.h>
 #include <structmember.h>
+
+#include "runtime/heap.h"
 
 enum { MOST_STEPS = 1 << 20 };
 
@@ -30,9 +31,9 @@ static int64_t add_buffer(recording *r, sd_buffer buffer, sd_holding holding) {
 }
 
 static int64_t add_marked(recording *r, sd_storage *storage, sd_buffer buffer, sd_holding holding) {
-    holding.mark = malloc(sizeof *holding.mark);
+    holding.mark = sd_malloc(sizeof *holding.mark);
     const int64_t number = holding.mark ? add_buffer(r, buffer, holding) : spoil(r);
-    if (!number) return free(holding.mark), 0;
+    if (!number) return sd_free(holding.mark), 0;
     *holding.mark = (sd_mark){r, number, 1};
     sd_drop_mark(storage);
     storage->mark = holding.mark;
@@ -55,7 +56,7 @@ void sd_share_mark(sd_storage *to, const sd_storage *from) {
 
 void sd_drop_mark(sd_storage *storage) {
     sd_mark *mark = storage->mark;
-    if (mark && !--mark->storages && !mark->recording) free(mark);
+    if (mark && !--mark->storages && !mark->recording) sd_free(mark);
     storage->mark = NULL;
 }
 
@@ -156,7 +157,7 @@ void sd_record_launches(PyObject *plan, const char *program, const sd_operands *
         if (mark && mark->recording && mark->recording != r) mark->recording->is_spoiled = true;
     }
     if (!r || r->is_spoiled) return;
-    sd_use *uses = malloc((size_t)operands->count * sizeof *uses);
+    sd_use *uses = sd_malloc((size_t)operands->count * sizeof *uses);
     if (!uses || PySet_Add(r->plans, plan) < 0) spoil(r);
     bool varies = false;
     for (Py_ssize_t i = operands->count - 1; i >= 0 && !r->is_spoiled; i--) {
@@ -176,7 +177,7 @@ void sd_record_launches(PyObject *plan, const char *program, const sd_operands *
         if (r->holdings.at[number].is_wrapped) spoil(r);
     }
     if (!r->is_spoiled) add_steps(r, program, uses, operands->count, add_call(r, plan, operands));
-    free(uses);
+    sd_free(uses);
 }
 
 PyObject *sd_py_record_launches(PyObject *module, PyObject *args) {
@@ -184,7 +185,7 @@ PyObject *sd_py_record_launches(PyObject *module, PyObject *args) {
     PyObject *plan, *program, *tensors;
     if (!PyArg_ParseTuple(args, "OSO!", &plan, &program, &PyTuple_Type, &tensors)) return NULL;
     const Py_ssize_t count = PyTuple_Size(tensors);
-    PyObject **values = malloc((size_t)count * (sizeof *values + sizeof(uintptr_t)));
+    PyObject **values = sd_malloc((size_t)count * (sizeof *values + sizeof(uintptr_t)));
     if (!values) return PyErr_NoMemory();
     uintptr_t *addresses = (uintptr_t *)(values + count);
     for (Py_ssize_t i = 0; i < count; i++) {
@@ -193,7 +194,7 @@ PyObject *sd_py_record_launches(PyObject *module, PyObject *args) {
     }
     sd_record_launches(plan, PyBytes_AsString(program),
                        &(sd_operands){count, values, addresses, 0});
-    free(values);
+    sd_free(values);
     Py_RETURN_NONE;
 }
 
@@ -287,7 +288,7 @@ static PyObject *is_self_contained(PyObject *self, PyObject *unused) {
 static void release_marks(recording *r) {
     for (sd_holding *held = r->holdings.at; held < r->holdings.at + r->holdings.count; held++) {
         if (held->mark && held->mark->storages) held->mark->recording = NULL;
-        else free(held->mark);
+        else sd_free(held->mark);
         held->mark = NULL;
     }
 }
@@ -349,8 +350,8 @@ static void free_recording(PyObject *self) {
     Py_XDECREF(r->plans);
     Py_XDECREF(r->calls);
     sd_free_tape(&r->tape);
-    free(r->holdings.at), free(r->scalars.at);
-    free(r->inputs.at), free(r->results.at), free(r->captured.at);
+    sd_free(r->holdings.at), sd_free(r->scalars.at);
+    sd_free(r->inputs.at), sd_free(r->results.at), sd_free(r->captured.at);
     PyObject_Free(self);
     Py_DECREF(type);
 }

@@ -1,7 +1,6 @@
 /* Running a recording again, on other inputs. */
-#include <stdlib.h>
-
 #include "python/recording.h"
+#include "runtime/heap.h"
 
 /* Whether two buffers from outside overlap as they did while recording. By how much matters only if
  * it must be `exact`, or if they had one address, as a tensor that is passed twice does. */
@@ -115,8 +114,8 @@ static PyObject *replay_at(const sd_recording *r, PyObject *inputs, char **bases
 PyObject *sd_py_replay(PyObject *self, PyObject *inputs) {
     const sd_recording *r = (sd_recording *)self;
     if (!r->is_built || PyList_Size(inputs) != r->inputs.count || is_void(r)) Py_RETURN_FALSE;
-    char **bases = malloc((size_t)r->tape.bases * sizeof *bases);
+    char **bases = sd_malloc((size_t)r->tape.bases * sizeof *bases);
     PyObject *outcome = bases ? replay_at(r, inputs, bases) : PyErr_NoMemory();
-    free(bases);
+    sd_free(bases);
     return outcome;
 }

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "runtime/heap.h"
+
 #if defined(__SANITIZE_ADDRESS__) || defined(SD_NO_BUFFER_POOL)
 #define POOLING false /* a sanitizer must see each block's true size and lifetime */
 #else
@@ -35,6 +37,10 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ring classes[CLASS_COUNT], mapped, ages;
 static sd_memory_stats stats;
 static pthread_key_t scratch_key;
+static sd_cache *other_caches;
+
+static void lock_pool(void) { pthread_mutex_lock(&lock); }
+static void unlock_pool(void) { pthread_mutex_unlock(&lock); }
 
 static void ring_push(ring *head, ring *link) {
     *link = (ring){head, head->next};
@@ -126,8 +132,14 @@ static void deposit_with_neighbours(char *start, size_t capacity) {
     deposit(start, capacity, true);
 }
 
+static size_t cached_elsewhere(void) {
+    size_t bytes = 0;
+    for (const sd_cache *cache = other_caches; cache; cache = cache->next) bytes += cache->bytes;
+    return bytes;
+}
+
 static void shrink_cache(size_t limit) {
-    while (stats.cached > limit) {
+    while (stats.cached && stats.cached + cached_elsewhere() > limit) {
         idle_block *oldest = (idle_block *)((char *)ages.previous - offsetof(idle_block, by_age));
         withdraw(oldest);
         system_release(oldest, oldest->capacity, oldest->is_mapped);
@@ -148,15 +160,14 @@ static void *obtain(size_t capacity) {
     }
     void *block = system_allocate(capacity);
     if (block) return block;
-    shrink_cache(0);
+    unlock_pool(); /* the other caches have locks of their own */
+    sd_empty_cache();
+    lock_pool();
     return system_allocate(capacity);
 }
 
-static void lock_pool(void) { pthread_mutex_lock(&lock); }
-static void unlock_pool(void) { pthread_mutex_unlock(&lock); }
-
 void *sd_allocate(size_t bytes) {
-    if (bytes > LARGEST_BLOCK) return NULL;
+    if (bytes > LARGEST_BLOCK || sd_is_refused()) return NULL;
     lock_pool();
     void *block = obtain(capacity_for(bytes));
     if (block && (stats.in_use += bytes) > stats.peak) stats.peak = stats.in_use;
@@ -184,8 +195,9 @@ static void release_scratch(void *area) {
 }
 
 void *sd_scratch(size_t bytes) {
+    if (sd_is_refused()) return NULL;
     char *area = pthread_getspecific(scratch_key);
-    if (area && bytes + SD_CACHE_LINE <= *(size_t *)area) return area + SD_CACHE_LINE;
+    if (POOLING && area && bytes + SD_CACHE_LINE <= *(size_t *)area) return area + SD_CACHE_LINE;
     size_t capacity = capacity_for(bytes + SD_CACHE_LINE);
     lock_pool();
     char *larger = obtain(capacity);
@@ -204,6 +216,7 @@ sd_memory_stats sd_get_memory_stats(void) {
     lock_pool();
     sd_memory_stats copy = stats;
     unlock_pool();
+    copy.cached += cached_elsewhere();
     return copy;
 }
 
@@ -213,7 +226,10 @@ void sd_reset_peak_memory(void) {
     unlock_pool();
 }
 
+void sd_register_cache(sd_cache *cache) { cache->next = other_caches, other_caches = cache; }
+
 void sd_empty_cache(void) {
+    for (sd_cache *cache = other_caches; cache; cache = cache->next) cache->empty();
     lock_pool();
     shrink_cache(0);
     unlock_pool();

@@ -1,7 +1,6 @@
 /* Places for a tape's temporaries: two may share memory if one is last used before the other first.
  */
-#include <stdlib.h>
-
+#include "runtime/heap.h"
 #include "tape/tape.h"
 
 typedef struct {
@@ -29,7 +28,7 @@ static bool move_in(tenants *all, int64_t step, tenant *new, int64_t bytes) {
 }
 
 bool sd_plan_arena(sd_tape *tape) {
-    tenant *places = calloc((size_t)tape->buffers.count, sizeof *places);
+    tenant *places = sd_calloc((size_t)tape->buffers.count, sizeof *places);
     if (!places) return false;
     tape->bases = SD_ARENA_BASE + 1;
     for (int64_t b = 1; b < tape->buffers.count; b++) {
@@ -53,6 +52,6 @@ bool sd_plan_arena(sd_tape *tape) {
             tape->arena_bytes = sd_max(tape->arena_bytes, place->end);
             use->buffer = (int32_t)buffer->base, use->offset += place->start;
         }
-    free(present.at), free(places);
+    sd_free(present.at), sd_free(places);
     return fits;
 }

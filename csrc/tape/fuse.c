@@ -3,8 +3,7 @@
  * Tiles finish in any order. So within a run, memory that is written may be reached only through
  * one layout at one address: a shifted read of it, as in a stencil that works in place, ends the
  * run. */
-#include <stdlib.h>
-
+#include "runtime/heap.h"
 #include "tape/fusion.h"
 #include "tape/tape.h"
 
@@ -156,8 +155,8 @@ static void merge_axes(const scheduler *s, sd_fusion *f) {
 static int emit_fusion(scheduler *s, const sd_step *reduction, int reduced) {
     sd_tape *tape = s->tape;
     sd_plan *plan =
-        calloc(1, sizeof *plan + sizeof(sd_fusion) + (size_t)s->slots * sizeof(sd_slot));
-    if (!plan || !SD_APPEND(tape->fusions, plan)) return free(plan), SD_NO_MEMORY;
+        sd_calloc(1, sizeof *plan + sizeof(sd_fusion) + (size_t)s->slots * sizeof(sd_slot));
+    if (!plan || !SD_APPEND(tape->fusions, plan)) return sd_free(plan), SD_NO_MEMORY;
     sd_fusion *f = (sd_fusion *)plan->state;
     f->slots = s->slots, f->stages = s->stages, f->reduced = reduced;
     memcpy(f->stage, s->stage, (size_t)s->stages * sizeof *s->stage);
@@ -229,8 +228,8 @@ static bool schedule(scheduler *s, const sd_step *step) {
 }
 
 bool sd_fuse_steps(sd_tape *tape) {
-    scheduler *s = malloc(sizeof *s);
-    int64_t *uses_of = calloc((size_t)tape->buffers.count, sizeof *uses_of);
+    scheduler *s = sd_malloc(sizeof *s);
+    int64_t *uses_of = sd_calloc((size_t)tape->buffers.count, sizeof *uses_of);
     bool is_fine = s && uses_of;
     if (is_fine) {
         s->tape = tape, s->uses_of = uses_of, s->written = s->slots = s->stages = 0;
@@ -247,6 +246,6 @@ bool sd_fuse_steps(sd_tape *tape) {
         is_fine = is_fine && end_group(s);
         tape->steps.count = s->written;
     }
-    free(s), free(uses_of);
+    sd_free(s), sd_free(uses_of);
     return is_fine;
 }

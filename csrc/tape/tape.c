@@ -1,13 +1,12 @@
 /* Building and running a tape. */
 #include "tape/tape.h"
 
-#include <stdlib.h>
-
+#include "runtime/heap.h"
 #include "tape/fusion.h"
 
 bool sd_make_room(void *array, int64_t *room, int64_t count, size_t item) {
     if (count <= *room) return true;
-    void *larger = realloc(*(void **)array, (size_t)(2 * count + 30) * item);
+    void *larger = sd_realloc(*(void **)array, (size_t)(2 * count + 30) * item);
     if (larger) *(void **)array = larger, *room = 2 * count + 30;
     return larger;
 }
@@ -15,7 +14,7 @@ bool sd_make_room(void *array, int64_t *room, int64_t count, size_t item) {
 /* A launch is dead if it cannot fail, and writes only to temporaries that no live one uses later.
  */
 static bool drop_dead_steps(sd_tape *tape) {
-    bool *is_needed = calloc((size_t)tape->buffers.count, sizeof *is_needed);
+    bool *is_needed = sd_calloc((size_t)tape->buffers.count, sizeof *is_needed);
     if (!is_needed) return false;
     sd_step *const end = tape->steps.at + tape->steps.count, *kept = end;
     for (int64_t s = tape->steps.count - 1; s >= 0; s--) {
@@ -31,7 +30,7 @@ static bool drop_dead_steps(sd_tape *tape) {
     }
     tape->steps.count = end - kept;
     if (kept != end) memmove(tape->steps.at, kept, (size_t)tape->steps.count * sizeof *kept);
-    free(is_needed);
+    sd_free(is_needed);
     return true;
 }
 
@@ -59,7 +58,8 @@ int sd_run_tape(const sd_tape *tape, char *const *bases, const sd_step **failed)
 }
 
 void sd_free_tape(sd_tape *tape) {
-    for (int64_t i = 0; i < tape->fusions.count; i++) free(tape->fusions.at[i]);
-    free(tape->fusions.at), free(tape->steps.at), free(tape->uses.at), free(tape->buffers.at);
+    for (int64_t i = 0; i < tape->fusions.count; i++) sd_free(tape->fusions.at[i]);
+    sd_free(tape->fusions.at), sd_free(tape->steps.at), sd_free(tape->uses.at),
+        sd_free(tape->buffers.at);
     *tape = (sd_tape){0};
 }

@@ -172,3 +172,9 @@ def literal_key(value: object, /) -> bytes | None:
 
     Anything else, or anything long, gives None.
     """
+
+def refuse_allocations(granted: int, refused: int, /) -> int:
+    """For tests: makes some of the allocations to come fail; see csrc/runtime/heap.h."""
+
+def count_heap_blocks() -> int:
+    """For tests: how many blocks for bookkeeping and tables are alive."""

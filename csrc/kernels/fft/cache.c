@@ -1,7 +1,8 @@
 #include "kernels/fft/cache.h"
 
 #include <pthread.h>
-#include <stdlib.h>
+
+#include "runtime/heap.h"
 
 enum { MOST_BYTES = 128 << 20, MOST_TABLES = 128 };
 
@@ -15,23 +16,20 @@ typedef struct entry {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static entry *newest;
+static sd_cache cache;
 
 static void lock_cache(void) { pthread_mutex_lock(&lock); }
 static void unlock_cache(void) { pthread_mutex_unlock(&lock); }
 
-__attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(lock_cache, unlock_cache, unlock_cache);
-}
-
 void *fft_new_table(int64_t bytes) {
-    void *block;
-    if (posix_memalign(&block, SD_CACHE_LINE, sizeof(entry) + (size_t)bytes) != 0) return NULL;
-    *(entry *)block = (entry){.bytes = bytes, .users = 1};
-    return (entry *)block + 1;
+    entry *fresh = sd_malloc_aligned(sizeof(entry) + (size_t)bytes);
+    if (!fresh) return NULL;
+    *fresh = (entry){.bytes = bytes, .users = 1};
+    return fresh + 1;
 }
 
 static void drop_user(entry *table) {
-    if (--table->users == 0) free(table);
+    if (--table->users == 0) sd_free(table);
 }
 
 /* Moves the entry to the front, and counts one more user. */
@@ -47,10 +45,10 @@ static entry *look_up(fft_builder build, int64_t n, int variant) {
 }
 
 /* Keeps the most recently used entries that fit. */
-static void trim(void) {
+static void trim(int most_tables) {
     int64_t bytes = 0, count = 0;
     for (entry **link = &newest, *table; (table = *link);) {
-        if (count < MOST_TABLES && bytes + table->bytes <= MOST_BYTES) {
+        if (count < most_tables && bytes + table->bytes <= MOST_BYTES) {
             count++, bytes += table->bytes;
             link = &table->older;
         } else {
@@ -58,6 +56,19 @@ static void trim(void) {
             drop_user(table);
         }
     }
+    cache.bytes = (size_t)bytes;
+}
+
+static void empty(void) {
+    lock_cache();
+    trim(0);
+    unlock_cache();
+}
+
+__attribute__((constructor)) static void start_cache(void) {
+    cache.empty = empty;
+    sd_register_cache(&cache);
+    pthread_atfork(lock_cache, unlock_cache, unlock_cache);
 }
 
 const void *fft_find_table(fft_builder build, int64_t n, int variant) {
@@ -77,7 +88,7 @@ const void *fft_find_table(fft_builder build, int64_t n, int variant) {
     } else {
         *fresh = (entry){newest, build, n, fresh->bytes, variant, .users = 2};
         newest = fresh;
-        trim();
+        trim(MOST_TABLES);
     }
     unlock_cache();
     return table;

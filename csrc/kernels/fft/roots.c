@@ -1,7 +1,8 @@
 #include "kernels/fft/roots.h"
 
 #include <math.h>
-#include <stdlib.h>
+
+#include "runtime/heap.h"
 
 /* Angles are counted in n-ths of an eighth of a turn. */
 static void set_angle(long double point[2], int64_t steps, int64_t n) {
@@ -12,7 +13,7 @@ static void set_angle(long double point[2], int64_t steps, int64_t n) {
 bool fft_open_circle(fft_circle *circle, int64_t n) {
     const int bits = (64 - __builtin_clzll((uint64_t)n)) / 2;
     const int64_t fine = INT64_C(1) << bits, coarse = (n >> bits) + 1;
-    long double (*points)[2] = malloc((size_t)(fine + coarse) * sizeof *points);
+    long double (*points)[2] = sd_malloc((size_t)(fine + coarse) * sizeof *points);
     if (!points) return false;
     *circle = (fft_circle){n, bits, points, points + fine};
     for (int64_t i = 0; i < fine; i++) set_angle(circle->fine[i], i, n);
@@ -20,7 +21,7 @@ bool fft_open_circle(fft_circle *circle, int64_t n) {
     return true;
 }
 
-void fft_close_circle(fft_circle *circle) { free(circle->fine); }
+void fft_close_circle(fft_circle *circle) { sd_free(circle->fine); }
 
 fft_root fft_root_at(const fft_circle *circle, int64_t k) {
     const int64_t n = circle->n;
