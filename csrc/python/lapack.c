@@ -8,7 +8,9 @@ static PyObject *open_lapack(PyObject *module, PyObject *path) {
     (void)module;
     const char *bytes = PyBytes_AsString(path);
     if (!bytes) return NULL;
-    const char *reason = sd_open_lapack(bytes);
+    const char *reason = NULL;
+    if (sd_open_lapack(bytes, &reason) == SD_NO_MEMORY)
+        return PyErr_Format(PyExc_MemoryError, "linalg: no memory to load LAPACK");
     return reason ? PyUnicode_DecodeFSDefault(reason) : Py_NewRef(Py_None);
 }
 

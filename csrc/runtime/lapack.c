@@ -1,9 +1,22 @@
+/* OpenBLAS exits, crashes or hangs when it is refused memory, so it must never be. One thread at a
+ * time is safe with the one buffer that is kept mapped; more may run only if the room for them has
+ * just been seen. */
 #include "runtime/lapack.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+
+#include "runtime/heap.h"
+
+/* OpenBLAS maps a buffer of 32 MiB for each thread inside it, and never unmaps one. */
+enum {
+    OPENING_BYTES = 100 << 20, /* the library, a buffer that it takes as it loads, and ours */
+    THREAD_BYTES = 192 << 20,  /* a buffer, and arenas of malloc for its thread and the pool's */
+    HEAP_BYTES = 1 << 20,      /* thread-local variables, and copies of the edges of tiles */
+};
 
 /* Every routine is called with this many words. Callers clean up the stack on all our platforms,
  * so a routine never notices those beyond its own. */
@@ -16,20 +29,68 @@ static void (*set_threads)(int);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static int callers, forks, threads_set = 1;
+static int callers, forks, threads_set = 1, most_threads = 1;
+static int sharers_inside;
+static double workspace_inside; /* since there was last no caller */
 
 _Thread_local int64_t sd_refused_matrix;
 
-void sd_enter_lapack(int threads) {
-    pthread_mutex_lock(&lock);
-    while (forks || callers == SD_LAPACK_CALLERS) pthread_cond_wait(&changed, &lock);
-    if (callers++ == 0 && threads != threads_set) set_threads(threads_set = threads);
-    pthread_mutex_unlock(&lock);
+static bool can_map(double bytes) {
+    const size_t length = (size_t)(bytes < 0x1p62 ? bytes : 0x1p62);
+    void *trial = mmap(NULL, length, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return trial != MAP_FAILED && munmap(trial, length) == 0;
 }
 
-void sd_leave_lapack(void) {
+static bool has_room_for(int threads, double workspace) {
+    pthread_attr_t defaults;
+    size_t stack;
+    if (sd_is_refused() || pthread_attr_init(&defaults) != 0) return false;
+    pthread_attr_getstacksize(&defaults, &stack);
+    pthread_attr_destroy(&defaults);
+    return can_map(threads * (THREAD_BYTES + 2 * (double)stack) + workspace);
+}
+
+bool sd_has_heap_for_lapack(void) {
+    void *trial = sd_malloc(HEAP_BYTES);
+    sd_free(trial);
+    return trial;
+}
+
+/* Has OpenBLAS map a buffer, unless it has an idle one. */
+static void keep_a_buffer(void) {
+    const int one = 1;
+    int info;
+    float matrix = 1;
+    sd_call_lapack(SD_potrf, SD_float32,
+                   (word[SD_LAPACK_ARGUMENTS]){"L", &one, &matrix, &one, &info});
+}
+
+bool sd_enter_lapack(int threads, int sharers, double workspace) {
     pthread_mutex_lock(&lock);
-    callers--;
+    while (forks || callers == SD_LAPACK_CALLERS) pthread_cond_wait(&changed, &lock);
+    /* After a fork, OpenBLAS starts as many threads again as it ever had. */
+    const int own_threads = callers || threads > 1 ? (int)sd_max(threads, most_threads) : 0;
+    const int at_most = own_threads + sharers_inside + sharers;
+    const bool has_room = at_most == 1 || has_room_for(at_most, workspace_inside + workspace);
+    if (!has_room) {
+        while (forks || callers) pthread_cond_wait(&changed, &lock);
+        threads = 1;
+    }
+    if (callers++ == 0 && threads != threads_set) set_threads(threads_set = threads);
+    most_threads = (int)sd_max(most_threads, threads_set);
+    sharers_inside += sharers, workspace_inside += workspace;
+    pthread_mutex_unlock(&lock);
+    return has_room;
+}
+
+void sd_leave_lapack(int sharers) {
+    pthread_mutex_lock(&lock);
+    sharers_inside -= sharers;
+    if (--callers == 0) {
+        workspace_inside = 0;
+        if (threads_set > 1) keep_a_buffer(); /* its threads keep those that they took */
+    }
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
 }
@@ -40,6 +101,7 @@ static void before_fork(void) {
     pthread_mutex_lock(&lock);
     forks++;
     while (callers) pthread_cond_wait(&changed, &lock);
+    if (threads_set > 1) set_threads(threads_set = 1); /* later, this would start them again */
 }
 
 static void after_fork_in_parent(void) {
@@ -79,11 +141,10 @@ static void stay_silent(const char *routine, const int *argument, size_t length)
     (void)routine, (void)argument, (void)length;
 }
 
-const char *sd_open_lapack(const char *path) {
+static const char *load(const char *path) {
 #define X(real, complex) {#real, #complex},
     static const char *const names[][2] = {SD_LAPACK_ROUTINES(X)};
 #undef X
-    if (set_threads) return NULL;
     void *library = open_with_settings(path);
     if (!library) return dlerror();
     for (int routine = 0; routine < SD_ROUTINE_COUNT; routine++)
@@ -98,6 +159,17 @@ const char *sd_open_lapack(const char *path) {
     set_handler(stay_silent);
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     return NULL;
+}
+
+int sd_open_lapack(const char *path, const char **reason) {
+    if (set_threads) return SD_OK;
+    if (!can_map(OPENING_BYTES)) {
+        sd_empty_cache();
+        if (!can_map(OPENING_BYTES)) return SD_NO_MEMORY;
+    }
+    if ((*reason = load(path))) return SD_BAD_VALUE;
+    keep_a_buffer();
+    return SD_OK;
 }
 
 void sd_call_lapack(enum sd_routine routine, int dtype, word a[SD_LAPACK_ARGUMENTS]) {

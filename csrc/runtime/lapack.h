@@ -31,13 +31,19 @@ enum {
     SD_LAPACK_CALLERS = 32,
 };
 
-/* Gives NULL, or the reason for failing. The caller holds the GIL. */
-const char *sd_open_lapack(const char *path);
+/* Gives an sd_status, and for SD_BAD_VALUE the reason. The caller holds the GIL. */
+int sd_open_lapack(const char *path, const char **reason);
 
-/* Calls lie between these two. OpenBLAS has one thread count for the process, so `threads` counts
- * only if no other caller is inside. */
-void sd_enter_lapack(int threads);
-void sd_leave_lapack(void);
+/* Calls lie between these two. They may use `threads` of OpenBLAS, or come from `sharers` of the
+ * pool, and will allocate at most `workspace` bytes. OpenBLAS has one thread count for the process,
+ * so `threads` counts only if no other caller is inside.
+ *
+ * Gives false if memory is too short for several threads: the caller must then work alone. */
+bool sd_enter_lapack(int threads, int sharers, double workspace);
+void sd_leave_lapack(int sharers);
+
+/* Whether malloc could serve the small requests of a routine, which does not check them. */
+bool sd_has_heap_for_lapack(void);
 
 /* Fortran takes everything by address. The arguments end at the first NULL. */
 void sd_call_lapack(enum sd_routine routine, int dtype, const void *arguments[SD_LAPACK_ARGUMENTS]);

@@ -41,8 +41,10 @@ void *sd_take(sd_matrix_task *task, int64_t count, int item) {
     if (task->local_used + bytes <= SD_TASK_LOCAL_BYTES) {
         task->blocks[i] = task->local + task->local_used;
         task->local_used += bytes;
-    } else if ((task->blocks[i] = sd_allocate(bytes))) task->sizes[i] = bytes;
-    else task->is_out_of_memory = true;
+    } else {
+        if ((task->blocks[i] = sd_allocate(bytes))) task->sizes[i] = bytes;
+        if (!task->blocks[i] || !sd_has_heap_for_lapack()) task->is_out_of_memory = true;
+    }
     return task->blocks[i];
 }
 

@@ -21,7 +21,7 @@ typedef struct {
     sd_matrix_task first; /* but for its addresses */
     sd_axes batch;
     int64_t result_bytes;
-    double work;
+    double work, workspace; /* the latter is a generous bound, in bytes */
     bool refuses;
 } factor_plan;
 
@@ -42,6 +42,7 @@ static void note_refusal(factor_job *job, int64_t position) {
 static int factor_some(void *context, int64_t begin, int64_t end) {
     factor_job *job = context;
     const factor_plan *plan = job->plan;
+    if (!sd_has_heap_for_lapack()) return SD_NO_MEMORY;
     _Alignas(SD_CACHE_LINE) char local[SD_TASK_LOCAL_BYTES];
     sd_matrix_task task = plan->first;
     task.local = local, task.is_threaded = job->is_threaded, task.threads = job->threads;
@@ -73,10 +74,13 @@ static int run_factor(const sd_plan *base, char *const *data) {
     const int64_t grain =
         sd_max((int64_t)(SHARE_WORK / plan->work),
                threads > SD_LAPACK_CALLERS ? sd_ceil_div(count, SD_LAPACK_CALLERS) : 1);
-    factor_job job = {plan, data, in_turn, in_turn || count == 1 ? threads : 1, count};
-    sd_enter_lapack(in_turn ? threads : 1);
-    const int status = sd_parallel_for(count, in_turn ? count : grain, factor_some, &job);
-    sd_leave_lapack();
+    const int sharers = in_turn ? 1 : (int)sd_clamp(count / sd_max(grain, 1), 1, threads);
+    const bool has_room =
+        sd_enter_lapack(in_turn ? threads : 1, sharers, sharers * plan->workspace);
+    factor_job job = {plan, data, in_turn && has_room, in_turn || count == 1 ? threads : 1, count};
+    const int status =
+        sd_parallel_for(count, sharers > 1 && has_room ? grain : count, factor_some, &job);
+    sd_leave_lapack(sharers);
     if (status != SD_OK || job.refused == count) return status;
     sd_refused_matrix = job.refused;
     return SD_BAD_VALUE;
@@ -113,6 +117,7 @@ static int prepare_factor(sd_plan *base, const sd_request *request) {
     plan->result_bytes = out->shape[axes] * sd_item_size(out->dtype);
     plan->work = CALL_WORK + (double)task->rows * task->cols *
                                  (double)(sd_min(task->rows, task->cols) + task->sides);
+    plan->workspace = 10 * ((double)task->rows * task->cols * task->item + plan->result_bytes);
 
     sd_layout batches[3];
     for (int i = 0; i < request->count; i++) {
