@@ -57,7 +57,8 @@ static void choose_loops(tiling *tiles, const sd_layout *tensors, int work) {
     }
 }
 
-/* A second pass over a slab that is in the cache has the time to fetch the next slab. */
+/* A pass over a slab that is in the cache has the time to fetch the next slab. Summing has the
+ * most, since it writes nothing, but interleaved channels need it to fetch their next row. */
 static void choose_lookahead(tiling *tiles, bool stays_cached) {
     tiles->sums_ahead = tiles->apply_ahead = LOOKAHEAD_BYTES;
     if (tiles->is_interleaved) tiles->sums_ahead = tiles->spots.axis[0].stride[INPUT];
@@ -66,7 +67,7 @@ static void choose_lookahead(tiling *tiles, bool stays_cached) {
                              : tiles->sets.stride[INPUT];
     if (stays_cached && next &&
         tiles->slab * tiles->positions <= CACHED_SLAB_BYTES / sd_item_size(tiles->stored))
-        tiles->apply_ahead = next;
+        *(tiles->is_interleaved ? &tiles->apply_ahead : &tiles->sums_ahead) = next;
 }
 
 void sd_plan_tiles(tiling *tiles, const sd_layout *tensors, int work, bool set_per_example,
