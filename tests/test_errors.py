@@ -88,12 +88,14 @@ BAD_CALLS = [
     # Refused before the first write
     ("sd.divmod(x, 2, out=(x, n))", ValueError, r"divmod: out has shape \(3,\)"),
     ("sd.divmod(x.to_device('meta'), 2, out=(None, x))", ValueError, "divmod: a meta tensor"),
+    ("sd.divmod(x, 2, out=(x, x.copy().requires_grad_()))", RuntimeError, "a leaf"),
     ("sd.divmod(x, 2, out=x)", TypeError, "divmod: out must be a pair"),
     # Refused before all is read or made
     ("sd.zeros(range(2**40))", ValueError, "zeros: a size .* at most 32 axes"),
     ("x.sum(sd.asarray(0).expand(2**40))", ValueError, "sum: an axis .* at most 32 axes"),
     ("sd.optim.Adam([x], betas=range(2**40))", ValueError, "Adam: betas must be two numbers"),
     ("sd.histogram(x, range=range(2**40))", ValueError, "histogram: range must be a pair"),
+    ("sd.vectorize(abs, excluded=sd.empty((2**40, 0)))", TypeError, "a position must be an int"),
     ("sd.polyfit(x[0], x[1], 2**62)", ValueError, "polyfit: .* too big"),
     ("sd.polyfit(x[0], x[1], 2**50)", MemoryError, "unable to allocate"),
     ("sd.fromiter([], int, 2**64)", ValueError, "fromiter: .* too big"),
@@ -132,10 +134,18 @@ def test_bad_calls(call, error, message):
     assert (x.tolist(), n.tolist()) == ([[0, 1, 2, 3], [4, 5, 6, 7]], [2, 3, 4])
 
 
-@pytest.mark.parametrize("bad", [{"posinf": "a"}, {"neginf": [1, 2]}, {"out": sd.empty(2)}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"posinf": "a"},
+        {"neginf": [1, 2]},
+        {"out": sd.empty(2)},
+        {"out": sd.zeros(3, requires_grad=True)},
+    ],
+)
 def test_nan_to_num_in_place_writes_nothing_before_a_refusal(bad):
     x = sd.asarray([sd.nan, sd.inf, 1])
-    with pytest.raises((TypeError, ValueError)):
+    with pytest.raises((TypeError, ValueError, RuntimeError)):
         sd.nan_to_num(x, copy=False, **bad)
     assert str(x.tolist()) == "[nan, inf, 1.0]"
     assert sd.nan_to_num(x, copy=False, nan=2, posinf=3) is x

@@ -248,6 +248,7 @@ BAD_FILES = [
     (framed(b'{"\xff": 1}'), "not valid JSON"),
     (framed(b'{"x":' + b"[" * 100_000), "not valid JSON"),
     (framed(b'{"x": 1, "x": 2}'), "'x' appears twice"),
+    (framed(rb'{"\ud800": 1}'), "not valid JSON: .* surrogates"),
     (framed({"__metadata__": {"epoch": 3}}), "strings to strings"),
     (framed({"x": 1}), "'x': 1 lacks"),
     (framed({"x": {"dtype": "U8"}}), "lacks"),

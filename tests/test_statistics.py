@@ -116,3 +116,9 @@ def test_interp_of_ascending_points_in_a_long_table(step, isa, rng):
     x = np.arange(-5.0, 3005, step)
     x[::97] = np.nan
     assert_matches(sd.interp(x, xp, fp), np.interp(x, xp, fp), ulp=1)
+
+
+def test_gradient_by_a_complex_step_is_the_real_part_of_the_quotient():
+    assert sd.gradient([0.0, 2.0, 4.0], 1 + 1j).tolist() == [1, 1, 1]
+    with pytest.raises(ValueError, match="gradient: edge_order must be 1 or 2"):
+        sd.gradient([0.0, 2.0, 4.0], edge_order=1 + 0j)

@@ -266,8 +266,7 @@ def spec_of_out(name: str, out: Tensor) -> Spec:
     return spec
 
 
-def check_out(name: str, result: Tensor, out: Tensor) -> None:
-    """Raises unless `out` can take `result`."""
+def _check_out(name: str, result: Tensor, out: Tensor) -> None:
     check_writable(name, spec := spec_of_out(name, out))
     result_spec(name, spec, result.dtype, result.shape)
     if result._spec.flags & META and not spec.flags & META:
@@ -278,5 +277,12 @@ def deliver(name: str, result: Tensor, out: Tensor | None) -> Tensor:
     """Ends a composed function: gives `result`, or `out` with the result written to it."""
     if out is None:
         return result
-    check_out(name, result, out)
+    _check_out(name, result, out)
     return assign(out, result)
+
+
+def check_delivery(name: str, result: Tensor, out: Tensor) -> None:
+    """Raises what `deliver` would, for a function that first writes to something else."""
+    _check_out(name, result, out)
+    if out._storage._trace is not None:
+        assign(out, out)  # which changes nothing, but lets the trace refuse

@@ -61,9 +61,10 @@ def header_length(opening: bytes) -> int | None:
     return int.from_bytes(opening[:_LENGTH_BYTES], "little")
 
 
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _with_sound_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
+        key.encode()  # an escape can spell half of a surrogate pair, which is no text
         if key in members:
             raise ValueError(f"the key {key!r:.200} appears twice")
         members[key] = value
@@ -76,7 +77,7 @@ def _read_header(source: Source, length: int) -> dict[str, Any]:
     source.read(_LENGTH_BYTES, "a length")
     text = source.read(length, "its header")
     try:
-        header: dict[str, Any] = json.loads(text.decode(), object_pairs_hook=_without_duplicates)
+        header: dict[str, Any] = json.loads(text.decode(), object_pairs_hook=_with_sound_keys)
     except (ValueError, RecursionError) as error:
         raise source.error(f"the header is not valid JSON: {error}") from None
     metadata = header.pop(_METADATA, None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import float64, real_dtype, work_dtype
 from strida._core.plan import Kernel, Launch, Plan
-from strida._core.primitive import PRIMITIVES, check_out, deliver
+from strida._core.primitive import PRIMITIVES, check_delivery, deliver
 from strida._core.promotion import check_computable, common_dtype, promote
 from strida._core.shapes import as_int
 from strida._core.spec import WEAK, scalar_spec
@@ -231,7 +231,7 @@ def divmod(
     quotient, rest = floor_divide(x1, x2), remainder(x1, x2)
     first, second = out
     if second is not None:
-        check_out("divmod", rest, second)  # before the first is written
+        check_delivery("divmod", rest, second)
     return deliver("divmod", quotient, first), deliver("divmod", rest, second)
 
 

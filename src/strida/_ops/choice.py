@@ -5,7 +5,7 @@ from __future__ import annotations
 from strida._core.conversion import as_operands, as_tensor, convert
 from strida._core.dtype import float64
 from strida._core.hints import overload
-from strida._core.primitive import check_out, deliver
+from strida._core.primitive import check_delivery, deliver
 from strida._core.promotion import check_computable, common_dtype
 from strida._core.tensor import Tensor
 from strida._native import run_cached
@@ -114,12 +114,15 @@ def nan_to_num(
     check_computable("nan_to_num", (result._spec,))
     if result.dtype.kind not in "fc":
         return deliver("nan_to_num", result, out)
-    if not copy:  # whatever may be refused comes before the first write to `x`
+    is_plain = all(value is None or type(value) is float for value in (posinf, neginf))
+    if not copy and not (is_plain and out is None and type(nan) is float):
+        # Whatever may be refused comes before the first write.
+        changed = nan_to_num(result, True, nan, posinf, neginf)
         if out is not None:
-            check_out("nan_to_num", result, out)
-        if not all(value is None or type(value) is float for value in (nan, posinf, neginf)):
-            changed = nan_to_num(result, True, nan, posinf, neginf)
-            return deliver("nan_to_num", deliver("nan_to_num", changed, result), out)
+            check_delivery("nan_to_num", changed, result)
+            deliver("nan_to_num", changed, out)
+        deliver("nan_to_num", changed, result)
+        return result if out is None else out
     limits = finfo(result.dtype)
     for part in (real(result), imag(result)) if result.dtype.kind == "c" else (result,):
         replacements = [

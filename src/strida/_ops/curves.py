@@ -15,6 +15,7 @@ from strida._ops.join import concat
 from strida._ops.reduce import averaged
 from strida._ops.reshape import reshape
 from strida._ops.scan import diff
+from strida._ops.settings import is_real
 from strida._ops.views import window
 
 TYPE_CHECKING = False
@@ -51,7 +52,8 @@ def _derivative(f: Tensor, axis: int, spacing: Tensor, edge_order: int) -> Tenso
         middle = (cut(slopes, None, -1) * after + cut(slopes, 1, None) * before) / (before + after)
         first, last = cut(slopes, 0, 1), cut(slopes, -1, None)
     else:
-        step = convert("gradient", spacing, f.dtype)
+        is_complex = spacing.dtype.kind == "c" != f.dtype.kind  # the result takes the real part
+        step = spacing if is_complex else convert("gradient", spacing, f.dtype)
         middle = (cut(f, 2, None) - cut(f, None, -2)) / (2 * step)
         first, last = (diff(cut(f, *end), axis=axis) / step for end in ((0, 2), (-2, None)))
     if edge_order == 2:  # on a parabola, a chord's slope is the mean of the slopes at its ends
@@ -71,7 +73,7 @@ def gradient(
     f = as_tensor("gradient", f)
     check_computable("gradient", (f._spec,))
     axes = normalize_axes("gradient", axis, f.ndim)
-    if edge_order not in (1, 2):
+    if not is_real(edge_order) or edge_order not in (1, 2):
         raise ValueError(f"gradient: edge_order must be 1 or 2, not {edge_order!r}")
     spacings = [
         convert("gradient", spacing, float64 if type(spacing) is float else None, f.device)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from strida._core.conversion import as_tensor, as_tensors, convert
 from strida._core.dtype import FOR_STORAGE, DType, bool_, complex128, float64, int64
-from strida._core.shapes import as_int, broadcast
+from strida._core.shapes import as_int, as_ints, broadcast
 from strida._core.spec import META, make_spec
 from strida._core.trace import trace_of
 from strida._ops.creation import empty
@@ -239,7 +239,9 @@ def _as_otypes(otypes: str | Sequence[DTypeLike] | None) -> list[DType] | None:
 
 
 def _as_excluded(excluded: Collection[int | str] | None) -> set[int | str]:
-    keys = [] if excluded is None else list(as_iterator("vectorize", excluded, "excluded"))
+    if isinstance(excluded, range):
+        return set(as_ints("vectorize", excluded, "a position"))
+    keys = () if excluded is None else as_iterator("vectorize", excluded, "excluded")
     return {x if isinstance(x, str) else as_int("vectorize", x, "a position") for x in keys}
 
 
