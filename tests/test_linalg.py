@@ -291,3 +291,13 @@ BAD_CALLS = [
 def test_bad_calls(call, error, message):
     with pytest.raises(error, match=message):
         eval(call, {"sd": sd, "la": la, "x": sd.ones((2, 3)), "e": sd.eye(2), "one": sd.ones(1)})
+
+
+@pytest.mark.parametrize("dtype", ["i2", "f4", "f8", "c8"])
+def test_the_norm_of_a_long_vector_is_that_of_a_row(dtype, rng, isa):
+    x = sample(rng, (2, 200_003), dtype)
+    rows = sd.linalg.vector_norm(x, axis=1).tolist()
+    np.testing.assert_allclose(rows, np.linalg.norm(x.astype("c16"), axis=1), 1e-6)
+    for threads in (1, 3):
+        with using_threads(threads):
+            assert sd.linalg.norm(x[1]).item() == rows[1]

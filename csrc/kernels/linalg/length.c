@@ -12,7 +12,8 @@ enum {
     LANES = 16,
     PIECE = 256,  /* the elements of a row that are summed at a time, which fixes the order */
     PIECES = 256, /* and the pieces that make a subtotal */
-    TILE = 2048,  /* elements */
+    SUBTOTAL = PIECES * PIECE,
+    TILE = 2048, /* elements */
     MOST_ROWS = 256,
     SHARE_ELEMENTS = 1 << 15,
 };
@@ -29,26 +30,34 @@ typedef struct {
     char *const *data;
 } length_job;
 
-SD_INLINE double sum_of_squares(const sd_float64 *x, int64_t count) {
+SD_INLINE double square_at(const char *x, int64_t i, bool is_single) {
+    const double value = is_single ? ((const sd_float32 *)x)[i] : ((const sd_float64 *)x)[i];
+    return value * value;
+}
+
+SD_INLINE double sum_of_squares(const char *x, int64_t count, bool is_single) {
     double sum = 0;
     int64_t i = 0;
     if (count >= LANES) {
         double lanes[LANES] = {0};
         for (; i + LANES <= count; i += LANES)
-            for (int lane = 0; lane < LANES; lane++) lanes[lane] += x[i + lane] * x[i + lane];
+            for (int lane = 0; lane < LANES; lane++)
+                lanes[lane] += square_at(x, i + lane, is_single);
 #pragma GCC unroll 4
         for (int half = LANES / 2; half; half /= 2)
             for (int lane = 0; lane < half; lane++) lanes[lane] += lanes[lane + half];
         sum = lanes[0];
     }
-    for (; i < count; i++) sum += x[i] * x[i];
+    for (; i < count; i++) sum += square_at(x, i, is_single);
     return sum;
 }
 
 SD_NOINLINE void sum_rows(const length_plan *plan, sd_block x, int64_t rows, double scale,
                           double *sums) {
     const int wide = plan->parts == 2 ? SD_complex128 : SD_float64, item = 8 * plan->parts;
-    const bool is_ready = plan->dtype == wide && plan->step == item && scale == 1;
+    const bool is_single =
+        (plan->dtype == SD_float32 || plan->dtype == SD_complex64) && plan->step == item / 2;
+    const bool is_ready = is_single || (plan->dtype == wide && plan->step == item && scale == 1);
     _Alignas(SD_CACHE_LINE) double staged[2 * TILE];
     double subtotals[MOST_ROWS];
     for (int64_t r = 0; r < rows; r++) sums[r] = subtotals[r] = 0;
@@ -62,12 +71,44 @@ SD_NOINLINE void sum_rows(const length_plan *plan, sd_block x, int64_t rows, dou
             if (scale != 1)
                 for (int64_t i = 0; i < rows * count * plan->parts; i++) staged[i] *= scale;
         }
-        for (int64_t r = 0; r < rows; r++)
-            subtotals[r] +=
-                sum_of_squares((sd_float64 *)sd_block_at(piece, r, 0).data, count * plan->parts);
+        for (int64_t r = 0; r < rows; r++) {
+            const char *row = sd_block_at(piece, r, 0).data;
+            subtotals[r] += is_single ? sum_of_squares(row, count * plan->parts, true)
+                                      : sum_of_squares(row, count * plan->parts, false);
+        }
         if (start + count == plan->length || start / PIECE % PIECES == PIECES - 1)
             for (int64_t r = 0; r < rows; r++) sums[r] += subtotals[r], subtotals[r] = 0;
     }
+}
+
+typedef struct {
+    const length_plan *plan;
+    sd_block x;
+    int64_t first; /* element */
+    double subtotals[MOST_ROWS];
+} long_row;
+
+static int find_subtotals(void *context, int64_t begin, int64_t end) {
+    long_row *row = context;
+    length_plan part = *row->plan;
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t start = row->first + i * SUBTOTAL;
+        part.length = sd_min(SUBTOTAL, row->plan->length - start);
+        sum_rows(&part, sd_block_at(row->x, 0, start), 1, 1, &row->subtotals[i]);
+    }
+    return SD_OK;
+}
+
+/* What `sum_rows` gives for one row, with its subtotals shared between threads. */
+static double sum_long_row(const length_plan *plan, sd_block x) {
+    long_row row = {.plan = plan, .x = x};
+    double sum = 0;
+    for (; row.first < plan->length; row.first += MOST_ROWS * SUBTOTAL) {
+        const int64_t count = sd_min(MOST_ROWS, sd_ceil_div(plan->length - row.first, SUBTOTAL));
+        sd_parallel_sweep(count, 1, find_subtotals, &row);
+        for (int64_t i = 0; i < count; i++) sum += row.subtotals[i];
+    }
+    return sum;
 }
 
 static int measure_tiles(void *context, int64_t begin, int64_t end) {
@@ -81,7 +122,8 @@ static int measure_tiles(void *context, int64_t begin, int64_t end) {
         const sd_block x = {job->data[1] + cursor.offset[1], plan->rows.whole.stride[1],
                             plan->step};
         double norms[MOST_ROWS];
-        sum_rows(plan, x, rows, 1, norms);
+        if (rows == 1 && plan->length > SUBTOTAL) norms[0] = sum_long_row(plan, x);
+        else sum_rows(plan, x, rows, 1, norms);
         for (int64_t r = 0; r < rows; r++) {
             if (SD_UNLIKELY(has_full_range && (norms[r] < 0x1p-900 || norms[r] == INFINITY))) {
                 const double scale = norms[r] < 1 ? 0x1p600 : 0x1p-600;
