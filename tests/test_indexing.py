@@ -383,3 +383,15 @@ def test_iteration_gives_every_subtensor(kind, rng):
     assert [part.tolist() for part in parts] == array.tolist()
     for axis in range(3):
         assert_matches(sd.stack(parts, axis), np.stack(array, axis))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_last_duplicate_wins_along_any_axis_of_column_major_operands(axis, rng):
+    index, values = rng.integers(0, 40, (600, 600)), sample(rng, (600, 600), "f4")
+    expected = np.zeros_like(values)
+    np.put_along_axis(expected, index, values, axis)
+    for threads in (1, 3):
+        with using_threads(threads):
+            x = sd.zeros((600, 600), "f4", order="F")
+            sd.put_along_axis(x, np.asfortranarray(index), np.asfortranarray(values), axis)
+        assert_matches(x, expected)

@@ -66,7 +66,7 @@ void sd_window_turn(sd_window *window) {
     sd_axes *grid = &window->grid;
     for (int d = 1; d < grid->count; d++) {
         const sd_axis axis = grid->axis[d];
-        if (picks(grid, d) || axis.size < SHORT_AXIS ||
+        if (sd_abs(axis.stride[FIRST_INDEX]) > 8 || axis.size < SHORT_AXIS ||
             axis.stride[window->table] != window->item ||
             sd_abs(axis.stride[window->values]) > window->item)
             continue;

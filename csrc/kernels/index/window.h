@@ -55,7 +55,7 @@ typedef struct {
     bool strided_values, strided_table;  /* whether a run's elements may lie apart there */
 } sd_tile_limits;
 
-/* Puts first a long axis that no index walks, if the table and the values both lie along it. Its
+/* Puts first a long axis of the table's own, if the values and the indices lie along it too. Its
  * elements are all distinct, so writes to any one element keep their order. */
 void sd_window_turn(sd_window *window);
 
