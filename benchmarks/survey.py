@@ -173,10 +173,10 @@ def check(case, variables):
     narrowest = min((np.finfo(d).bits // 8 for d in dtypes if d.kind in "fc"), default=8)
     tolerance = TOLERANCES[narrowest]
     fault = difference(ours, theirs, tolerance, case.group != "UNCHECKED")
-    if fault and dtypes[0].itemsize <= 2 and not difference(ours, theirs, tolerance, False):
+    if fault and dtypes[0].itemsize <= 2 and isinstance(ours, sd.Tensor):
         # NumPy rounds or wraps at each step in these dtypes, so it is asked again in float64.
         wide = result_of(case.theirs, variables.namespace(np, case.names, widened=True))
-        fault = difference(ours, np.asarray(wide).astype(theirs.dtype), tolerance)
+        fault = difference(ours, np.asarray(wide).astype(dtypes[1]), tolerance)
     is_known = any(re.search(known, f"{case.ours} {dtypes[0]}") for known in survey_cases.DIFFERENT)
     return spaces, None if is_known else fault
 
@@ -201,6 +201,8 @@ def measure(case, spaces, clock):
     """strida's time and NumPy's. A loss is measured again, for longer."""
     times = [float("inf")] * 2
     for patience in (0.002, 0.02):
+        if times[0] > times[1] and case.group == "PRODUCTS":
+            time.sleep(0.2)  # until the threads of NumPy's OpenBLAS stop spinning
         for side, statement in enumerate((case.ours, case.theirs)):
             times[side] = min(times[side], best_time(statement, spaces[side], clock, patience))
         if times[0] < times[1]:

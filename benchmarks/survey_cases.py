@@ -108,8 +108,8 @@ xp.unique(r[: n // 40], axis=0)
 xp.isin(x, {y u taps})
 xp.{setdiff1d intersect1d union1d}(x, y)
 xp.bincount({k i k,x})
-xp.histogram(x, {10 1000 knots 10,(0,0.01)})
-xp.histogram(x, 100, weights=p)
+xp.histogram(x.real, {10 1000 knots 10,(0,0.01)})
+xp.histogram(x.real, 100, weights=p)
 """
 
 BUILDING = """
@@ -256,6 +256,7 @@ len(xp.unstack(a))
 # Statements and dtypes in which the libraries differ by design. They are timed all the same.
 DIFFERENT = [
     r"(p \*\* 2|conj(ugate)?\(\)) bool",  # NumPy gives other dtypes here than in its ufuncs
+    r"pinv.* bool",  # the matrix is singular, and rounding decides what is cut off
     r"fft\.(irfft|hfft)\(.* float16",  # transforms are in float32 at least
 ]
 
