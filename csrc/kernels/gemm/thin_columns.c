@@ -71,7 +71,9 @@ SD_INLINE void compute_tile(tile *t, int dtype, int run, int vectors) {
             while (at % SD_CACHE_LINE);
         }
         if (!rest) break;
-        EACH (j, cols) column[j] = rest + j * THIN_STEP * item;
+        /* Not EACH, whose demand clang 14 would pass on to the outer loop, and then not meet. */
+        _Pragma("GCC unroll 16") for (int j = 0; j < cols; j++) column[j] =
+            rest + j * THIN_STEP * item;
         bytes = THIN_STEP * item;
     }
     EACH (i, vectors)
