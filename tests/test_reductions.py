@@ -1,5 +1,7 @@
 """Reductions and scans: accuracy, edges, memory and errors. The table checks ordinary values."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
@@ -11,6 +13,13 @@ from support.machine import using_threads
 from support.views import KINDS, Guarded
 
 NAN = float("nan")
+
+
+def test_complex_running_products_round_as_multiply_does_along_any_axis(isa, rng):
+    x = sd.asarray(sample(rng, (20, 19), "c16"))
+    expected = bits(sd.stack(list(itertools.accumulate(x, sd.multiply))))
+    assert bits(sd.cumprod(x, 0)) == expected
+    assert bits(sd.cumprod(x.T.contiguous(), 1).T) == expected
 
 
 def test_narrow_floats_accumulate_in_more_bits():

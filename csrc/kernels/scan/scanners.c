@@ -17,9 +17,13 @@ SD_INLINE bool at_most(wide a, wide b) {
 }
 SD_INLINE bool at_least(wide a, wide b) { return !is_nan(b) && at_most(b, a); }
 SD_INLINE wide sum_op(wide a, wide b) { return (wide){a.real + b.real, a.imaginary + b.imaginary}; }
+SD_INLINE elem multiply_add(elem a, elem b, elem c) {
+    return HAS_FMA ? __builtin_fma(a, b, c) : a * b + c;
+}
+/* As vmultiply. Written plainly, GCC 12 fuses it in some loops despite -ffp-contract=off. */
 SD_INLINE wide prod_op(wide a, wide b) {
-    return (wide){a.real * b.real - a.imaginary * b.imaginary,
-                  a.real * b.imaginary + a.imaginary * b.real};
+    return (wide){multiply_add(a.real, b.real, -(a.imaginary * b.imaginary)),
+                  multiply_add(a.real, b.imaginary, a.imaginary * b.real)};
 }
 #else
 typedef elem item;
