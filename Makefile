@@ -8,17 +8,21 @@ DEV := .venv-dev
 
 # Folders are listed too, so that removing a file causes a build.
 BUILD_INPUTS := setup.py $(shell find csrc)
-C_FILES := $(filter %.c %.h %.inc,$(BUILD_INPUTS))
+C_FILES := $(filter %.c %.h %.inc,$(BUILD_INPUTS)) $(wildcard tests/sanitizers/*.[ch])
 
 PIP := bin/python -m pip install --quiet --disable-pip-version-check
 # The build tools stay in the environment, so that a change to the C needs no network.
 INSTALL := $(PIP) --no-build-isolation --editable
-PYTEST := $(DEV)/bin/python -m pytest -q --numprocesses auto --maxprocesses 8 $(PYTEST_FLAGS)
+PARALLEL := --numprocesses auto --maxprocesses 8 $(PYTEST_FLAGS)
+PYTEST := $(DEV)/bin/python -m pytest -q $(PARALLEL)
+# Takes the name of another build and arguments for pytest; see docs/platforms.md.
+VARIANT := $(DEV)/bin/python tools/variants.py
 
 BUILD_TOOLS = $(shell sed -n 's/^requires = \[\(.*\)\]/\1/p' pyproject.toml | tr -d ,)
 TORCH_CPU = $(shell grep -o 'torch==[0-9.]*' pyproject.toml)+cpu
 
 .PHONY: help demo test test-reference test-all test-install fuzz accuracy docs lint clean
+.PHONY: sanitize sanitize-quick sanitize-pools test-platforms test-clang test-aarch64 test-older-x86
 .NOTPARALLEL:
 
 help:
@@ -27,6 +31,9 @@ help:
 	@echo "make test-reference  the tests that do"
 	@echo "make test-all        both"
 	@echo "make test-install    install from a wheel, an sdist and git, and try each; slow"
+	@echo "make test-platforms  test-clang, test-aarch64 and test-older-x86; slow"
+	@echo "make sanitize        the tests under ASan and UBSan, and threads under TSan; slow"
+	@echo "make sanitize-quick  the part of that which CI runs"
 	@echo "make fuzz            feed the parsers and the public functions random input"
 	@echo "make accuracy        measure the math functions on every float32; slow"
 	@echo "make docs            write docs/reference/ from the docstrings"
@@ -49,6 +56,35 @@ test-all: test test-reference
 
 test-install:
 	$(PYTHON) tools/try_installs.py
+
+test-platforms: test-clang test-aarch64 test-older-x86
+
+test-clang: build/digests.json
+	$(VARIANT) clang $(PARALLEL) tests/platforms
+
+test-aarch64: build/digests.json
+	$(VARIANT) aarch64 $(PARALLEL) tests/platforms
+
+test-older-x86: build/digests.json
+	$(VARIANT) nehalem $(PARALLEL) tests/platforms
+	$(VARIANT) haswell $(PARALLEL) tests/platforms -k "not generic"
+
+build/digests.json: $(DEV)/built $(DEV)/with-test $(shell find src tests -name '*.py')
+	PYTHONPATH=tests $(DEV)/bin/python -m platforms.digests
+
+# Each run starts with planted faults, which the sanitizer must report.
+ADDRESS := $(VARIANT) address $(PARALLEL) tests/sanitizers/test_address_faults.py
+THREAD := $(VARIANT) thread $(PARALLEL) tests/sanitizers/test_thread_faults.py
+
+sanitize: sanitize-pools
+	$(ADDRESS) $(wildcard tests/test_*.py) -m "not reference"
+	$(THREAD) $(wildcard tests/test_*.py) -m "not reference" -k "thread"
+
+sanitize-quick: sanitize-pools
+	$(ADDRESS) tests/test_table.py -k "test_address_faults or test_values"
+
+sanitize-pools: $(DEV)/built $(DEV)/with-test
+	$(PYTEST) tests/sanitizers/test_pools.py
 
 fuzz: $(DEV)/built $(DEV)/with-test
 	PYTHONPATH=tests $(DEV)/bin/python -m fuzz $(FUZZ_FLAGS)

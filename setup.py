@@ -1,7 +1,8 @@
 """Builds `strida._native`: the cffi module, the runtime, and the kernels per instruction set.
 
-STRIDA_CFLAGS adds compiler flags. STRIDA_EMULATE_AVX512=1 builds the `avx512` kernels from portable
-64-byte vectors, so that a CPU with only AVX2 can test everything in them but simd/avx512.h.
+STRIDA_CFLAGS adds compiler flags, and STRIDA_BUILD_DIR names another folder than build/.
+STRIDA_EMULATE_AVX512=1 builds the `avx512` kernels from portable 64-byte vectors, so that a CPU
+with only AVX2 can test everything in them but simd/avx512.h.
 """
 
 import filecmp
@@ -24,10 +25,11 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
 SOURCES = Path("csrc")
+BUILD = Path(os.environ.get("STRIDA_BUILD_DIR", "build"))
 LIMITED_API = "0x030B0000"
 EMULATE_AVX512 = os.environ.get("STRIDA_EMULATE_AVX512") == "1"
 
-# No flag here may change a value: results must be the same bits in every build with FMA.
+# No flag here may change a value: results must be the same bits from every compiler.
 FLAGS = [
     *("-std=gnu11", "-O3", "-fPIC", "-pthread", "-fvisibility=hidden", "-Wall", "-Wextra"),
     *("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"),
@@ -189,7 +191,7 @@ class BuildNative(build_ext):
     def build_extension(self, ext: Extension) -> None:
         """Builds the one extension."""
         # Not under build_temp: pip makes a new one for each editable install.
-        self.objects = Path(os.environ.get("STRIDA_BUILD_DIR", "build"), "objects")
+        self.objects = BUILD / "objects"
         self.objects.mkdir(parents=True, exist_ok=True)
         write_if_changed(self.objects / "exports.h", exports_header())
         ffi = cffi.FFI()
@@ -223,5 +225,5 @@ setup(
         )
     ],
     cmdclass={"build_ext": BuildNative},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"build": {"build_base": str(BUILD)}, "bdist_wheel": {"py_limited_api": "cp311"}},
 )

@@ -15,8 +15,8 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
 def pytest_runtest_setup(item):
-    marker = item.get_closest_marker("unsanitized")
-    if marker and os.environ.get("STRIDA_SANITIZER"):
+    marker, sanitizer = item.get_closest_marker("unsanitized"), os.environ.get("STRIDA_SANITIZER")
+    if marker and sanitizer and marker.kwargs.get("by", sanitizer) == sanitizer:
         pytest.skip(f"{item.originalname}: {marker.kwargs['reason']}")
 
 

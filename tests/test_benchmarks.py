@@ -16,6 +16,7 @@ def test_a_training_step_agrees_with_pytorch(monkeypatch, capsys):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.unsanitized(reason="a sanitizer's own memory counts in the peak")
 @pytest.mark.parametrize("name", ["convolution", "var"])
 def test_an_operation_needs_only_bounded_scratch(name):
     assert 0 <= memory.measured(memory.operation_peak, "strida", name) + 1 < memory.SCRATCH_LIMIT

@@ -180,6 +180,7 @@ def test_a_child_that_is_forked_amid_transforms_can_transform():
     )
 
 
+@pytest.mark.unsanitized(reason="a sanitizer holds on to freed memory")
 def test_tables_stay_bounded_while_their_plans_are_cached():
     """These lengths have tables of about 10 MB each, and 400 MB in all."""
     growth = run_python(

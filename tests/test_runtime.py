@@ -16,6 +16,7 @@ from strida._core.machine import _cpu_quota
 from support.machine import ISAS, run_python, using_threads
 
 NO_SETTING = {"STRIDA_NUM_THREADS": "", "OMP_NUM_THREADS": ""}
+needs_the_pool = pytest.mark.unsanitized(reason="the buffer pool is off")
 
 
 @pytest.mark.parametrize("name", ISAS)
@@ -32,6 +33,7 @@ def test_a_bad_setting_is_named(variable):
 @pytest.mark.skipif(
     platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-x86_64"
 )
+@pytest.mark.unsanitized(reason="qemu cannot map a sanitizer's terabytes of shadow memory")
 def test_a_cpu_without_avx_runs_the_generic_kernels():
     code = """
         import strida as sd
@@ -99,6 +101,7 @@ def test_an_empty_operand_overlaps_nothing():
     assert empty.sum(axis=0).tolist() == [0] * 100
 
 
+@needs_the_pool
 def test_memory_is_counted_reused_and_given_back():
     gc.collect()
     sd.empty_cache()
@@ -125,6 +128,7 @@ def test_the_pool_does_not_only_grow():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+@needs_the_pool
 def test_the_pool_gives_way_before_a_memory_error():
     code = """
         import resource, strida as sd
@@ -185,6 +189,7 @@ def test_the_tail_of_a_loop_agrees_with_its_body(isa):
     assert not sd.signbit(sd.maximum(sd.full(37, -0.0), sd.zeros(37))).any()
 
 
+@needs_the_pool
 def test_large_blocks_are_split_and_joined_again():
     sd.empty_cache()
     size = 32 << 20

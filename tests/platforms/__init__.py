@@ -1,0 +1,1 @@
+"""Checks that only the variants of `make test-platforms` run."""
