@@ -15,12 +15,15 @@ from strida._core.shapes import (
 )
 from strida._core.spec import scalar_spec
 from strida._core.tensor import Tensor
+from strida._core.trace import highest_trace
 from strida._native import lib, run_cached
 from strida._ops import arithmetic
+from strida._ops.counted import Counted, as_counted
 from strida._ops.creation import full
-from strida._ops.elementwise import as_mask, choose
+from strida._ops.elementwise import choose
 from strida._ops.reduce_rules import EXTREME, INDEX, MEAN, PRODUCT, SUM
 from strida._ops.replacing import replaced
+from strida._ops.slabs import is_large, joined, merged
 from strida._ops.views import expanded
 
 TYPE_CHECKING = False
@@ -136,8 +139,55 @@ def _reduce(
     return primitive((x,), params, out) if result is None else result
 
 
-def _masked(name: str, x: Tensor, where: TensorLike, other: Any) -> Tensor:
-    return x if where is True else choose((as_mask(name, where, x), x, other))
+def masked(x: Tensor, counted: Counted, other: Any) -> Tensor:
+    """`x`, with `other` for the elements that do not count."""
+    return x if (mask := counted.made()) is True else choose((mask, x, other))
+
+
+def _reduce_where(
+    primitive: Primitive,
+    combine: BinaryFunction,
+    x: Tensor,
+    axis: AxisLike | None,
+    keepdims: bool,
+    out: Tensor | None,
+    initial: TensorLike | None,
+    where: TensorLike,
+    other: Any,
+    *dtype: DType | None,
+) -> Tensor:
+    """`_reduce` from `initial`, with `other` for the elements that `where` leaves out."""
+    name = primitive.name
+
+    def with_initial(result: Tensor) -> Tensor:
+        if initial is None:
+            return result
+        return combine(result, as_initial(name, initial, result.dtype))
+
+    counted = as_counted(name, where, x)
+    if (
+        where is True
+        or not is_large(x)
+        or primitive.replacements
+        or primitive is _prod  # which keeps its order
+        or (primitive is not _sum and highest_trace(name, (x, other)))  # ties share a derivative
+    ):
+        x = masked(x, counted, other)
+        if initial is None:
+            return _reduce(primitive, x, axis, keepdims, out, *dtype)
+        return deliver(name, with_initial(_reduce(primitive, x, axis, keepdims, None, *dtype)), out)
+    axes = axes_of(name, x, axis)
+    targets = [target or accumulated(x.dtype) for target in dtype]
+
+    def of_slab(x: Tensor, counted: Counted) -> Tensor:
+        wide = map(work_dtype, targets)
+        return _reduce(primitive, masked(x, counted, other), axes, True, None, *wide)
+
+    def of_whole_axes(*operands: Any) -> Tensor:
+        result = merged(of_slab, combine, operands, axes)
+        return with_initial(convert(name, result, targets[0]) if targets else result)
+
+    return deliver(name, joined(of_whole_axes, (x, counted), axes, keepdims), out)
 
 
 def as_initial(name: str, initial: TensorLike, dtype: DType) -> Tensor:
@@ -188,13 +238,9 @@ def _accumulate(
     initial: TensorLike | None,
     where: TensorLike,
 ) -> Tensor:
-    name = primitive.name
-    x, target = in_dtype(name, x, dtype, out)
-    x = _masked(name, x, where, primitive is _prod)
-    if initial is None:
-        return _reduce(primitive, x, axis, keepdims, out, target)
-    result = _reduce(primitive, x, axis, keepdims, None, target)
-    return deliver(name, combine(result, as_initial(name, initial, result.dtype)), out)
+    x, target = in_dtype(primitive.name, x, dtype, out)
+    other = primitive is _prod
+    return _reduce_where(primitive, combine, x, axis, keepdims, out, initial, where, other, target)
 
 
 def sum(
@@ -233,6 +279,25 @@ def per_count(total: Tensor, count: Tensor, none: float = 0) -> Tensor:
     return choose((some, total / choose((some, count, 1)), total.detach() / none))
 
 
+def sum_of(
+    terms: Callable[..., Tensor],
+    operands: Sequence[Any],
+    axes: tuple[int, ...],
+    dtype: DType | None = None,
+) -> Tensor:
+    """The sum of `terms(*operands)`, with its axes kept, which are made a slab at a time."""
+
+    def of_slab(*slabs: Any) -> Tensor:
+        return _reduce(_sum, terms(*slabs), axes, True, None, dtype)
+
+    return merged(of_slab, arithmetic.add, operands, axes)
+
+
+def mask_of(x: Tensor, counted: Counted) -> Tensor:
+    """Which elements of `x` count, in its shape."""
+    return expanded(convert("where", counted.made(), bool_, x.device), x.shape)
+
+
 def mean(
     x: TensorLike,
     /,
@@ -250,15 +315,19 @@ def mean(
     if where is True:
         return _reduce(_mean, x, axis, keepdims, out, target)
     target = target or averaged(x.dtype)
-    mask = expanded(as_mask("mean", where, x), x.shape)
-    axis = axes_of("mean", x, axis)
-    result = replaced(_mean, x, axis=axis, dtype=target, keepdims=keepdims, where=mask)
-    if result is not None:
-        return deliver("mean", result, out)
-    total = sum(x, axis, work_dtype(averaged(target)), None, keepdims, where=mask)
-    return deliver(
-        "mean", convert("mean", per_count(total, sum(mask, axis, keepdims=keepdims)), target), out
-    )
+    counted, axes = as_counted("mean", where, x), axes_of("mean", x, axis)
+    if _mean.replacements:
+        mask = mask_of(x, counted)
+        result = replaced(_mean, x, axis=axes, dtype=target, keepdims=keepdims, where=mask)
+        if result is not None:
+            return deliver("mean", result, out)
+    work = work_dtype(averaged(target))
+
+    def of_whole_axes(*operands: Any) -> Tensor:
+        total = sum_of(lambda x, counted: masked(x, counted, False), operands, axes, work)
+        return convert("mean", per_count(total, sum_of(mask_of, operands, axes)), target)
+
+    return deliver("mean", joined(of_whole_axes, (x, counted), axes, keepdims), out)
 
 
 def extreme(
@@ -285,8 +354,7 @@ def extreme(
         if result is None:
             result = full(reduced_shape(x.shape, axes, keepdims), start, device=x.device)
         return deliver(name, result, out)
-    result = _reduce(primitive, _masked(name, x, where, start), axis, keepdims, None)
-    return deliver(name, combine(result, start), out)
+    return _reduce_where(primitive, combine, x, axis, keepdims, out, start, where, start)
 
 
 def max(
@@ -329,7 +397,10 @@ def any(
     where: TensorLike = True,
 ) -> Tensor:
     """Whether some element over `axis` (all by default) is nonzero."""
-    return _reduce(_any, _masked("any", as_tensor("any", x), where, False), axis, keepdims, out)
+    if where is True:
+        return _reduce(_any, x, axis, keepdims, out)
+    x = as_tensor("any", x)
+    return _reduce_where(_any, arithmetic.maximum, x, axis, keepdims, out, None, where, False)
 
 
 def all(
@@ -342,7 +413,10 @@ def all(
     where: TensorLike = True,
 ) -> Tensor:
     """Whether every element over `axis` (all by default) is nonzero."""
-    return _reduce(_all, _masked("all", as_tensor("all", x), where, True), axis, keepdims, out)
+    if where is True:
+        return _reduce(_all, x, axis, keepdims, out)
+    x = as_tensor("all", x)
+    return _reduce_where(_all, arithmetic.minimum, x, axis, keepdims, out, None, where, True)
 
 
 def argmax(

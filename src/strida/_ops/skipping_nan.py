@@ -6,9 +6,8 @@ from strida._core.conversion import as_tensor
 from strida._core.dtype import DType
 from strida._core.primitive import deliver
 from strida._ops import arithmetic, reduce
-from strida._ops.elementwise import as_mask
+from strida._ops.counted import without_nan
 from strida._ops.function_methods import reduce_in_any_order
-from strida._ops.logic import equal, logical_and
 from strida._ops.reduce import axes_of
 from strida._ops.reduce_rules import EXTREME
 from strida._ops.replacing import replaced
@@ -21,13 +20,6 @@ if TYPE_CHECKING:
 
 _nanmax = reduce.reduction("nanmax", reduce.NANMAX, EXTREME, lambda dtype: dtype)
 _nanmin = reduce.reduction("nanmin", reduce.NANMIN, EXTREME, lambda dtype: dtype)
-
-
-def _counted(name: str, x: Tensor, where: TensorLike) -> TensorLike:
-    """`where`, less the NaNs."""
-    if x.dtype.kind not in "fc":
-        return where
-    return equal(x, x) if where is True else logical_and(equal(x, x), as_mask(name, where, x))
 
 
 def _check_inexact(name: str, x: Tensor, dtype: DTypeLike | None) -> None:
@@ -48,7 +40,7 @@ def nansum(
     """`sum`, with NaN as 0."""
     x = as_tensor("nansum", x)
     axes = axes_of("nansum", x, axis)
-    return reduce.sum(x, axes, dtype, out, keepdims, initial, _counted("nansum", x, where))
+    return reduce.sum(x, axes, dtype, out, keepdims, initial, without_nan("nansum", x, where))
 
 
 def nanmean(
@@ -65,7 +57,7 @@ def nanmean(
     x = as_tensor("nanmean", x)
     axes = axes_of("nanmean", x, axis)
     _check_inexact("nanmean", x, dtype)
-    return reduce.mean(x, axes, dtype, out, keepdims, where=_counted("nanmean", x, where))
+    return reduce.mean(x, axes, dtype, out, keepdims, where=without_nan("nanmean", x, where))
 
 
 def _extreme(
@@ -134,7 +126,7 @@ def nanvar(
     """`var` of the elements that are not NaN; NaN if there are no more than `ddof`."""
     x, correction = as_tensor("nanvar", x), as_correction("nanvar", ddof, correction)
     _check_inexact("nanvar", x, dtype)
-    counted = _counted("nanvar", x, where)
+    counted = without_nan("nanvar", x, where)
     return spread("nanvar", x, axis, dtype, out, correction, keepdims, counted, mean)
 
 
@@ -154,5 +146,5 @@ def nanstd(
     """The square root of `nanvar`, with the same arguments."""
     x, correction = as_tensor("nanstd", x), as_correction("nanstd", ddof, correction)
     _check_inexact("nanstd", x, dtype)
-    counted = _counted("nanstd", x, where)
+    counted = without_nan("nanstd", x, where)
     return spread("nanstd", x, axis, dtype, out, correction, keepdims, counted, mean)

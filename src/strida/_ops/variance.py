@@ -12,12 +12,22 @@ from strida._core.shapes import broadcasts_to, reduced_axes, reduced_shape
 from strida._core.spec import scalar_spec
 from strida._core.tensor import Tensor
 from strida._ops import arithmetic, reduce, reduce_rules
-from strida._ops.elementwise import as_mask, choose
-from strida._ops.reduce import REDUCE, as_axis, averaged, axes_of
+from strida._ops.counted import Counted, as_counted
+from strida._ops.elementwise import choose
+from strida._ops.reduce import (
+    REDUCE,
+    as_axis,
+    averaged,
+    axes_of,
+    mask_of,
+    masked,
+    per_count,
+    sum_of,
+)
 from strida._ops.reinterpret import imag, real
 from strida._ops.replacing import replaced
 from strida._ops.settings import as_setting
-from strida._ops.views import expanded
+from strida._ops.slabs import joined
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,10 +59,10 @@ def _plan(
     return Plan(result, Launch(name, REDUCE, (result, source), code, work._code, bits, packed))
 
 
-def _centred(x: Tensor, axis: Axis, where: TensorLike) -> Tensor:
+def _centred(x: Tensor, axis: Axis) -> Tensor:
     """`x` less its mean. The second step takes off what rounding left of that."""
     for _ in range(2):
-        x = x - reduce.mean(x, axis, keepdims=True, where=where)
+        x = x - reduce.mean(x, axis, keepdims=True)
     return x
 
 
@@ -60,7 +70,7 @@ def _times_slopes(call: Call, t: Tensor) -> Tensor:
     x, axes = call.operands[0], reduce_rules.axes_of(call)
     x = convert("var", x, work_dtype(promote(x.dtype, t.dtype)))
     freedom = max(reduce_rules.count_of(call) - call.params[3], 0)
-    return _centred(x, axes, True) * t / (freedom / 2)
+    return _centred(x, axes) * t / (freedom / 2)
 
 
 def _times_root_slopes(call: Call, t: Tensor) -> Tensor:
@@ -105,33 +115,50 @@ def _squared(x: Tensor) -> Tensor:
     return arithmetic.square(x)
 
 
+def _finished(name: str, result: Tensor, target: DType) -> Tensor:
+    """A variance in its final dtype, or its root if `name` ends in "std"."""
+    if name.endswith("std"):
+        varies = result > 0
+        result = choose((varies, arithmetic.sqrt(choose((varies, result, 1))), result.detach()))
+    return convert(name, result, target)
+
+
+def _work_for(target: DType) -> DType:
+    return work_dtype(real_dtype(averaged(target)))
+
+
 def _by_deviations(
     name: str,
     x: Tensor,
-    axis: Axis,
+    axes: tuple[int, ...],
     keepdims: bool,
-    work: DType,
+    target: DType,
     correction: float,
     where: TensorLike,
     mean: TensorLike | None,
 ) -> Tensor:
-    """The variance of some of the elements, or around a given mean."""
-    x_is_inexact = x.dtype.kind in "fc"
-    x = convert(name, x, promote(work, averaged(x.dtype)))
-    mask = expanded(as_mask(name, where, x), x.shape)
-    if mean is None:
-        deviations = _centred(x, axis, mask)
-    else:
-        centre = as_operands(name, x, mean)[1]
-        if not broadcasts_to(shape := getattr(centre, "shape", ()), x.shape):
-            raise ValueError(f"{name}: mean has shape {shape}, which does not fit {x.shape}")
-        deviations = x - centre
-    if where is not True:
-        deviations = choose((mask, deviations, 0))
-    count = reduce.sum(mask, axis, keepdims=keepdims) - correction
-    total = reduce.sum(_squared(deviations), axis, keepdims=keepdims)
-    too_few = float("nan") if name.startswith("nan") and x_is_inexact else 0
-    return reduce.per_count(total, count, too_few)
+    """`spread` of some of the elements, or around a given mean."""
+    too_few = float("nan") if name.startswith("nan") and x.dtype.kind in "fc" else 0
+    wide, counted = promote(_work_for(target), averaged(x.dtype)), as_counted(name, where, x)
+    given = [] if mean is None else as_operands(name, x, mean)[1:]
+    if given and not broadcasts_to(shape := getattr(given[0], "shape", ()), x.shape):
+        raise ValueError(f"{name}: mean has shape {shape}, which does not fit {x.shape}")
+
+    def deviations(x: Tensor, counted: Counted, *centres: Tensor) -> Tensor:
+        x = convert(name, x, wide)
+        for centre in centres:
+            x = x - centre
+        return masked(x, counted, 0)
+
+    def of_whole_axes(*operands: Any) -> Tensor:
+        count = sum_of(mask_of, operands[:2], axes)
+        for _ in range(0 if given else 2):  # as in `_centred`
+            centre = per_count(sum_of(deviations, operands, axes), count)
+            operands += (convert(name, centre, wide),)
+        total = sum_of(lambda *slabs: _squared(deviations(*slabs)), operands, axes)
+        return _finished(name, per_count(total, count - correction, too_few), target)
+
+    return joined(of_whole_axes, (x, counted, *given), axes, keepdims)
 
 
 def spread(
@@ -153,22 +180,19 @@ def spread(
     if is_simple and target.kind == "f" and x._spec.dtype.kind != "c":
         params = (axis, keepdims, target, correction)
         return primitive.unary(x, params) if out is None else primitive((x,), params, out)
-    axis, work = axes_of(name, x, axis), work_dtype(real_dtype(averaged(target)))
+    axis = axes_of(name, x, axis)
     if name == primitive.name and primitive.replacements:
         keywords = dict(zip(_KEYWORDS, (axis, keepdims, target, correction), strict=True))
         if (result := replaced(primitive, x, **keywords, where=where, mean=mean)) is not None:
             return deliver(name, result, out)
     if is_simple:
-        params = (axis, keepdims, work, correction)
+        params = (axis, keepdims, _work_for(target), correction)
         result = _var.unary(real(x), params)
         if x.dtype.kind == "c":
             result = result + _var.unary(imag(x), params)
-    else:
-        result = _by_deviations(name, x, axis, keepdims, work, correction, where, mean)
-    if is_root:
-        varies = result > 0
-        result = choose((varies, arithmetic.sqrt(choose((varies, result, 1))), result.detach()))
-    return deliver(name, convert(name, result, target), out)
+        return deliver(name, _finished(name, result, target), out)
+    result = _by_deviations(name, x, axis, keepdims, target, correction, where, mean)
+    return deliver(name, result, out)
 
 
 def var(
