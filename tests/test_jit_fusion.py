@@ -147,6 +147,17 @@ def test_runs_are_fused_and_dead_launches_dropped():
     assert size_of(with_dead_work, x) == (3, 128)
 
 
+@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1), (2, 0, 1), (2, 1, 0)])
+def test_neighbouring_gaps_in_the_arena_are_joined(order):
+    def f(x):
+        parts = [x @ x for _ in range(4)]
+        results = [parts[number] @ x for number in order]
+        return *results, sd.concat([x, x, x]) @ parts[3]
+
+    x = sd.eye(16)
+    assert size_of(f, x)[1] == 4 * x.nbytes
+
+
 def test_temporaries_share_the_arena():
     def chain(x):
         for _ in range(30):
