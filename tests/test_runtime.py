@@ -163,6 +163,12 @@ def test_caches_are_bounded():
     assert sum(map(len, cache._caches)) <= cache.BUDGET
 
 
+def test_the_plan_of_a_long_concat_is_kept():
+    cache.clear_caches()
+    sd.concat([sd.ones(2)] * 10_000)
+    assert cache._spent > 1000
+
+
 def test_scalars_are_not_part_of_a_plan():
     x = sd.ones(3)
     assert [np.signbit((x * zero).numpy()).all() for zero in (0.0, -0.0)] == [False, True]

@@ -126,7 +126,10 @@ class Primitive:
         plan = self.plans.get(key)
         if plan is None:
             plan = self._plan(specs, params, out_spec, flags & META)
-            remember(self.plans, key, plan, len(plan.steps) + len(specs) // 8 or 1)
+            launches = len(plan.steps)
+            if launches > 1:  # the steps of a long concat share a few
+                launches = len({launch for launch, _ in plan.steps})
+            remember(self.plans, key, plan, launches + len(specs) // 8 or 1)
         return plan
 
     def _plan(self, specs: Sequence[Spec], params: Params, out: Spec | None, meta: int) -> Plan:
