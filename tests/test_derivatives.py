@@ -500,3 +500,20 @@ def test_clip_between_complex_numbers():
 
 def test_argnums_in_an_array_give_a_tuple():
     assert sd.grad(lambda x, y: x * y, np.array([1, 0]))(2.0, 3.0) == (2, 3)
+
+
+@pytest.mark.parametrize("uses_a_part", [False, True])
+def test_a_strided_leaf_needs_no_cotangent_for_its_gaps(uses_a_part):
+    big = sd.arange(300_000.0).reshape(300, 1000)
+    leaf = big[::-1, 5:8].requires_grad_()
+    weights = sd.arange(900.0).reshape(3, 300)
+    total = (leaf * leaf).sum() + (leaf.T * weights).sum()
+    expected = 2 * leaf.detach() + weights.T
+    if uses_a_part:
+        total = total + leaf[1].sum()
+        expected[1] += 1
+    sd.reset_peak_memory()
+    before = sd.memory_stats()["in_use"]
+    total.backward()
+    assert leaf.grad.tolist() == expected.tolist()
+    assert uses_a_part or sd.memory_stats()["peak"] - before < 10 * leaf.nbytes

@@ -5,7 +5,7 @@ from __future__ import annotations
 from _heapq import heappop, heappush
 
 from strida._core.dtype import real_dtype
-from strida._core.spec import META, READONLY, make_spec
+from strida._core.spec import META, READONLY, make_spec, spec_like
 from strida._core.tensor import Tensor
 from strida._core.trace import filled, lies_like, window
 from strida._ops import arithmetic
@@ -50,6 +50,10 @@ def _add_where_elements_overlap(total: Tensor, spec: Spec, offset: int, cotangen
         apply_at(arithmetic.add, window(total, line, 0), positions + 1, cotangent.imag)
 
 
+def _axes_by_stride(spec: Spec) -> list[tuple[int, int, int]]:
+    return sorted(zip(spec.strides, spec.shape, range(spec.ndim), strict=True))
+
+
 class Sweep:
     """Cotangents on their way back. Those that reach inputs and leaves end up in `arrived`."""
 
@@ -57,6 +61,7 @@ class Sweep:
         self.name = name
         self.pending: dict[Node, tuple[Any, bool]] = {}  # the sum so far, and whether it is owned
         self.arrived: dict[Node, tuple[Any, bool]] = {}
+        self._without_gaps: dict[Node, Tensor] = {}  # see `_add_to_strided_leaf`
         self._queue: list[tuple[int, Node]] = []
 
     def run(self, *, retain: bool) -> None:
@@ -123,8 +128,25 @@ class Sweep:
             cotangent, is_owned = earlier[0] + cotangent, True
         self.pending[node] = (cotangent, is_owned)
 
+    def _add_to_strided_leaf(self, leaf: Any, spec: Spec, offset: int, cotangent: Tensor) -> bool:
+        """A window that is all of a leaf such as `big[:, :3]` needs no cotangent for its gaps."""
+        own, start = leaf.place
+        if own.nbytes == leaf.spec.nbytes or offset != start or spec.dtype is not own.dtype:
+            return False
+        mine, given = _axes_by_stride(own), _axes_by_stride(spec)
+        if [axis[:2] for axis in mine] != [axis[:2] for axis in given]:
+            return False
+        if (total := self._without_gaps.get(leaf)) is None:
+            compact = spec_like(self.name, own.dtype, own.shape, (own,), own.flags & META)
+            total = self._without_gaps[leaf] = filled(compact, 0)
+        total = total.transpose([axis[2] for axis in mine])
+        arithmetic.add(total, cotangent.transpose([axis[2] for axis in given]), total)
+        return True
+
     def _add_to_window(self, node: Node, spec: Spec, offset: int, cotangent: Tensor) -> None:
-        if not spec.size:
+        if not spec.size or (
+            node.is_leaf and self._add_to_strided_leaf(node, spec, offset, cotangent)
+        ):
             self.add_zero(node)
             return
         if repeats := tuple([axis for axis, stride in enumerate(spec.strides) if not stride]):
@@ -156,7 +178,13 @@ class Sweep:
         """What has arrived for a window on an input, as a tensor of its own."""
         if node not in self.arrived:
             return None
-        total = self.owned_copy(node, *self.arrived.pop(node))
+        g, is_owned = self.arrived.pop(node)
+        if (compact := self._without_gaps.pop(node, None)) is not None:
+            if g is not None:
+                rest = window(self.owned_copy(node, g, is_owned), spec, offset)
+                arithmetic.add(compact, rest, compact)
+            return compact
+        total = self.owned_copy(node, g, is_owned)
         if not offset and lies_like(total, spec):
             return total
         return window(total, spec, offset).copy("K")
