@@ -138,6 +138,14 @@ def test_any_scale_within_one_batch(dtype, shape, rng):
         assert_small(np.asarray(la.solve(a * units**0.5, b * units**0.5)) - 1, dtype)
 
 
+@each_dtype
+def test_determinants_of_small_matrices_of_zeros_and_ones(dtype, rng):
+    a = rng.integers(0, 2, (500, 4, 4)).astype(dtype)
+    exact = np.linalg.det(a.astype("f8")).round()
+    assert_small(np.asarray(la.det(a)) - exact, dtype)
+    np.testing.assert_array_equal(np.asarray(la.slogdet(a).sign), np.sign(exact))
+
+
 def test_graded_matrices_keep_their_small_values():
     a = np.zeros((4, 4), "f4")
     a[:2, :2], a[2:, 2:] = [[2, 1], [1, 2]], np.array([[2, 1], [1, 2]]) * 1e-25

@@ -136,6 +136,18 @@ def test_any_shape_and_layout(sizes, batches, dtype, kinds, threads):
     assert len(seen) <= 1
 
 
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+@pytest.mark.parametrize("kinds", [*itertools.product(["dense", "fortran", "reversed"], repeat=2)])
+def test_complex_products_that_are_thin_or_small(dtype, kinds, isa, rng):
+    """These sums are exact in any order."""
+    thin = ((1, 3001, 1), (3, 77, 2), (1, 70, 301), (4, 301, 37), (301, 70, 3), (4, 600, 600))
+    for *batch, m, k, n in (*thin, (70, 1, 4, 1), (70, 3, 3, 3), (33, 8, 7, 5), (5, 9, 9, 9)):
+        shapes = (*batch, m, k, 2), (*batch, k, n, 2)
+        a, b = ((rng.integers(-3, 4, shape) @ [1, 1j]).astype(dtype) for shape in shapes)
+        x, y = (Guarded(v, kind).tensor for v, kind in zip((a, b), kinds, strict=True))
+        np.testing.assert_array_equal((x @ y).numpy(), a @ b)
+
+
 @pytest.mark.parametrize("kinds", [*itertools.product(["dense", "fortran", "reversed"], repeat=2)])
 def test_bfloat16_of_even_and_odd_depths(kinds, isa, rng):
     """Where the CPU multiplies pairs of them. These sums are exact in any order."""

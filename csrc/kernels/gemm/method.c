@@ -10,7 +10,6 @@ static int work_dtype(int dtype) {
 }
 
 static const sd_tile_family *find_family(int dtype, int kind) {
-    if (sd_is_complex(dtype)) dtype = dtype == SD_complex64 ? SD_float32 : SD_float64;
 #define X(type) if (dtype == SD_##type) return &SD_ISA(sd_tiles_##type)[kind];
     SD_TILE_TYPES(X)
 #undef X
@@ -108,7 +107,7 @@ sd_method sd_choose_method(sd_product *p, bool *transposed) {
     const sd_product turned = sd_product_transposed(p);
     int kind = SD_OUTER_TILES;
     if (suits_dots(p, item) || suits_dots(&turned, item)) {
-        kind = p->m * p->n == 1 && method.parts == 1 ? SD_LONE_DOT : SD_DOT_TILES;
+        kind = p->m * p->n == 1 ? SD_LONE_DOT : SD_DOT_TILES;
         method.by_dots = true;
         method.chain = (kind == SD_LONE_DOT ? 4 : 1) * DOT_CHAIN_BYTES / item;
         *transposed = !suits_dots(p, item);
@@ -123,6 +122,9 @@ sd_method sd_choose_method(sd_product *p, bool *transposed) {
     }
     if (*transposed) *p = turned;
     settle_strides(p);
-    method.family = find_family(dtype, kind);
+    if (p->m <= COMPLEX_TILE_ROWS || sd_max(p->m, sd_max(p->n, p->k)) <= COMPLEX_TILE_SIDE)
+        method.parts = 1;
+    const int real = dtype == SD_complex64 ? SD_float32 : SD_float64;
+    method.family = find_family(method.parts == 2 ? real : dtype, kind);
     return method;
 }

@@ -11,7 +11,7 @@ SD_INLINE vec broadcast(const char *from);
 SD_INLINE vec add_step(vec sum, vec down, vec across, int width);
 
 SD_INLINE vec multiply_add(vec a, vec b, vec c) {
-#ifdef ELEMENT_IS_FLOAT
+#if defined(ELEMENT_IS_FLOAT) || defined(ELEMENT_IS_COMPLEX)
     return vfma(a, b, c);
 #else
     return a * b + c;

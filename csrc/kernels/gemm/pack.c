@@ -103,9 +103,9 @@ sd_block sd_pack_rows(char *to, int dtype, sd_matrix from, int64_t rows, int64_t
     return packed;
 }
 
-void sd_pack_panels(char *to, int dtype, sd_matrix from, int64_t depth, int64_t cols,
+void sd_pack_panels(char *to, int dtype, int parts, sd_matrix from, int64_t depth, int64_t cols,
                     int64_t panel_bytes) {
-    const int item = sd_item_size(dtype), parts = sd_is_complex(dtype) ? 2 : 1;
+    const int item = sd_item_size(dtype);
     for (int64_t col = 0, count; col < cols; col += count) {
         count = sd_next_panel((cols - col) * item, panel_bytes) / item;
         const int64_t bytes = sd_round_up(count * item, VEC_BYTES);
@@ -120,8 +120,8 @@ void sd_pack_panels(char *to, int dtype, sd_matrix from, int64_t depth, int64_t 
     }
 }
 
-void sd_pack_columns(char *to, int dtype, sd_matrix from, int64_t depth, int64_t cols) {
-    const int item = sd_item_size(dtype), parts = sd_is_complex(dtype) ? 2 : 1;
+void sd_pack_columns(char *to, int dtype, int parts, sd_matrix from, int64_t depth, int64_t cols) {
+    const int item = sd_item_size(dtype);
     const int64_t stride = sd_packed_stride(depth * item);
     sd_move_matrix((sd_matrix){{to, item, stride * parts}, dtype}, from, depth, cols);
     if (parts == 2)

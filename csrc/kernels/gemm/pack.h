@@ -1,7 +1,8 @@
 /* Packing: bringing a block of any dtype and strides into the form that tile kernels read.
  *
- * Complex products run on the real kernels. A row of A is taken as twice as many reals, and so is
- * a row of C. Each element z of B becomes two rows, z and i * z, to meet the two parts of A's. */
+ * Most complex products run on the real kernels, in two `parts`. A row of A is taken as twice as
+ * many reals, and so is a row of C. Each element z of B becomes two rows, z and i * z, to meet the
+ * two parts of A's. */
 #pragma once
 
 #include "kernels/block.h"
@@ -46,8 +47,8 @@ SD_INLINE int64_t sd_next_panel(int64_t left, int64_t panel_bytes) {
 
 /* A block of B for outer tiles: panels one after the other, as sd_next_panel cuts them. Their rows
  * are dense, and filled up with zeros to whole vectors. */
-void sd_pack_panels(char *to, int dtype, sd_matrix from, int64_t depth, int64_t cols,
+void sd_pack_panels(char *to, int dtype, int parts, sd_matrix from, int64_t depth, int64_t cols,
                     int64_t panel_bytes);
 
-/* A block of B for dot tiles, as columns of reals that are sd_packed_stride apart. */
-void sd_pack_columns(char *to, int dtype, sd_matrix from, int64_t depth, int64_t cols);
+/* A block of B for dot tiles, as columns that are sd_packed_stride apart. */
+void sd_pack_columns(char *to, int dtype, int parts, sd_matrix from, int64_t depth, int64_t cols);

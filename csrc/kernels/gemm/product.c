@@ -96,7 +96,8 @@ static sd_block band_of_b(const workplace *w, const meeting *at) {
     const int real = method->parts == 2 ? method->item / 2 : method->item;
     sd_block packed = {w->scratch, real, sd_packed_stride(at->depth * method->item)};
     if (method->by_dots) {
-        if (at->row == 0) sd_pack_columns(packed.data, method->dtype, b, at->depth, at->cols);
+        if (at->row == 0)
+            sd_pack_columns(packed.data, method->dtype, method->parts, b, at->depth, at->cols);
         return packed;
     }
     packed = (sd_block){w->scratch, method->family->widest * VEC_BYTES, real};
@@ -104,7 +105,8 @@ static sd_block band_of_b(const workplace *w, const meeting *at) {
     if (at->row == 0 && method->in_pairs)
         sd_pack_paired_panels(packed.data, b, at->depth, at->cols, packed.row_stride);
     else if (at->row == 0)
-        sd_pack_panels(packed.data, method->dtype, b, at->depth, at->cols, packed.row_stride);
+        sd_pack_panels(packed.data, method->dtype, method->parts, b, at->depth, at->cols,
+                       packed.row_stride);
     return packed;
 }
 

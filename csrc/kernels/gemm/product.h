@@ -32,7 +32,7 @@ typedef struct {
     const sd_tile_family *family;
     bool by_dots;
     bool streams;    /* B is read in order, in thin slabs */
-    int dtype, item; /* of the work, which has `parts` reals to an element */
+    int dtype, item; /* of the work, which has `parts` of the tiles' numbers to an element */
     int parts;
     int64_t chain;  /* the depth of a slab */
     bool in_pairs;  /* see pairs.h */

@@ -1,16 +1,25 @@
 /* The kernels of tile.h. Signed integers use the unsigned ones, which wrap to the same bits.
  *
- * Built once for each of: float32 float64 uint32 uint64 */
+ * Built once for each of: float32 float64 uint32 uint64 complex64 complex128 */
 #include "kernels/gemm/outer.h"
 #include "simd/accumulate.h"
+#include "simd/arithmetic.h"
 #include "simd/lane_sums.h"
 
-SD_INLINE vec broadcast(const char *from) { return splat(*(const elem *)from); }
+SD_INLINE vec broadcast(const char *from) {
+    return PARTS == 2 ? (vec)splat_item(from, ITEM) : splat(*(const elem *)from);
+}
 
 /* With one vector across, the compiler does well to take the broadcast into the multiply-add. */
 SD_INLINE vec add_step(vec sum, vec down, vec across, int width) {
 #ifdef ELEMENT_IS_FLOAT
     if (width > 1) return add_product(sum, down, across);
+#elif defined(ELEMENT_IS_COMPLEX)
+    vbits real = (vbits)down, imaginary = real;
+    exchange_lanes(&real, &imaginary, ITEM / 2); /* GCC builds real_twice lane by lane here */
+    sum = vfma((vec)real, across, sum);
+    down = (vec)(imaginary ^ (vbits)splat_parts(-0.0, 0));
+    across = swap_parts(across);
 #endif
     (void)width;
     return multiply_add(down, across, sum);
@@ -32,7 +41,7 @@ SD_INLINE void dot_step(dot_sums sum, const char *a, int64_t a_stride, const cha
         EACH (j, cols) {
             const char *from = b + j * b_stride + at + v * VEC_BYTES;
             const vec across = tail ? load_part(from, part) : load(from);
-            EACH (i, rows) sum[i][j][v] = multiply_add(down[i], across, sum[i][j][v]);
+            EACH (i, rows) sum[i][j][v] = add_step(sum[i][j][v], down[i], across, 1);
         }
     }
 }
@@ -74,14 +83,14 @@ SD_INLINE void dot_tile(const sd_tiles *t, const char *a, const char *b, char *c
             }
             folded[j * rows + i] = sum[i][j][0];
         }
-    elem totals[MAX_DOT_ROWS * MAX_TILE_WIDTH];
+    elem totals[MAX_DOT_ROWS * MAX_TILE_WIDTH][PARTS];
     EACH (i, (rows * cols + group - 1) / group)
         store(totals + i * group, add_lanes(folded + i * group, group));
     EACH (j, cols)
         EACH (i, rows) {
             elem *to = (elem *)(c + i * t->c.row_stride + j * t->c.col_stride);
-            elem total = totals[(j * rows + i) * (LANES / group)];
-            *to = t->adds ? *to + total : total;
+            const elem *total = totals[(j * rows + i) * (LANES / group)];
+            EACH (part, PARTS) to[part] = t->adds ? to[part] + total[part] : total[part];
         }
 }
 
@@ -92,7 +101,8 @@ SD_INLINE void dot_tiles(const sd_tiles *restrict t, int rows, int cols, bool is
         dot_tile(t, a, b, c, rows, cols, is_lone);
 }
 
-/* The shapes, as X(width, rows). Integer multiplication is slow enough that small tiles keep up. */
+/* The shapes, as X(width, rows). Integer multiplication is slow enough that small tiles keep up,
+ * and complex tiles are only for products that are bound by memory. */
 #define UP_TO_8(X, width) UP_TO_6(X, width) X(width, 7) X(width, 8)
 #if !defined(ELEMENT_IS_FLOAT)
 #define OUTER_SHAPES(X) X(0, 1) X(0, 4) X(1, 1) X(1, 4) X(2, 1) X(2, 4)

@@ -39,7 +39,7 @@ typedef struct {
 /* What tiles add their sums to. The first two are false and true; the rest are for outer tiles. */
 enum { SD_ADDS_NOTHING, SD_ADDS_C, SD_ADDS_BIAS, SD_SUBTRACTS_FROM_C };
 
-/* `count` tiles of one shape. Sizes count real numbers of the kernel's type, and strides bytes.
+/* `count` tiles of one shape. Sizes count numbers of the kernel's type, and strides bytes.
  *
  * Outer tiles need B's and C's rows to be contiguous. They read B in whole vectors, except that
  * those of width 0 read just `cols` elements. Dot tiles need A's rows and B's columns contiguous.
@@ -82,7 +82,7 @@ SD_INLINE int sd_tile_height(const sd_tile_family *family, int width, int64_t ro
 
 enum { SD_OUTER_TILES, SD_DOT_TILES, SD_LONE_DOT, SD_TILE_FAMILIES };
 
-#define SD_TILE_TYPES(X) X(float32) X(float64) X(uint32) X(uint64)
+#define SD_TILE_TYPES(X) X(float32) X(float64) X(uint32) X(uint64) X(complex64) X(complex128)
 
 #define X(type) extern const sd_tile_family SD_ISA(sd_tiles_##type)[SD_TILE_FAMILIES];
 SD_TILE_TYPES(X)

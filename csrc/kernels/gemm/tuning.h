@@ -19,6 +19,9 @@ enum {
     DOT_COLUMN_BYTES = 48,
     MIN_DOT_DEPTH = 8,
     MIN_PAIRED_DEPTH = 16,
+    /* Complex products with so few rows, or no longer side, do not repay packing B as reals. */
+    COMPLEX_TILE_ROWS = 4,
+    COMPLEX_TILE_SIDE = 8,
     /* So few rows of A do not repay packing B. If B's rows are long, it is read in order instead,
      * from as many pages at a time as a hardware prefetcher follows. */
     FEW_ROWS = 32,

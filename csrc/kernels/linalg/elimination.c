@@ -9,6 +9,8 @@ int SD_TYPED(sd_own_solve)(sd_matrix_task *task) {
     lu_factors lu;
     int status = factor_lu(task, &lu);
     if (status != SD_OK) return status;
+    SD_SCALAR_LOOP(i, 0, n)
+    if (*entry(lu.at, i, i) == 0) return SD_DECLINED;
     const sd_block x = sd_dense_block(task->out, sides, ITEM);
     if (task->method == SD_INVERSE) sd_set_identity(task, (sd_columns){task->out, n}, n, n);
     else sd_copy_block(x, task->b, n, sides, ITEM);

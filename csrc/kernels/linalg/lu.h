@@ -29,8 +29,7 @@ static void swap_rows(sd_block matrix, int64_t one, int64_t other, int64_t cols)
     }
 }
 
-/* Each of these three tells whether it found a pivot that is finite and not zero. */
-
+/* Tells whether the pivots are finite. Below one of zero there is nothing to eliminate. */
 static bool eliminate_in_scalars(const lu_factors *lu, int n) {
     const sd_block a = {lu->at.data, lu->at.row_stride, ITEM};
     for (int j = 0; j < n; j++) {
@@ -38,18 +37,19 @@ static bool eliminate_in_scalars(const lu_factors *lu, int n) {
         for (int i = j + 1; i < n; i++)
             if (fabs(*entry(a, i, j)) > fabs(*entry(a, best, j))) best = i;
         const elem pivot = *entry(a, best, j);
-        if (pivot == 0 || !isfinite(pivot)) return false;
+        if (!isfinite(pivot)) return false;
         lu->pivots[j] = best + 1;
         swap_rows(a, j, best, n);
         for (int i = j + 1; i < n; i++) {
-            const elem factor = *entry(a, i, j) /= pivot;
+            const elem factor = *entry(a, i, j) /= pivot == 0 ? 1 : pivot;
             SD_SCALAR_LOOP(k, j + 1, n) * entry(a, i, k) -= factor * *entry(a, j, k);
         }
     }
     return true;
 }
 
-/* Brings column j of the panel up to date, and moves its largest element to the diagonal. */
+/* Brings column j of the panel up to date, and moves its largest element to the diagonal. It fails
+ * if that is zero or not finite. */
 SD_INLINE bool eliminate_column(const lu_factors *lu, int j, int rows, int cols, int *found) {
     const int64_t lead = lu->panel_lead;
     elem *const panel = lu->panel, *const column = panel + j * lead;
