@@ -146,7 +146,8 @@ class Recorder:
         finally:
             self.tape.stop()
             thread.recorder = None
-            recorders.remove(self)
+            if self in recorders:  # or else there was no memory to list it
+                recorders.remove(self)
             self._pass_on_changes()
         del args, kwargs
         self.tape.is_spoiled |= bound_tensors(*roots) != bound
