@@ -6,6 +6,7 @@ python benchmarks/memory.py [PART_OF_A_NAME]
 The figures are the resident set's peak as Linux counts it, so they include kernels' scratch.
 """
 
+import json
 import subprocess
 import sys
 from importlib import import_module
@@ -80,14 +81,16 @@ def model_peak(xp, name):
 
 
 def measured(function, library, name):
-    """What one of the two functions above gives in a process of its own."""
-    source = f"import memory, {library}; print(memory.{function.__name__}({library}, {name!r}))"
+    """What `function(library, name)`, from a script in this folder, gives in a new process."""
+    script = Path(function.__code__.co_filename).stem
+    call = f"{script}.{function.__name__}({library}, {name!r})"
+    source = f"import json, {script}, {library}; print(json.dumps({call}))"
     done = subprocess.run(
         [sys.executable, "-c", source], cwd=Path(__file__).parent, capture_output=True, text=True
     )
     if done.returncode:
-        sys.exit(f"memory.py: {name} failed in {library}:\n{done.stderr}")
-    return float(done.stdout)
+        sys.exit(f"{script}.py: {name} failed in {library}:\n{done.stderr}")
+    return json.loads(done.stdout)
 
 
 def main():

@@ -5,7 +5,10 @@ import sys
 import memory
 import models
 import pytest
+import scaling
 import sharing
+
+import strida as sd
 
 
 @pytest.mark.reference
@@ -26,3 +29,11 @@ def test_two_processes_each_finish_calls():
     (suite,) = sharing.select("small/add")
     rates = sharing.measure("strida", suite.cases)
     assert set(rates) == {("small/add", False), ("small/add", True)} and min(rates.values()) > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.parametrize("name", scaling.JOBS)
+def test_a_scaling_job_runs(name, monkeypatch):
+    monkeypatch.setattr(scaling, "LEAST_SECONDS", 1e-9)
+    seconds, peak = scaling.cost(sd, scaling.JOBS[name], 2 if "2d" in name else 32)
+    assert seconds > 0 and peak < 100
