@@ -61,8 +61,11 @@ def _is_empty(value):
 
 
 def _is_moderate(value):
-    sizes = [np.abs(_numbers(leaf).ravel().astype(complex)) for leaf in leaves(value)]
-    return all(((x == 0) | ((x > 1e-4) & (x < 1e3))).all() for x in sizes)
+    for numbers in map(_numbers, leaves(value)):
+        sizes, limit = np.abs(numbers.ravel().astype(complex)), 16 if numbers.dtype == "f2" else 1e3
+        if not ((sizes == 0) | ((sizes > 1e-4) & (sizes < limit))).all():
+            return False
+    return True
 
 
 def _is_sorted(value):
@@ -103,6 +106,12 @@ def is_comparable(name, named):
         name == "concat" and any(map(_is_scalar, leaves(given[0]))),
         name in ("split", "array_split") and not _is_operand(given[0]),  # NumPy takes its `len`
         name == "unique" and "sorted" in named,
+        name == "diff" and not _is_operand(given[0]),  # which NumPy may hand back
+        len(set(outs := arrays_in(named.get("out")))) < len(outs),
+        {"initial", "out"} <= named.keys(),  # NumPy then reduces in the dtype of `out`
+        name == "nan_to_num" and any(x.values.dtype.kind == "V" for x in arrays_in(named)),
+        name == "fromiter" and type(named.get("count")) is int and named["count"] < -1,
+        name in ("hfft", "ifft2", "irfft2") and "out" in named,  # which NumPy drops
         name in _NARROWED and not _is_moderate(named.get(_NARROWED[name])),
         name == "view" and named.get("dtype", 0) is None,  # which NumPy takes for float64
         name.endswith(("var", "std")) and "c" in _kinds(named.get("mean")),
@@ -119,6 +128,7 @@ def has_known_dtypes(name, named):
         name in _FITS,  # whose rank is LAPACK's int32
         "bfloat16" in repr(named.get("dtype")),  # for which NumPy has no rules
         name == "arange" and "u" in _kinds(named),
+        name == "indices" and named.get("dtype", 0) is None,
         "mean" in named or (name == "cov" and "dtype" in named),
         any(type(leaf) is int and not -(2**63) <= leaf < 2**63 for leaf in leaves(named)),
         # With nothing to compute, NumPy often skips its promotion.
@@ -157,6 +167,7 @@ def is_stable(name, named):
     operands = {key: value for key, value in named.items() if key not in ("eps", "seed", "out")}
     differences = (
         last in ("ravel", "tobytes", "reshape") and type(order) is str and order in "AK",
+        "unique_indices" in named,  # a promise, which random indices break
         is_sensitive and not _is_moderate(operands),
         last in _FACTORING.split() and not _is_well_conditioned(next(iter(named.values()))),
     )

@@ -13,7 +13,7 @@ def reduced(losses, reduction, divisor, *arrays):
 
 
 def mse_loss(x, y, reduction="mean", weight=None):
-    weights = np.ones(x.shape) if weight is None else weight.astype("f8")
+    weights = np.ones(np.broadcast(x, y).shape) if weight is None else weight.astype("f8")
     losses = weights * (x.astype("f8") - y.astype("f8")) ** 2
     return reduced(losses, reduction, weights.sum(), x, y, weight)
 

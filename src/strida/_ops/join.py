@@ -91,7 +91,8 @@ _concat = Primitive(
 
 def tensor_list(name: str, arrays: Sequence[TensorLike] | Tensor) -> list[Tensor]:
     """A sequence argument of at least one tensor."""
-    if not hasattr(type(arrays), "__getitem__") or not hasattr(type(arrays), "__len__"):
+    is_listed = hasattr(type(arrays), "__getitem__") and hasattr(type(arrays), "__len__")
+    if not is_listed or getattr(arrays, "ndim", 1) == 0:
         raise TypeError(f"{name}: expected a sequence of tensors, not a {type(arrays).__name__}")
     if not len(arrays):
         raise ValueError(f"{name}: need at least one tensor")

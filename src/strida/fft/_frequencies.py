@@ -27,12 +27,12 @@ def _frequencies(
     wanted = dtype_or(dtype)
     if wanted.kind != "f":
         raise TypeError(f"{name}: dtype must be a real floating one, not {wanted}")
+    if not hasattr(type(d), "__truediv__"):  # `n * d` would repeat a sequence
+        raise TypeError(f"{name}: d must be a number, not {d!r}")
     try:
         step = 1.0 / (n * d)
     except ZeroDivisionError:
         raise ZeroDivisionError(f"{name}: {n} samples that are {d} apart span nothing") from None
-    except TypeError:
-        raise TypeError(f"{name}: d must be a number, not {d!r}") from None
     cycles = arange(n // 2 + 1 if name == "rfftfreq" else n, dtype=float64, device=device)
     if name == "fftfreq":
         cycles[(n + 1) // 2 :] -= n
