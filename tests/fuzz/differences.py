@@ -106,6 +106,7 @@ def is_comparable(name, named):
         name == "concat" and any(map(_is_scalar, leaves(given[0]))),
         name in ("split", "array_split") and not _is_operand(given[0]),  # NumPy takes its `len`
         name == "unique" and "sorted" in named,
+        name == "arange" and "u" in _kinds(named),  # NumPy's `stop - start` wraps
         name == "diff" and not _is_operand(given[0]),  # which NumPy may hand back
         len(set(outs := arrays_in(named.get("out")))) < len(outs),
         {"initial", "out"} <= named.keys(),  # NumPy then reduces in the dtype of `out`
@@ -127,7 +128,6 @@ def has_known_dtypes(name, named):
     differences = (
         name in _FITS,  # whose rank is LAPACK's int32
         "bfloat16" in repr(named.get("dtype")),  # for which NumPy has no rules
-        name == "arange" and "u" in _kinds(named),
         name == "indices" and named.get("dtype", 0) is None,
         "mean" in named or (name == "cov" and "dtype" in named),
         any(type(leaf) is int and not -(2**63) <= leaf < 2**63 for leaf in leaves(named)),
