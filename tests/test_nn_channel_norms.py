@@ -21,6 +21,11 @@ def normalized(x):
     yield sd.vmap(lambda x: nn.batch_norm(x, None, None, training=True))(column[None]).ravel()
 
 
+def test_a_mean_that_float32_cannot_hold(isa):
+    for y in normalized(sd.asarray([2**24, 2**24 + 2], sd.float32)):
+        np.testing.assert_allclose(y, [-1, 1], rtol=1e-5)
+
+
 def test_variance_does_not_cancel(isa):
     for y in normalized(sd.array([30000, 30001, 30002], sd.float32)):
         np.testing.assert_allclose(y, [-1.224736, 0, 1.224736], atol=1e-6)

@@ -58,8 +58,12 @@ SD_INLINE vfloat64 finite_or_zero(vfloat64 value, vfloat64 test) {
 
 /* The nearest value that the work's dtype holds, if that is finite. */
 SD_INLINE vfloat64 as_center(vfloat64 value, bool single) {
-    float singles[LANES64];
-    if (single) store_narrowed(singles, value), value = load_widened(singles);
+    if (single) {
+        float singles[LANES64];
+        store_narrowed(singles, value);
+        __asm__("" : "+m"(singles)); /* or GCC 12 drops the rounding from a vector of two */
+        value = load_widened(singles);
+    }
     return finite_or_zero(value, value);
 }
 
