@@ -137,6 +137,7 @@ def test_registered_kernels_are_called_as_their_public_functions_are(op, compute
     assert len(calls) == 1
 
 
+@pytest.mark.unsanitized(by="thread", reason="it races on purpose")
 def test_operands_that_another_thread_changes_cause_no_stray_access():
     x, index, mask = sd.zeros(50_000), np.zeros(50_000, int), np.zeros(50_000, bool)
     done = threading.Event()

@@ -240,6 +240,7 @@ def test_a_registered_kernel_gets_the_public_arguments(name):
     assert len(calls) == 1
 
 
+@pytest.mark.unsanitized(by="thread", reason="it races on purpose")
 def test_indices_stay_in_range_while_another_thread_writes(rng):
     versions = [any_bits(rng, 30_000, "f8"), np.zeros(30_000), mixed(rng, 30_000, "f8")]
     x, done = versions[0].copy(), threading.Event()
