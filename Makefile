@@ -78,7 +78,8 @@ THREAD := $(VARIANT) thread $(PARALLEL) tests/sanitizers/test_thread_faults.py
 
 sanitize: sanitize-pools
 	$(ADDRESS) $(wildcard tests/test_*.py) -m "not reference"
-	$(THREAD) $(wildcard tests/test_*.py) -m "not reference" -k "thread"
+	$(THREAD) tests/sanitizers/test_threaded_rows.py -m "not reference" -k "thread or concurrent" \
+		$(filter-out tests/test_table.py,$(wildcard tests/test_*.py))
 
 sanitize-quick: sanitize-pools
 	$(ADDRESS) tests/test_table.py -k "test_address_faults or test_values"
