@@ -70,6 +70,7 @@ def test_numpy_and_scipy_keep_their_own_copies(ours_first):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "c16"])
+@pytest.mark.unsanitized(by="thread", reason="a forked child cannot start threads there")
 def test_fork_while_another_thread_factors(dtype):
     run_python(
         f"""

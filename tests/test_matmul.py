@@ -57,6 +57,7 @@ def test_narrow_results_that_end_at_an_unmapped_page():
         run_python(code, STRIDA_ISA=name)
 
 
+@pytest.mark.unsanitized(by="thread", reason="a forked child cannot start threads there")
 def test_fork_after_a_threaded_product():
     code = """
         import os, strida as sd

@@ -6,15 +6,16 @@ from support.machine import ISAS, run_python
 
 
 @pytest.mark.parametrize("isa", ISAS)
-def test_workers_that_write_to_the_same_place_are_reported(isa):
+def test_kernels_that_write_to_the_same_place_are_reported(isa):
     code = """
-        import types
+        import threading
         import strida as sd
-        x, row = sd.ones((64, 1 << 16), "f4"), sd.ones((1 << 16) + 64, "f4")
-        interface = row.__array_interface__ | {"shape": x.shape, "strides": (4, 4)}
-        overlapping = sd.asarray(types.SimpleNamespace(__array_interface__=interface))
-        for _ in range(100):
-            sd.exp(x, out=overlapping)
+        x, out = sd.ones(1 << 18, "f4"), sd.ones(1 << 18, "f4")
+        def write():
+            for _ in range(50):
+                sd.exp(x, out=out)
+        threading.Thread(target=write).start()
+        write()
     """
     with pytest.raises(AssertionError, match=r"(?s)ThreadSanitizer: data race.*csrc/kernels/"):
-        run_python(code, STRIDA_ISA=isa, STRIDA_NUM_THREADS="4")
+        run_python(code, STRIDA_ISA=isa, STRIDA_NUM_THREADS="1")
