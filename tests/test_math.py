@@ -1,14 +1,16 @@
 """Accuracy, special values and exactness of the math functions."""
 
 import itertools
+import re
 from fractions import Fraction
+from pathlib import Path
 
 import mpmath
 import numpy as np
 import pytest
 from accuracy import functions
 from accuracy.draws import SIMPLE_EXPONENTS, any_bits, draws
-from accuracy.errors import mpmath_errors
+from accuracy.errors import SLACK, mpmath_errors
 from accuracy.functions import BINARY, UNARY, reference
 from accuracy.sample import sample, worst_errors
 from accuracy.sweep import BLOCK, sweep
@@ -60,6 +62,18 @@ def test_within_2_ulp_with_the_same_bits_where_there_is_fma(name, dtype, rng):
 @pytest.mark.parametrize("name", [name for name in functions.FUNCTIONS if name not in BINARY])
 def test_a_sample_of_the_float32_sweep(name):
     assert_within_limit(name, sweep(name, stride=32771))
+
+
+def test_the_worst_known_inputs_are_within_the_documented_errors():
+    tests = Path(__file__).parent
+    table = (tests.parent / "docs/accuracy.md").read_text()
+    for line in (tests / "data/worst-inputs.txt").read_text().splitlines()[1:]:
+        name, dtype, *numbers = line.split()
+        limit, *cells = map(float, re.search(rf"\| `{name}` \|(.*)\|", table)[1].split("|"))
+        documented = max(cells[:2] if dtype == "float32" else cells[2:])
+        operands = [np.array([float.fromhex(number)], dtype) for number in numbers]
+        found = max(error for error, _ in worst_errors(name, [operands], confirmed=1).values())
+        assert found <= min(documented + SLACK, limit), line
 
 
 @pytest.mark.parametrize("name", functions.FUNCTIONS)

@@ -12,7 +12,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import strida as sd
-from accuracy.errors import Worst, build_of
+from accuracy.errors import SLACK, Worst, build_of
 from accuracy.functions import BINARY, FUNCTIONS
 from accuracy.sample import sample
 from accuracy.sweep import sweep
@@ -20,7 +20,6 @@ from support.machine import ISAS
 
 DTYPES = ["float32", "float64"]
 BUILDS = sorted({build_of(isa) for isa in ISAS})
-SLACK = 0.002  # the error of the references themselves
 
 
 def parse_arguments():

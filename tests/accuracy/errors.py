@@ -5,6 +5,8 @@ import numpy as np
 
 from accuracy.functions import FUNCTIONS
 
+SLACK = 0.002  # the error of the references themselves
+
 
 class Worst(dict):
     """The largest error and its operands, for the builds with FMA and for the generic one."""

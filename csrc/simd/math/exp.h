@@ -45,10 +45,10 @@ SD_INLINE vec exponential(vec x, elem unit, vec power(vec, bool)) {
     return power(x, true);
 }
 
-/* Worst error: 0.99 ULP in float32, 1.12 in float64. */
+/* Worst error: 1.00 ULP in float32, 1.12 in float64. */
 SD_INLINE vec vexp(vec x) { return exponential(x, 1, natural_exp); }
 
-/* Worst error: 0.99 ULP in float32, 1.12 in float64. */
+/* Worst error: 1.00 ULP in float32, 1.12 in float64. */
 SD_INLINE vec vexp2(vec x) { return exponential(x, LOG2_E_1, binary_exp); }
 
 /* For the functions that subtract from exp, n is whole: near zero it must be 0. */
@@ -69,7 +69,7 @@ SD_INLINE vpair exp_as_pair(exp_argument a) {
     return (vpair){sum.high, sum.low + vfma(a.r * a.r, polynomial(a.r, EXP_TERMS), a.exact_r.low)};
 }
 
-/* Worst error: 1.50 ULP in float32, 1.11 in float64. */
+/* Worst error: 1.50 ULP in float32, 1.12 in float64. */
 SD_INLINE vec vexpm1(vec x) {
     /* It works on half the result, since 2^n may overflow where the result does not. */
     exp_argument a = reduce_by_ln2(at_most(at_least(x, -40), BY_PRECISION(88.9, 709.9)));

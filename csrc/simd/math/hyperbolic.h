@@ -22,11 +22,11 @@ SD_INLINE vec mean_of_exponentials(vec size, elem sign) {
 /* Worst error: 1.12 ULP in float32, 0.94 in float64. */
 SD_INLINE vec vsinh(vec x) { return flip_sign(mean_of_exponentials(vabs(x), -1), x); }
 
-/* Worst error: 0.93 ULP in float32, 0.97 in float64. */
+/* Worst error: 0.95 ULP in float32, 0.97 in float64. */
 SD_INLINE vec vcosh(vec x) { return mean_of_exponentials(vabs(x), 1); }
 
 /* One division serves x - x^3 / P(-x^2) up to 1, and 1 - 2 / (e^2x + 1) above.
- * Worst error: 1.41 ULP in float32, 1.22 in float64. */
+ * Worst error: 1.41 ULP in float32, 1.23 in float64. */
 SD_INLINE vec vtanh(vec x) {
     const elem offset = ROUNDER + EXPONENT_BIAS;
     vec size = size_at_most(x, 20), base = within(x, 1);
@@ -52,7 +52,7 @@ SD_INLINE vec log_of_sum_with_root(vec size, elem offset) {
     return found.high + found.low;
 }
 
-/* Worst error: 0.61 ULP in float32, 0.56 in float64. */
+/* Worst error: 0.63 ULP in float32, 0.56 in float64. */
 SD_INLINE vec vasinh(vec x) {
     vec size = vabs(x);
     vtest ordinary = is_less(splat(NEGLIGIBLE_SQUARED), size) & is_less(size, splat(INFINITE));

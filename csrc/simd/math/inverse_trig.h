@@ -24,7 +24,7 @@ SD_INLINE vec vasin(vec x) {
     return flip_sign(add_quarter_turns(quarters, factor, short_arc(vabs(x), central)), x);
 }
 
-/* Worst error: 1.14 ULP in float32, 1.18 in float64. */
+/* Worst error: 1.16 ULP in float32, 1.18 in float64. */
 SD_INLINE vec vacos(vec x) {
     vtest central = is_less(vabs(x), splat(0.5));
     vec quarters = pick(central, splat(1), 1 - flip_sign(splat(1), x));
@@ -42,7 +42,7 @@ SD_INLINE vec add_arc_of_slope(vec quarters, vec sign, vec low, vec high) {
     return add_quarter_turns(pick(turned, vfma(sign, splat(0.5), quarters), quarters), sign, arc);
 }
 
-/* Worst error: 1.46 ULP in float32, 1.41 in float64. */
+/* Worst error: 1.45 ULP in float32, 1.41 in float64. */
 SD_INLINE vec vatan(vec x) {
     vec size = vabs(x);
     vtest steep = is_less(splat(1), size);

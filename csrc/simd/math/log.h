@@ -74,8 +74,8 @@ SD_INLINE vec logarithm(vec x, vec of_split(vsplit)) {
 /* Worst error: 1.20 ULP in float32, 0.85 in float64. */
 SD_INLINE vec vlog(vec x) { return logarithm(x, natural_log); }
 
-/* Worst error: 1.40 ULP in float32, 0.96 in float64. */
+/* Worst error: 1.40 ULP in float32, 1.00 in float64. */
 SD_INLINE vec vlog2(vec x) { return logarithm(x, binary_log); }
 
-/* Worst error: 1.29 ULP in float32, 0.97 in float64. */
+/* Worst error: 1.28 ULP in float32, 0.97 in float64. */
 SD_INLINE vec vlog10(vec x) { return logarithm(x, decimal_log); }

@@ -90,7 +90,7 @@ SD_OUT_OF_LINE vec pow_of_anything(vec x, vec y) {
     return any_lane(may_be_simple(y)) ? with_simple_powers(x, y, found) : found;
 }
 
-/* Worst error: 1.85 ULP in float32, 1.87 in float64. */
+/* Worst error: 1.88 ULP in float32, 1.87 in float64. */
 SD_INLINE vec vpow(vec x, vec y) {
     if (SD_UNLIKELY(any_lane(is_irregular(x) | may_be_simple(y)))) return pow_of_anything(x, y);
     vpair log_x = precise_log(split_exponent(x, LOG_TABLE_FROM));

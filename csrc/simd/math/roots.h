@@ -33,7 +33,7 @@ SD_INLINE vec vcbrt(vec x) {
     return pick(has_digits, flip_sign(cbrt_of_split(split_any_exponent(size, 1)), x), x);
 }
 
-/* Worst error: 1.20 ULP in float32, 1.16 in float64. */
+/* Worst error: 1.20 ULP in float32, 1.17 in float64. */
 SD_INLINE vec vhypot(vec a, vec b) {
     a = vabs(a), b = vabs(b);
     vec larger = vgreater_of(a, b), smaller = vlesser_of(b, a); /* a NaN reaches one of them */

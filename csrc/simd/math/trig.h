@@ -66,19 +66,19 @@ SD_INLINE vec sine_in_quadrant(vec r, vunsigned n) {
     return flip_sign(vfma(first * square, rest, first), (vec)(n << (PART_BITS - 2)));
 }
 
-/* Worst error: 1.55 ULP in float32, 1.46 in float64. */
+/* Worst error: 1.56 ULP in float32, 1.46 in float64. */
 SD_INLINE vec vsin(vec x) {
     vangle angle = reduce_angle(vabs(x), false);
     return flip_sign(sine_in_quadrant(angle.r.high, angle.n), x);
 }
 
-/* Worst error: 1.55 ULP in float32, 1.50 in float64. */
+/* Worst error: 1.56 ULP in float32, 1.50 in float64. */
 SD_INLINE vec vcos(vec x) {
     vangle angle = reduce_angle(vabs(x), false);
     return sine_in_quadrant(angle.r.high, angle.n + 1);
 }
 
-/* Worst error: 1.20 ULP in float32, 1.18 in float64. */
+/* Worst error: 1.22 ULP in float32, 1.18 in float64. */
 SD_INLINE vec vtan(vec x) {
     vangle angle = reduce_angle(vabs(x), true);
     vec r = angle.r.high, square = r * r, bend = polynomial(square, COS_TERMS);
