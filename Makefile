@@ -66,8 +66,8 @@ test-aarch64: build/digests.json
 	$(VARIANT) aarch64 $(PARALLEL) tests/platforms
 
 test-older-x86: build/digests.json
-	$(VARIANT) nehalem $(PARALLEL) tests/platforms
-	$(VARIANT) haswell $(PARALLEL) tests/platforms -k "not generic"
+	$(VARIANT) nehalem $(PYTEST_FLAGS) tests/platforms
+	$(VARIANT) haswell $(PYTEST_FLAGS) tests/platforms -k "not generic"
 
 build/digests.json: $(DEV)/built $(DEV)/with-test $(shell find src tests -name '*.py')
 	PYTHONPATH=tests $(DEV)/bin/python -m platforms.digests

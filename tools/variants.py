@@ -156,8 +156,10 @@ def wheel_on(cpu: str, folder: Path) -> Interpreter:
     ordinary = {k: v for k, v in os.environ.items() if k in ("CC", "STRIDA_CFLAGS")}
     options = ["--no-build-isolation", "--no-deps", "--upgrade", "--target", folder / "lib"]
     run(*PIP_INSTALL, *options, ".", **ordinary)
-    # NumPy's own AVX2 loops crash in qemu 7.2.
-    variables = {"NPY_DISABLE_CPU_FEATURES": "X86_V3"}
+    variables = {
+        "NPY_DISABLE_CPU_FEATURES": "X86_V3",  # NumPy's own AVX2 loops crash in qemu 7.2
+        "PYTEST_ADDOPTS": "-p no:xdist",  # its workers would run on the real CPU
+    }
     return Interpreter(["qemu-x86_64", "-cpu", f"{cpu},check=off", sys.executable], variables)
 
 
