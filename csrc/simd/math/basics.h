@@ -2,7 +2,7 @@
  *
  * Every function here gives each lane a result that depends on that lane alone, with the same bits
  * on every instruction set that has FMA. A branch on `any_lane` only skips work that no lane needs.
- * The error above a function is the worst that tests/math_accuracy.py has found, with or without
+ * The error above a function is the worst that `make accuracy` has found, with or without
  * FMA. */
 #pragma once
 

@@ -1,4 +1,4 @@
-"""Primitives that take each matrix of a batch through LAPACK, and the results that they pack.
+"""Primitives that take each matrix of a batch through a factorization, and their packed results.
 
 The params of each are the name of the public function, for errors, and how many vectors it gives.
 """
