@@ -41,6 +41,34 @@ def test_det_to_second_order_at_any_rank(a):
         assert_close(mode(sd.grad(la.det))(a), sd.hessian(triple_product)(a))
 
 
+@pytest.mark.parametrize(("dtype", "unit"), [("f4", 1e4), ("f8", 1e8), ("c16", 1e8)])
+def test_det_with_rows_and_columns_of_different_scales(dtype, unit):
+    core = general(np.random.default_rng(0), (4, 4), dtype)
+    scales = np.outer(*[[1 / unit, unit, 1 / unit, unit]] * 2)
+    a = sd.asarray((core * scales).astype(dtype))
+    expected = np.linalg.det(core) * np.linalg.inv(core).T
+    by_reverse = sd.grad(lambda a: la.det(a).real)(a).numpy().conj() * scales
+    tolerance = 100 * np.finfo(dtype).eps * abs(expected).max()
+    np.testing.assert_allclose(by_reverse, expected, 0, tolerance)
+    np.testing.assert_allclose(sd.jvp(la.det, (a,), (a,))[1].numpy(), 4 * np.linalg.det(core), 1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+@pytest.mark.parametrize("size", [3, 8, 20])
+@pytest.mark.parametrize("lacking", [1, 2])
+def test_det_of_matrices_that_are_singular_but_for_rounding(dtype, size, lacking):
+    u, _, vh = np.linalg.svd(sample(np.random.default_rng(0), (20, size, size), dtype))
+    a = u[..., lacking:] @ vh[:, lacking:]
+    expected = np.linalg.det(u @ vh).conj()[:, None, None] * (u[..., :1] @ vh[:, :1])
+    found = sd.grad(lambda a: la.det(a).real.sum())(sd.asarray(a))
+    assert_close(found, expected * (lacking == 1))
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e-160, 1e200])
+def test_det_out_of_range_has_a_gradient(size):
+    assert_close(sd.grad(la.det)(sd.eye(2) * size) / size, sd.eye(2))
+
+
 def test_a_bad_matrix_spoils_only_its_own_gradient():
     for f, bad in ((la.det, sd.nan), (lambda a: la.slogdet(a)[1], 0)):
         gradient = sd.grad(lambda a, f=f: f(a).sum())(sd.stack([sd.eye(2), sd.full((2, 2), bad)]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from strida._core.rule import RESULT
 from strida._ops.choice import where
 from strida._ops.creation import zeros_like
+from strida._ops.dtypes import finfo
 from strida._ops.logic import isfinite
 from strida._ops.matmul import adjoint
 from strida._ops.reduce_rules import product_of_others
@@ -44,9 +45,19 @@ _as_cofactors = with_derivative(
 
 
 def _cofactors(a: Tensor) -> Tensor:
-    """The derivative of the determinant. It comes from the SVD, as `a` may have no inverse."""
-    u, s, vh, phase = _rotations(constant(a))
-    return _as_cofactors(a, phase * ((u * product_of_others(s)[..., None, :]) @ vh).conj())
+    """The derivative of the determinant: that times the inverse, or else from the SVD.
+
+    The first is accurate even near a singular matrix, since both come from the same LU factors.
+    The SVD loses small values to rounding, as when rows or columns differ much in scale.
+    """
+    fixed = constant(a)
+    value = det(fixed)[..., None, None]
+    direct = value * inverse_or_nan.unary(fixed, ("det", NONE)).mT
+    is_normal = abs(value) >= finfo(a.dtype).smallest_normal
+    is_direct = is_normal & isfinite(direct).all((-2, -1), keepdims=True)
+    u, s, vh, phase = _rotations(where(is_direct, 0, fixed))  # zeros take the least time
+    by_svd = phase * ((u * product_of_others(s)[..., None, :]) @ vh).conj()
+    return _as_cofactors(a, where(is_direct, direct, by_svd))
 
 
 _DET_RULE = matrix_rule(
