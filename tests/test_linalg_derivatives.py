@@ -76,6 +76,22 @@ def test_a_bad_matrix_spoils_only_its_own_gradient():
         assert sd.isnan(gradient[1]).all()
 
 
+@pytest.mark.parametrize(
+    "factor",
+    [
+        la.cholesky,
+        lambda a: la.cholesky(a, upper=True),
+        lambda a: la.qr(a).R,
+        lambda a: la.qr(a[:2], "r"),
+        lambda a: la.qr(a[:, :2], "complete").R,
+    ],
+)
+def test_the_zeros_of_a_triangular_factor_pass_on_no_nan(factor):
+    a = sd.asarray([[4.0, 1, 2], [1, 3, 1], [2, 1, 5]])
+    found = sd.grad(lambda a: sd.log(factor(a) ** 2).trace())(a)
+    assert_close(found, sd.grad(lambda a: sd.log(factor(a).diagonal() ** 2).sum())(a))
+
+
 def test_repeated_values_do_no_harm_while_their_vectors_are_unused():
     for f in (lambda a: la.eigh(a)[0], la.eigvalsh, lambda a: la.svd(a)[1], la.svdvals):
         for mode in (sd.jacrev, sd.jacfwd):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from strida._core.rule import RESULT, Rule
 from strida._ops.join import concat
 from strida._ops.matmul import adjoint
-from strida._ops.triangles import triu
+from strida._ops.triangles import tril, triu
 from strida.linalg._lapack import (
     CHOLESKY,
     FULL,
@@ -49,6 +49,7 @@ def _on_both_sides(factor: Tensor, x: Tensor, *, lower: bool) -> Tensor:
 
 def _pull_cholesky(call: Call, g: Tensor) -> Tensor:
     upper = adjoint(call.result)
+    g = tril(g)  # the other half is constant, and its cotangent may be NaN, as after `log`
     return half_lower(_on_both_sides(upper, from_lower(upper @ g), lower=False))
 
 
@@ -87,7 +88,7 @@ def _thin_factors(call: Call) -> tuple[Tensor, Tensor, int]:
 def _pull_qr(call: Call, g: Tensor) -> Tensor:
     (q, r, k), shape = _thin_factors(call), call.operands[0].shape
     by_r, *others = _qr.unpack(g, shape, call.params[1])
-    by_r = by_r[..., :k, :]
+    by_r = triu(by_r[..., :k, :])
     by_q = without_extra_columns("qr", others[0], k) if others else q * 0
     if k < shape[-1]:  # the columns after the first square are only multiplied by q's adjoint
         by_q = by_q + q @ (r[..., k:] @ adjoint(by_r[..., k:]))
