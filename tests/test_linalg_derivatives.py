@@ -22,6 +22,12 @@ def test_norms_of_zeros_have_zero_gradients(order):
         assert_close(found, [[0, 0], [0, -1]])
 
 
+@pytest.mark.parametrize("order", ["fro", "nuc", 1, -1, 2, -2, sd.inf])
+def test_matrix_norms_of_zeros_have_zero_gradients(order):
+    for mode in (sd.jacrev, sd.jacfwd):
+        assert not mode(lambda x: la.matrix_norm(x, ord=order))(sd.zeros((2, 3))).any()
+
+
 def test_row_norms():
     gradient = sd.grad(lambda x: la.norm(x, axis=1).sum())(sd.asarray([[0.0, 0], [3, 4]]))
     assert_close(gradient, [[0, 0], [0.6, 0.8]])

@@ -113,7 +113,7 @@ def _matrix_norm(name: str, x: Tensor, axes: tuple[int, ...], order: Any) -> Ten
         return _vector_norm(name, x, axes, 2)
     a, dtype = as_inexact(name, moveaxis(x, axes, (-2, -1)))
     if order in ("nuc", 2, -2):
-        sizes = singular_values(name, a)
+        sizes = abs(singular_values(name, a))  # which gives a value of zero no slope
     else:
         sizes = abs(a).sum(-2 if order in (1, -1) else -1)
     return rounded(sizes.sum(-1) if order == "nuc" else _extreme(name, sizes, (-1,), order), dtype)
