@@ -1,5 +1,6 @@
 /* The matmul kernel: batches of products, cut into pieces for the threads. A fourth operand is a
  * bias, which is broadcast to the result and added before that is rounded. */
+#include "kernels/gemm/boolean.h"
 #include "kernels/gemm/pairs.h"
 #include "kernels/gemm/thin.h"
 #include "kernels/gemm/tuning.h"
@@ -17,7 +18,7 @@ typedef struct {
     bool swapped; /* the product was transposed, so its A is the second operand */
     sd_method method;
     sd_blocking blocking;
-    bool is_small, is_thin, is_interleaved;
+    bool is_boolean, is_small, is_thin, is_interleaved;
     sd_axes batch;
     int64_t batch_size;
     /* A long k is cut into parts. Their products are dense matrices, which are then added. */
@@ -215,6 +216,7 @@ static int run_matmul(const sd_plan *launch, char *const *data) {
     job.product.c.at.data = data[C];
     job.product.a.at.data = data[plan->swapped ? B : A];
     job.product.b.at.data = data[plan->swapped ? A : B];
+    if (plan->is_boolean) return sd_multiply_boolean(&job.product, &plan->batch);
     return plan->parts > 1 ? multiply_in_parts(&job) : multiply_all(&job);
 }
 
@@ -342,6 +344,22 @@ static double cycles_of(const sd_method *method, const sd_product *p) {
     return vectors / 2 + (m * k + k * n + m * n) * method->item / 24 + 10;
 }
 
+/* The method, and with it which way round the product is computed. */
+static void choose_way(matmul_plan *plan) {
+    sd_product *p = &plan->product;
+    plan->is_boolean = !plan->has_bias && sd_choose_boolean(p, &plan->swapped);
+    if (!plan->is_boolean) {
+        plan->is_thin = sd_choose_thin(&plan->method, p, &plan->swapped);
+        if (!plan->is_thin) plan->method = sd_choose_method(p, &plan->swapped);
+    }
+    if (!plan->swapped) return;
+    plan->bias = sd_matrix_transposed(plan->bias);
+    for (int d = 0; d < plan->batch.count; d++) {
+        int64_t *stride = plan->batch.axis[d].stride, of_a = stride[A];
+        stride[A] = stride[B], stride[B] = of_a;
+    }
+}
+
 static int prepare_matmul(sd_plan *launch, const sd_request *request) {
     matmul_plan *plan = (matmul_plan *)launch->state;
     launch->run = sd_run_nothing;
@@ -351,13 +369,9 @@ static int prepare_matmul(sd_plan *launch, const sd_request *request) {
     launch->run = run_empty_sums;
     if (plan->product.k == 0) return SD_OK;
 
-    plan->is_thin = sd_choose_thin(&plan->method, &plan->product, &plan->swapped);
-    if (!plan->is_thin) plan->method = sd_choose_method(&plan->product, &plan->swapped);
-    if (plan->swapped) plan->bias = sd_matrix_transposed(plan->bias);
-    for (int d = 0; plan->swapped && d < plan->batch.count; d++) {
-        int64_t *stride = plan->batch.axis[d].stride, of_a = stride[A];
-        stride[A] = stride[B], stride[B] = of_a;
-    }
+    launch->run = run_matmul;
+    choose_way(plan);
+    if (plan->is_boolean) return SD_OK;
     shorten_if_interleaved(plan);
     choose_parts(plan);
     sd_product part = plan->product;
@@ -368,7 +382,6 @@ static int prepare_matmul(sd_plan *launch, const sd_request *request) {
     plan->blocking =
         (plan->is_thin ? sd_choose_thin_blocking : sd_choose_blocking)(&plan->method, &part);
     plan->cycles = cycles_of(&plan->method, &part);
-    launch->run = run_matmul;
     return SD_OK;
 }
 

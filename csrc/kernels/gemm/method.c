@@ -3,7 +3,7 @@
 #include "kernels/gemm/tuning.h"
 #include "runtime/convert.h"
 
-/* Booleans count in float32, where a sum never wraps back to zero. */
+/* Booleans that boolean.h leaves count in float32, where a sum never wraps back to zero. */
 static int work_dtype(int dtype) {
     if (sd_is_integer(dtype)) return sd_item_size(dtype) == 8 ? SD_uint64 : SD_uint32;
     return sd_item_size(dtype) < 4 ? SD_float32 : dtype;

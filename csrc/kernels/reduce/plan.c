@@ -19,7 +19,7 @@ REDUCED_DTYPES(X)
 #undef X
 extern const sd_reducer SD_ISA(sd_moments_float32), SD_ISA(sd_moments_float64);
 extern const sd_reducer SD_ISA(sd_wrapping_uint8)[], SD_ISA(sd_wrapping_uint16)[],
-    SD_ISA(sd_wrapping_uint32)[], SD_ISA(sd_wrapping_uint64)[];
+    SD_ISA(sd_wrapping_uint32)[], SD_ISA(sd_wrapping_uint64)[], SD_ISA(sd_truths)[];
 
 static const sd_reducer *find_reducer(int reduction, int dtype) {
     if (reduction >= SD_VAR)
@@ -31,9 +31,10 @@ static const sd_reducer *find_reducer(int reduction, int dtype) {
         [SD_boolean] = SD_ISA(sd_reducers_uint8), REDUCED_DTYPES(X)};
 #undef X
 #define X(bits) [SD_int##bits] = SD_ISA(sd_wrapping_uint##bits), [SD_uint##bits] = SD_ISA(sd_wrapping_uint##bits),
-    static const sd_reducer *const wrapping[SD_DTYPE_COUNT] = {X(8) X(16) X(32) X(64)};
+    static const sd_reducer *const special[SD_DTYPE_COUNT] = {[SD_boolean] = SD_ISA(sd_truths),
+                                                              X(8) X(16) X(32) X(64)};
 #undef X
-    if (wrapping[dtype] && wrapping[dtype][reduction].down) return &wrapping[dtype][reduction];
+    if (special[dtype] && special[dtype][reduction].down) return &special[dtype][reduction];
     return tables[dtype] && tables[dtype][reduction].down ? &tables[dtype][reduction] : NULL;
 }
 
