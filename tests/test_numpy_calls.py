@@ -169,3 +169,10 @@ def test_a_registered_kernel_gets_every_form_of_its_op(row):
             assert calls, case
     finally:
         sd.registry.register(row.name, "cpu", builtin)
+
+
+@pytest.mark.parametrize("name", ["logical_and", "logical_or", "logical_xor", "logical_not"])
+def test_logical_functions_take_numbers_with_a_boolean_dtype(name):
+    operands = [np.array([0.5, 0, 2, 0]), np.array([3, 3, 0, 0])][: getattr(np, name).nin]
+    found = getattr(sd, name)(*map(sd.asarray, operands), dtype=bool)
+    np.testing.assert_array_equal(found.numpy(), getattr(np, name)(*operands, dtype=bool))

@@ -1,4 +1,4 @@
-"""Reductions with `where=`, and those that skip NaN, go over large operands in slabs."""
+"""Calls with `where=`, and reductions that skip NaN, go over large operands in slabs."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from support.machine import using_threads
 
 FUNCTIONS = {
     **{name: {} for name in ("sum", "mean", "var", "any", "all", "nansum", "nanmean", "nanvar")},
-    **{name: {"initial": 0.25} for name in ("max", "min", "nanmax", "nanmin")},
+    **{name: {"initial": 0.25} for name in ("prod", "max", "min", "nanmax", "nanmin")},
     **{name: {"ddof": 1} for name in ("std", "nanstd")},
 }
 AXES = [None, 0, 1, 2, (0, 2), (1, 2), ()]
@@ -93,3 +93,63 @@ def test_the_same_bits_on_any_number_of_threads():
         with using_threads(threads):
             found.add(bits(sd.stack([sd.nansum(x), sd.nanstd(x)])))
     assert len(found) == 1
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["f2", "f4", "c8", "i1"])
+def test_products_keep_their_order(order, dtype, rng, monkeypatch):
+    values = np.exp(rng.normal(0, 0.1, (7, 5, 20, 2)) @ [1, 1j])
+    choices = {"c8": values, "i1": np.where(values.imag > 0, 3, -1)}
+    x = sd.asarray(choices.get(dtype, values.real).astype(dtype, order=order))
+    where = sd.asarray((rng.random(x.shape) < 0.8).copy(order))
+    expected = [bits(sd.prod(x, axis, where=where)) for axis in AXES]
+    monkeypatch.setattr(slabs, "MOST_ELEMENTS", 16)
+    assert [bits(sd.prod(x, axis, where=where)) for axis in AXES] == expected
+    assert sd.prod(sd.asarray([0.0] + [1e200] * 99), where=sd.arange(100) != 5).item() == 0
+
+
+WRITES = {
+    "apart": lambda x: (x[0], x[1], x[2]),
+    "in place": lambda x: (x[0], x[0], x[1, :1]),
+    "in place with gaps": lambda x: (x[0, ::2], x[0, ::2], 2),
+    "turned": lambda x: (x[0].T, x[1], x[2, 0]),
+    "over its transpose": lambda x: (x[0], x[0].T, x[1]),
+    "over its own row": lambda x: (x[0], x[1], x[0, 0]),
+    "shifted": lambda x: (x[0, 1:], x[0, :-1], 1.5),
+}
+
+
+@pytest.mark.parametrize("operands", WRITES.values(), ids=WRITES)
+def test_elementwise_writes_give_what_copies_would(operands, rng, tiny_slabs):
+    expected, where = rng.random((3, 12, 12)), rng.random(12) < 0.6
+    found = sd.array(expected)
+    for xp, x in ((np, expected), (sd, found)):
+        out, a, b = operands(x)
+        assert xp.subtract(a, b, out=out, where=xp.asarray(where)) is out
+        xp.copyto(out, a, where=xp.asarray(~where))
+    np.testing.assert_array_equal(found.numpy(), expected)
+
+
+def test_a_mask_that_the_write_changes(rng, tiny_slabs):
+    mask = rng.random((12, 12)) < 0.5
+    found = sd.array(mask)
+    sd.logical_not(found, out=found, where=found.T)
+    np.testing.assert_array_equal(found.numpy(), mask ^ mask.T)
+
+
+def test_a_refused_write_changes_nothing(tiny_slabs):
+    out, exponents = sd.zeros(100, sd.int64), 98 - sd.arange(100)
+    with pytest.raises(ValueError, match="negative integer powers"):
+        sd.pow(1, exponents, out=out, where=exponents != 5)
+    with pytest.raises(TypeError, match="cannot cast float64 to int64"):
+        sd.sqrt(exponents, out=out, where=exponents > 0)
+    assert not out.any()
+
+
+def test_elementwise_writes_need_bounded_scratch():
+    x, narrow, where = (sd.ones((2000, 3000), dtype) for dtype in (sd.float64, sd.int8, sd.bool))
+    sd.reset_peak_memory()
+    before = sd.memory_stats()["in_use"]
+    sd.divide(x, narrow, out=x, where=where)
+    sd.copyto(x, narrow, where=where)
+    assert sd.memory_stats()["peak"] - before <= 8 << 20

@@ -70,6 +70,9 @@ _NONNEGATIVE = Kernel("nonnegative")
 class _Power(Elementwise):
     """Checks integer exponents before anything is written."""
 
+    def is_sensitive_to(self, number: int, x: Tensor) -> bool:
+        return (number == 1 and x.dtype.kind == "i") or super().is_sensitive_to(number, x)
+
     def make_plan(self, name: str, specs: Sequence[Spec], out: Spec | None) -> Plan:
         plan = super().make_plan(name, specs, out)
         dtype, exponent = plan.scalar_dtypes[1], specs[1]

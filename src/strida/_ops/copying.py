@@ -155,7 +155,8 @@ def copyto(
     if where is True:
         assign(dst, value)
     else:
-        assign_where("copyto", dst, convert("copyto", value, dtype), where)
+        operand = value if isinstance(value, Tensor) else convert("copyto", value, dtype)
+        assign_where("copyto", dst, (operand,), where)
 
 
 def fill(self: Tensor, /, value: TensorLike) -> None:

@@ -164,10 +164,17 @@ class Elementwise(Primitive):
             return self(operands, (), out)
         if out is None:
             raise ValueError(f"{name}: where= needs out=, which holds the other elements")
-        return assign_where(name, out, self(operands), where)
+        return assign_where(name, out, operands, where, self)
+
+    def is_sensitive_to(self, number: int, x: Tensor) -> bool:
+        """Whether an operand's elements can do harm where their results are not used.
+
+        A derivative would get zero times their slope, which may be infinite.
+        """
+        return x._storage._trace is not None and x.dtype.kind in "fc"
 
     def _in_dtype(self, operands: Sequence[Any], dtype: DType) -> list[Any]:
-        if self.result is boolean and dtype is bool_:
+        if dtype is bool_ and (self.result is boolean or self.typing is to_bool):
             return list(operands)
         for x in operands:
             source = (
@@ -211,16 +218,37 @@ choose: Elementwise = _Choice(
 )
 
 
-def assign_where(name: str, target: Tensor, value: Tensor, mask: TensorLike) -> Tensor:
-    """Writes `value` into `target` wherever `mask` is true."""
+def assign_where(
+    name: str,
+    target: Tensor,
+    operands: Sequence[Any],
+    mask: TensorLike,
+    primitive: Elementwise | None = None,
+) -> Tensor:
+    """Writes the primitive's result, or else the one operand, wherever `mask` is true."""
+    from strida._ops.slabs import write_by_slabs  # which is built on this module
+
     check_writable(name, spec_of_out(name, target))
     condition = as_mask(name, mask, target)
-    check_cast(name, value.dtype, target.dtype)
-    if not broadcasts_to(value.shape, target.shape):
-        raise ValueError(
-            f"{name}: could not broadcast shape {value.shape} into shape {target.shape}"
-        )
-    return choose((condition, convert(name, value, target.dtype), target), (), target)
+    shape = broadcast(name, [x.shape for x in operands if isinstance(x, Tensor)])
+    if not broadcasts_to(shape, target.shape):
+        raise ValueError(f"{name}: could not broadcast shape {shape} into shape {target.shape}")
+
+    def write(target: Tensor, condition: Tensor, *operands: Any) -> None:
+        value = primitive(operands) if primitive else operands[0]
+        check_cast(name, value.dtype, target.dtype, "same_kind" if primitive else "unsafe")
+        choose((condition, convert(name, value, target.dtype), target), (), target)
+
+    in_one_piece = bool(choose.replacements or (primitive and primitive.replacements))
+    operands = list(operands)
+    for number, x in enumerate(operands):
+        if primitive and isinstance(x, Tensor) and primitive.is_sensitive_to(number, x):
+            operands[number], in_one_piece = choose((condition, x, 1)), True
+    if in_one_piece:
+        write(target, condition, *operands)
+    else:
+        write_by_slabs(write, target, (condition, *operands))
+    return target
 
 
 def as_mask(name: str, mask: TensorLike, x: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ from strida._ops.creation import full
 from strida._ops.elementwise import choose
 from strida._ops.reduce_rules import EXTREME, INDEX, MEAN, PRODUCT, SUM
 from strida._ops.replacing import replaced
-from strida._ops.slabs import is_large, joined, merged
+from strida._ops.slabs import carried, is_large, joined, merged
 from strida._ops.views import expanded
 
 TYPE_CHECKING = False
@@ -169,7 +169,6 @@ def _reduce_where(
         where is True
         or not is_large(x)
         or primitive.replacements
-        or primitive is _prod  # which keeps its order
         or (primitive is not _sum and highest_trace(name, (x, other)))  # ties share a derivative
     ):
         x = masked(x, counted, other)
@@ -183,8 +182,19 @@ def _reduce_where(
         wide = map(work_dtype, targets)
         return _reduce(primitive, masked(x, counted, other), axes, True, None, *wide)
 
+    def times_slab(so_far: Tensor | None, x: Tensor, counted: Counted) -> Tensor:
+        work = work_dtype(targets[0])
+        factors = convert(name, masked(x, counted, other), work)
+        if so_far is not None:
+            first = factors[tuple([slice(1 if n in axes else None) for n in range(x.ndim)])]
+            combine(so_far, first, out=first)
+        return _reduce(primitive, factors, axes, True, None, work)
+
     def of_whole_axes(*operands: Any) -> Tensor:
-        result = merged(of_slab, combine, operands, axes)
+        if primitive is _prod:  # which keeps its order
+            result = carried(times_slab, operands, axes)
+        else:
+            result = merged(of_slab, combine, operands, axes)
         return with_initial(convert(name, result, targets[0]) if targets else result)
 
     return deliver(name, joined(of_whole_axes, (x, counted), axes, keepdims), out)

@@ -1,4 +1,4 @@
-"""Composed reductions go over a large operand in slabs, which bounds their temporaries.
+"""Composed operations go over a large operand in slabs, which bounds their temporaries.
 
 The operands are `x` and whatever broadcasts to it. The slabs depend on the layout of `x` alone, so
 the order of the arithmetic does too.
@@ -7,10 +7,11 @@ the order of the arithmetic does too.
 from __future__ import annotations
 
 from strida._core.shapes import reduced_shape
-from strida._core.spec import META
+from strida._core.spec import META, PADDED
 from strida._core.tensor import Tensor
 from strida._ops.counted import Counted
 from strida._ops.creation import empty
+from strida._ops.reinterpret import may_share_memory
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,6 +56,29 @@ def _slab(x: Any, index: Index) -> Any:
     return x[tuple([part if size > 1 else slice(None) for part, size in own])]
 
 
+def _is_safe_from(target: Tensor, x: Tensor) -> bool:
+    """Whether a write to a slab of `target` leaves the other slabs of `x` as they are."""
+    spec, own = target._spec, x._spec
+    is_target = (x._address, own.shape, own.strides) == (target._address, spec.shape, spec.strides)
+    if is_target and not own.flags & PADDED and own.dtype is spec.dtype:
+        return spec.is_compact
+    return not may_share_memory(target, x)
+
+
+def write_by_slabs(write: Callable[..., None], target: Tensor, operands: Sequence[Any]) -> None:
+    """`write(target, *operands)`, which goes by elements, in slabs if that gives the same."""
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    if (
+        not is_large(target)
+        or any(x._storage._trace for x in (target, *tensors))
+        or not all(_is_safe_from(target, x) for x in tensors)
+    ):
+        write(target, *operands)
+        return
+    for index in _cuts(target, tuple(range(target.ndim)), of_reduced=True):
+        write(*[_slab(x, index) for x in (target, *operands)])
+
+
 def joined(
     reduce: Callable[..., Tensor], operands: Sequence[Any], axes: tuple[int, ...], keepdims: bool
 ) -> Tensor:
@@ -82,6 +106,21 @@ def merged(
     if not is_large(operands[0]):
         return reduce(*operands)
     return _pairwise(reduce, combine, operands, _cuts(operands[0], axes, of_reduced=True))
+
+
+def carried(
+    reduce: Callable[..., Tensor], operands: Sequence[Any], axes: tuple[int, ...]
+) -> Tensor:
+    """`reduce(None, *operands)`, by slabs in the order of memory. Each gets the result so far."""
+    x = operands[0]
+    slowest_first = sorted(axes, key=lambda axis: -abs(x.strides[axis]))
+    first, *rest = sorted(
+        _cuts(x, axes, of_reduced=True), key=lambda cut: [cut[a].start for a in slowest_first]
+    )
+    result = reduce(None, *[_slab(operand, first) for operand in operands])
+    for index in rest:
+        result = reduce(result, *[_slab(operand, index) for operand in operands])
+    return result
 
 
 def _pairwise(
