@@ -155,6 +155,21 @@ def test_under_remat_and_vmap_of_grad(rng):
     assert bits(sd.grad(sd.remat(loss), 1)(q[0], k)) == bits(expected[0])
 
 
+@pytest.mark.parametrize("dtype", [sd.float16, sd.bfloat16])
+@pytest.mark.parametrize("argnums", [(0, 1), (1,)])
+def test_a_learned_mask_is_not_rounded_to_16_bits(dtype, argnums):
+    q, k, v = (sd.randn((4, 8), seed=seed).astype(dtype) for seed in range(3))
+    mask = sd.randn((4, 4), sd.float32, seed=3) + 3000
+
+    def loss(q, mask):
+        return sd.nn.scaled_dot_product_attention(q, k, v, mask).sum()
+
+    gradient = sd.grad(loss, argnums)
+    exact = gradient(q.astype(sd.float64), mask.astype(sd.float64))
+    for found, expected in zip(sd.vmap(gradient, (0, None))(q[None], mask), exact, strict=True):
+        assert abs(found[0] - expected).max() < sd.finfo(dtype).eps * abs(expected).max()
+
+
 def test_heads_of_a_projection_are_joined_again_without_a_copy():
     q, k, v = sd.ones((2, 5, 3, 4, 8)).permute(2, 0, 3, 1, 4)
     result = attend(q, k, v)

@@ -141,6 +141,13 @@ def test_inference_keeps_the_statistics_that_it_used():
     assert x.grad.tolist() == [[0.5], [0.5]]
 
 
+@pytest.mark.parametrize("argnums", [(0, 1), (1,)])
+def test_the_gradient_of_statistics_that_the_inputs_dtype_cannot_hold(argnums):
+    x, mean, var = sd.full((2, 1), 1000, sd.float16), sd.zeros(1), sd.full(1, 1e6, sd.float32)
+    *_, found = sd.grad(lambda x, var: nn.batch_norm(x, mean, var).sum(), argnums)(x, var)
+    assert found.dtype is sd.float32 and found.item() == pytest.approx(-1e-6, rel=1e-5)
+
+
 def test_vmap_updates_mapped_statistics_and_refuses_shared_ones():
     def train(x, mean, var, momentum=0.5):
         return nn.batch_norm(x, mean, var, training=True, momentum=momentum)

@@ -6,7 +6,7 @@ from math import inf
 
 from strida._core.cache import new_cache, remember
 from strida._core.conversion import as_tensors
-from strida._core.dtype import bool_, int64
+from strida._core.dtype import bool_, int64, work_dtype
 from strida._core.plan import Kernel, Launch, Plan, float_bits
 from strida._core.primitive import Primitive
 from strida._core.promotion import check_computable
@@ -156,6 +156,14 @@ def _definition(operands: Sequence[Any], scale: float | None, masked: bool, caus
     return where(total == 0, 0, result).astype(dtype, copy=False)
 
 
+def _backward_definition(operands: Sequence[Any], *params: Any) -> Tensor:
+    """Operands take the cotangent's dtype, and one of 16 bits would round a wider mask."""
+    g, *rest = operands
+    wide = g.astype(work_dtype(g.dtype), copy=False)
+    packed = pulled_back(_definition, saves_result=True)((wide, *rest), *params)
+    return packed.astype(g.dtype, copy=False)
+
+
 def _unshared(operands: Sequence[Any], number: int, batch: Shape) -> Tensor:
     """An operand with all the batch axes, for a gradient that examples do not add to together."""
     x: Tensor = operands[number]
@@ -199,7 +207,7 @@ _attention = Primitive(
     _NAME, _plan, spell=_spell, rule=Fused(_definition, _backward, (*range(5), RESULT), _batch)
 )
 _attention_backward = Primitive(
-    _NAME, _plan_backward, listed=False, rule=Fused(pulled_back(_definition, saves_result=True))
+    _NAME, _plan_backward, listed=False, rule=Fused(_backward_definition)
 )
 
 

@@ -7,6 +7,7 @@ Without a mean and a variance, the statistics are those of the input.
 
 from __future__ import annotations
 
+from strida._core.dtype import work_dtype
 from strida._core.plan import Kernel, Launch, Plan, float_bits
 from strida._core.primitive import Primitive
 from strida._core.shapes import as_int, dense_strides
@@ -159,8 +160,9 @@ def _backward(call: Call, g: Tensor) -> Sequence[Tensor]:
     # The kernel has no gradients for given statistics, which hardly anyone asks for.
     by_definition = present & _GIVEN and (1 in wanted or 2 in wanted)
     params = (wanted, channels_last, groups, present & ~_MOMENTS, eps)
-    if by_definition:
-        packed = _backward_definition((g, *operands), *params)
+    if by_definition:  # which gives them the cotangent's dtype, and 16 bits may not hold them
+        wide = g.astype(work_dtype(g.dtype), copy=False)
+        packed = _backward_definition((wide, *operands), *params)
     else:
         packed = _gradients((g, *operands), params)
     found = unpacked(packed, _parts(specs, wanted, channels_last))
