@@ -197,6 +197,16 @@ def test_functional_call_restores_the_module_after_errors():
     assert model.scale is scale
 
 
+def test_jit_follows_a_replacement_among_modules_without_tensors():
+    model, x = nn.Sequential(nn.Linear(2, 2), nn.Sequential(nn.ReLU())), sd.randn((3, 2))
+    jitted = sd.jit(model)
+    with sd.no_grad():
+        jitted(x)
+        model[1][0] = nn.Tanh()
+        assert bits(jitted(x)) == bits(jitted(x)) == bits(model(x))
+    assert jitted.cache_info() == (1, 2, 0)
+
+
 def test_containers():
     model = nn.Sequential(nn.Linear(2, 3), nn.ReLU()).append(nn.Linear(3, 1, bias=False))
     assert len(model) == 3 and model[-1] is list(model)[2]

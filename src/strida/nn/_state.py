@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import namedtuple
 
+from strida._core.cache import replace_kernels
 from strida._core.conversion import as_tensor
 from strida._core.primitive import assign
 from strida._core.recording import give_up_recording, void_recordings_of
@@ -52,8 +53,11 @@ def void_member(module: Module, old: Any) -> None:
     if isinstance(old, Tensor):
         void_recordings_of(old)
         return
-    for place in (old is not None and list(places(old))) or places(module):
+    found = (old is not None and list(places(old))) or list(places(module))
+    for place in found:
         void_recordings_of(place.tensor)
+    if not found:  # recordings know a module only by its tensors, so any might have used it
+        replace_kernels()
 
 
 def replace(found: Sequence[Place], values: Mapping[int, Tensor]) -> None:
