@@ -87,9 +87,10 @@ def test_loading_keeps_the_parameters_and_spares_saved_values():
         assert old is new and bits(old.grad) == bits(twin.grad)
 
 
-def test_loading_a_modules_own_tensors_swapped():
+@pytest.mark.parametrize("through", [sd.asarray, sd.Tensor.numpy])
+def test_loading_a_modules_own_tensors_swapped(through):
     model = nn.Sequential(nn.Linear(2, 2, bias=False), nn.Linear(2, 2, bias=False))
-    before, state = snapshot(model), model.state_dict()
+    before, state = snapshot(model), {k: through(x) for k, x in model.state_dict().items()}
     model.load_state_dict({"0.weight": state["1.weight"], "1.weight": state["0.weight"]})
     assert list(snapshot(model).values()) == list(before.values())[::-1]
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import namedtuple
+from itertools import accumulate
 
 from strida._core.cache import replace_kernels
 from strida._core.conversion import as_tensor
@@ -15,7 +17,7 @@ from strida.nn._parameter import Parameter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
+    from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
     from typing import Any
 
     from strida._types import TensorLike
@@ -92,6 +94,22 @@ def _fault(own: Tensor, given: Tensor, adopts: bool) -> str | None:
     return None if own.flags.writeable else "is read-only in the module; pass assign=True"
 
 
+def _overlap_test(tensors: Iterable[Tensor]) -> Callable[[Tensor], bool]:
+    """Whether a tensor's storage meets one of theirs, by address: two can wrap one buffer."""
+
+    def extent(x: Tensor) -> tuple[int, int]:
+        return x.storage._address, x.storage._address + x.storage.nbytes
+
+    extents = sorted(map(extent, tensors))
+    reaches = [0, *accumulate([end for _, end in extents], max)]
+
+    def overlaps(x: Tensor) -> bool:
+        start, end = extent(x)
+        return reaches[bisect_left(extents, (end,))] > start
+
+    return overlaps
+
+
 def load_state(
     module: Module, state: Mapping[str, TensorLike], strict: bool, adopts: bool
 ) -> Mismatch:
@@ -120,8 +138,8 @@ def load_state(
     if adopts:
         replace(found, {id(own[key]): x for key, x in given.items()})
         return mismatch
-    written = {id(x.storage) for x in own.values()}
-    given = {key: x.copy() if id(x.storage) in written else x for key, x in given.items()}
+    is_written = _overlap_test(own.values())
+    given = {key: x.copy() if is_written(x) else x for key, x in given.items()}
     with no_grad():
         for key, x in given.items():
             assign(own[key], x)
