@@ -144,6 +144,15 @@ def test_a_model_on_the_meta_device_takes_tensors_without_a_copy():
     assert bits(ghost(ids).detach()) == bits(real(ids).detach())
 
 
+def test_a_count_of_batches_that_a_file_lacks_leaves_the_meta_device():
+    state = nn.Sequential(nn.BatchNorm1d(2)).state_dict()
+    del state["0.num_batches_tracked"]
+    model = nn.Sequential(nn.BatchNorm1d(2, momentum=None, device="meta"))
+    model.load_state_dict(state, assign=True)
+    model([[1.0, 2.0], [3.0, 6.0]])
+    assert model[0].num_batches_tracked == 1 and model[0].running_mean.tolist() == [2, 4]
+
+
 def test_astype():
     model = Tied()
     model.scale.requires_grad_(False)

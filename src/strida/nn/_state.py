@@ -11,6 +11,7 @@ from strida._core.conversion import as_tensor
 from strida._core.primitive import assign
 from strida._core.recording import give_up_recording, void_recordings_of
 from strida._core.tensor import Tensor
+from strida._ops.creation import zeros_like
 from strida._transforms.derivative import INEXACT
 from strida._transforms.pausing import no_grad
 from strida.nn._parameter import Parameter
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from strida.nn._module import Module
 
 PARAMETER, BUFFER, UNSAVED_BUFFER = "parameter", "buffer", "unsaved buffer"
+_COUNT = "num_batches_tracked"
 
 Mismatch = namedtuple("Mismatch", ["missing_keys", "unexpected_keys"])
 
@@ -126,7 +128,7 @@ def load_state(
     # Published files hold a shared tensor once, and older ones have no count of batches.
     covered = {id(own[key]) for key in given}
     mismatch = Mismatch(
-        [k for k in own if id(own[k]) not in covered and not k.endswith("num_batches_tracked")],
+        [k for k in own if id(own[k]) not in covered and not k.endswith(_COUNT)],
         [key for key in state if key not in own],
     )
     faults = [f"{k} {fault}" for k, x in given.items() if (fault := _fault(own[k], x, adopts))]
@@ -136,6 +138,10 @@ def load_state(
     if faults:
         raise RuntimeError(f"load_state_dict: {'; '.join(faults)}")
     if adopts:
+        for key, x in own.items():  # a count that is left out must not stay behind on "meta"
+            mean = given.get(key.removesuffix(_COUNT) + "running_mean")
+            if key.endswith(_COUNT) and mean is not None and x.device == "meta":
+                given.setdefault(key, zeros_like(x, device=mean.device))
         replace(found, {id(own[key]): x for key, x in given.items()})
         return mismatch
     is_written = _overlap_test(own.values())
