@@ -105,6 +105,13 @@ def test_dropout_is_for_training_only():
     assert nn.Dropout(0.5, inplace=True)(x) is x and set(x.tolist()) == {0, 2}
 
 
+@pytest.mark.parametrize("form", [np.array, sd.asarray, lambda pair: pair[:1]])
+def test_convolutions_take_windows_in_the_forms_that_their_functions_do(form):
+    x, ones, twos = sd.ones((1, 5, 5)), form([1, 1]), form([2, 2])
+    assert nn.Conv2d(1, 1, 3, twos, ones, ones)(x).shape == (1, 3, 3)
+    assert nn.ConvTranspose2d(1, 1, 3, twos, ones, ones)(x).shape == (1, 10, 10)
+
+
 def test_a_transposed_convolution_gives_the_size_that_is_asked_for():
     layer, x = nn.ConvTranspose2d(1, 1, 3, 2, 1), sd.ones((1, 1, 4, 4))
     assert layer(x, output_size=(1, 1, 8, 7)).shape == (1, 1, 8, 7)

@@ -6,7 +6,7 @@ from strida._ops.pad import pad
 from strida.nn._convolution import conv1d, conv2d, conv_transpose2d
 from strida.nn._module import Module
 from strida.nn._weights import as_size, input_for, weight_and_bias, weight_dtype
-from strida.nn._window import as_window, per_axis
+from strida.nn._window import as_window, for_all_axes, per_axis
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ class _Convolution(Module):
         dtype: DTypeLike | None = None,
     ):
         name, rank = type(self).__name__, self._rank
+        stride, padding, dilation = map(for_all_axes, (stride, padding, dilation))
         self.in_channels = inputs = as_size(self, "in_channels", in_channels)
         self.out_channels = outputs = as_size(self, "out_channels", out_channels)
         self.kernel_size = per_axis(name, kernel_size, rank, "kernel_size")
@@ -66,10 +67,10 @@ class _Convolution(Module):
 
     def _margins(self) -> Sequence[tuple[int, ...]]:
         name, padding = type(self).__name__, self.padding
-        if padding == "same" and set(self.stride) == {1} and not self._is_transposed:
-            extras = [(k - 1) * d for k, d in zip(self.kernel_size, self.dilation, strict=True)]
-            return [(extra // 2, extra - extra // 2) for extra in extras]
         if isinstance(padding, str):
+            if padding == "same" and set(self.stride) == {1} and not self._is_transposed:
+                extras = [(k - 1) * d for k, d in zip(self.kernel_size, self.dilation, strict=True)]
+                return [(extra // 2, extra - extra // 2) for extra in extras]
             if padding != "valid" or self._is_transposed:
                 raise ValueError(
                     f"{name}: padding={padding!r} does not apply; a convolution that is not "
@@ -130,7 +131,8 @@ class ConvTranspose2d(_Convolution):
         super().__init__(
             in_channels, out_channels, *window, groups, bias, padding_mode, device, dtype
         )
-        self.output_padding = per_axis("ConvTranspose2d", output_padding, 2, "output_padding", 0)
+        extra = for_all_axes(output_padding)
+        self.output_padding = per_axis("ConvTranspose2d", extra, 2, "output_padding", 0)
 
     def _padding_to(self, size: Sequence[int], x: Tensor) -> list[int]:
         axes = zip(
