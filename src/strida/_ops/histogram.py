@@ -22,6 +22,7 @@ from strida._ops.masks import count_nonzero
 from strida._ops.math import log2
 from strida._ops.quantiles import percentile
 from strida._ops.ranges import arange
+from strida._ops.reduce import averaged
 from strida._ops.reshape import reshape
 from strida._ops.scan import diff
 from strida._ops.search import searchsorted
@@ -123,6 +124,11 @@ _ESTIMATORS: dict[str, Callable[[Tensor], Any]] = {
 }
 
 
+def _as_float(end: Any) -> Any:
+    """An integer tensor in float64, since the default dtype might round an element out of range."""
+    return convert("histogram", end, averaged(end.dtype)) if isinstance(end, Tensor) else end
+
+
 def _outer_edges(x: Tensor, bounds: Sequence[Any] | None) -> tuple[Any, Any]:
     """As Python numbers or 0-d tensors, which differ in the dtype that they give the edges."""
     low: Any
@@ -139,10 +145,11 @@ def _outer_edges(x: Tensor, bounds: Sequence[Any] | None) -> tuple[Any, Any]:
     _refuse_range(greater(low, high), low, high, "ends before it starts")
     tensors = [end for end in (low, high) if isinstance(end, Tensor)]
     if not tensors or (verdict is None and not recorders):
-        return (low - 0.5, high + 0.5) if low == high else (low, high)
+        return (_as_float(low) - 0.5, _as_float(high) + 0.5) if low == high else (low, high)
     is_point = equal(low, high)  # `_even_edges` spoils what is wrong with these
     # A Python number meets a tensor here, and so stays weak.
-    return where(is_point, tensors[0] - 0.5, low), where(is_point, tensors[-1] + 0.5, high)
+    below, above = _as_float(tensors[0]) - 0.5, _as_float(tensors[-1]) + 0.5
+    return where(is_point, below, low), where(is_point, above, high)
 
 
 def _estimated_count(x: Any, estimator: str, low: Any, high: Any) -> int:
@@ -159,9 +166,7 @@ def _estimated_count(x: Any, estimator: str, low: Any, high: Any) -> int:
 
 def _even_edges(x: Tensor, low: Any, high: Any, count: int) -> Tensor:
     """Computed in the dtype of the ends, as NumPy does; an element on an edge tells."""
-    work = result_type(low, high, 1.0)
-    if isinstance(low, (int, float)) and isinstance(high, (int, float)):
-        work = float64
+    work = averaged(result_type(*[end for end in (low, high) if isinstance(end, Tensor)], 0))
     first, last = (convert("histogram", end, work, x.device) for end in (low, high))
     inner = (
         arange(count, dtype=work_dtype(work), device=x.device).astype(work)
