@@ -17,3 +17,24 @@ def test_a_narrow_default_dtype_does_not_round_the_edges_for_integers(values, ru
         sd.set_default_dtype(sd.float64)
     for part, expected in zip(found, np.histogram(values, 2), strict=True):
         assert_matches(part, expected)
+
+
+@pytest.mark.parametrize(
+    ("points", "dtype"),
+    [
+        ([3, 2, 1], sd.uint8),
+        ([2**63 + 1, 2**63, 2**63 - 4], sd.uint64),
+        ([-100, 100, 101], sd.int8),
+        ([2**60, 2**60 + 1, 2**60 + 3], sd.int64),
+        ([-40960, 40960, 49152], sd.float16),
+    ],
+)
+def test_the_steps_of_trapezoid_do_not_wrap(points, dtype):
+    x, y, area = sd.asarray(points, dtype), sd.ones(3, sd.float32), points[-1] - points[0]
+    assert sd.trapezoid(y, x).dtype == sd.result_type(x, y)
+    assert sd.trapezoid(y, x) == sd.trapezoid(y[:, None], x[:, None], axis=0)[0] == area
+
+
+def test_the_steps_of_gradient_do_not_overflow():
+    x = sd.asarray([-49152, 0, 32768, 40960], sd.float16)
+    assert sd.gradient(x, x).tolist() == [1, 1, 1, 1]

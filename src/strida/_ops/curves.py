@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_operands, as_tensor, as_tensors, convert
-from strida._core.dtype import float64, work_dtype
+from strida._core.dtype import float64, int64, work_dtype
 from strida._core.promotion import check_computable
 from strida._core.shapes import normalize_axes, normalize_axis
 from strida._ops import reduce
@@ -33,6 +33,12 @@ def _along(values: Tensor, axis: int, ndim: int) -> Tensor:
     return reshape(values, (values.size, *[1] * (ndim - 1 - axis)))
 
 
+def _steps(name: str, points: Tensor, axis: int) -> Tensor:
+    """Differences that do not wrap for unsigned integers, nor overflow for narrow dtypes."""
+    wide = int64 if points.dtype.kind in "iu" else work_dtype(points.dtype)
+    return diff(convert(name, points, wide), 1, axis)
+
+
 def _derivative(f: Tensor, axis: int, spacing: Tensor, edge_order: int) -> Tensor:
     size = f.shape[axis]
     if size <= edge_order:
@@ -46,7 +52,8 @@ def _derivative(f: Tensor, axis: int, spacing: Tensor, edge_order: int) -> Tenso
         return x[(..., slice(start, stop), *[slice(None)] * (f.ndim - 1 - axis))]
 
     if spacing.ndim:
-        steps = _along(diff(convert("gradient", spacing, averaged(spacing.dtype))), axis, f.ndim)
+        steps = _steps("gradient", convert("gradient", spacing, averaged(spacing.dtype)), 0)
+        steps = _along(steps, axis, f.ndim)
         slopes = diff(f, axis=axis) / steps
         before, after = cut(steps, None, -1), cut(steps, 1, None)
         middle = (cut(slopes, None, -1) * after + cut(slopes, 1, None) * before) / (before + after)
@@ -100,11 +107,12 @@ def trapezoid(
     check_computable("trapezoid", (y._spec,))
     number = normalize_axis("trapezoid", axis, y.ndim)
     steps: Any = as_operands("trapezoid", y, dx if x is None else x)[1]
+    size, dtype = y.shape[number], averaged(result_type(y, steps))
     if x is not None:
         points = as_tensor("trapezoid", steps)
-        steps = _along(diff(points), number, y.ndim) if points.ndim == 1 else diff(points, 1, axis)
-    size = y.shape[number]
-    dtype = averaged(result_type(y, steps))
+        steps = _steps("trapezoid", points, -1 if points.ndim == 1 else axis)
+        steps = _along(steps, number, y.ndim) if points.ndim == 1 else steps
+        steps = convert("trapezoid", steps, work_dtype(dtype))
     y = convert("trapezoid", y, work_dtype(y.dtype if y.dtype.kind in "fc" else dtype))
     pairs = window(y, number, min(size, 1), size) + window(y, number, 0, max(size - 1, 0))
     return convert("trapezoid", reduce.sum(steps * pairs, axis) / 2, dtype)
