@@ -38,3 +38,13 @@ def test_the_steps_of_trapezoid_do_not_wrap(points, dtype):
 def test_the_steps_of_gradient_do_not_overflow():
     x = sd.asarray([-49152, 0, 32768, 40960], sd.float16)
     assert sd.gradient(x, x).tolist() == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("gap", [np.nan, np.inf])
+@pytest.mark.parametrize("points", [[0, 2, 4, 6, 8], [0, 2, 4, 6, 9]])
+def test_evenly_spaced_coordinates_act_as_their_step(gap, points):
+    f, x = np.array([1, 2, gap, 4, 5]), np.array(points)
+    with np.errstate(invalid="ignore"):
+        expected = np.gradient(f, x)
+    for function in (sd.gradient, sd.jit(sd.gradient)):
+        assert_matches(function(sd.asarray(f), sd.asarray(x)), expected, ulp=1)

@@ -7,9 +7,11 @@ from strida._core.dtype import float64, int64, work_dtype
 from strida._core.promotion import check_computable
 from strida._core.shapes import normalize_axes, normalize_axis
 from strida._ops import reduce
+from strida._ops.choice import where
 from strida._ops.convolve import convolve
 from strida._ops.creation import zeros_like
 from strida._ops.dtypes import result_type
+from strida._ops.editing import is_opaque
 from strida._ops.interp import interp
 from strida._ops.join import concat
 from strida._ops.reduce import averaged
@@ -57,6 +59,10 @@ def _derivative(f: Tensor, axis: int, spacing: Tensor, edge_order: int) -> Tenso
         slopes = diff(f, axis=axis) / steps
         before, after = cut(steps, None, -1), cut(steps, 1, None)
         middle = (cut(slopes, None, -1) * after + cut(slopes, 1, None) * before) / (before + after)
+        is_even = reduce.all(before == after)
+        if is_opaque("gradient", is_even) or is_even:  # then a point has no part in its own slope
+            central = (cut(f, 2, None) - cut(f, None, -2)) / (before + after)
+            middle = where(is_even & (middle != middle), central, middle)
         first, last = cut(slopes, 0, 1), cut(slopes, -1, None)
     else:
         is_complex = spacing.dtype.kind == "c" != f.dtype.kind  # the result takes the real part
