@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_tensor, convert
-from strida._core.dtype import float64, int64
+from strida._core.dtype import float32, float64, int64
 from strida._core.primitive import deliver
 from strida._core.promotion import promote
 from strida._core.shapes import normalize_axes, reduced_shape
@@ -61,6 +61,8 @@ _INTERPOLATED: dict[str, Position] = {
     "normal_unbiased": _plotting_position(3 / 8),
     "midpoint": _midway,
 }
+_STEPPED = {*_PICKED, "averaged_inverted_cdf", "midpoint"}
+_FLOAT32_HALVES = 1 << 23  # float32 holds every half below this
 
 
 def aligned_weights(name: str, weights: Tensor, x: Tensor, axis: AxisLike | None) -> Tensor:
@@ -137,7 +139,7 @@ def _weighted_positions(name: str, shares: Tensor, fractions: Tensor) -> Tensor:
         ValueError,
         f"{name}: weights must be finite, nonnegative and not all zero",
     )
-    reached = where(running == 0, -1, running / total)
+    reached = convert(name, where(running == 0, -1, running / total), fractions.dtype)
     return spoiled(reduce.sum(reached[:, None] < fractions[:, None], 2), verdict, shares.shape[1])
 
 
@@ -172,7 +174,10 @@ def _quantile(
     if not (count := rows.shape[1]):
         raise IndexError(f"{name}: there are no elements along axis {axis} of shape {x.shape}")
 
-    fractions = reshape(convert(name, q, float64, rows.device), -1) / whole
+    # In float64 a float32 0.7 falls short of the step at 0.7, and would pick the element before.
+    is_single = asked.dtype is float32 and hasattr(q, "dtype") and count < _FLOAT32_HALVES
+    work = float32 if is_single and method in _STEPPED else float64
+    fractions = reshape(convert(name, q, work, rows.device), -1) / whole
     rows = sort(rows, stable=False) if weights is None else rows
     positions = (_PICKED.get(method) or _INTERPOLATED[method])(count, fractions)
     # An element may have no NaN to spoil it with, so picking gets an index that raises.
