@@ -53,10 +53,22 @@ def test_evenly_spaced_coordinates_act_as_their_step(gap, points):
 @pytest.mark.parametrize("size", [10, 11])
 @pytest.mark.parametrize(
     "method",
-    ["inverted_cdf", "averaged_inverted_cdf", "closest_observation", "lower", "higher", "nearest", "midpoint"],
+    [
+        "inverted_cdf",
+        "averaged_inverted_cdf",
+        "closest_observation",
+        "lower",
+        "higher",
+        "nearest",
+        "midpoint",
+    ],
 )
 def test_float32_fractions_meet_the_steps_of_a_quantile(method, size):
     x, q = np.arange(float(size)), (np.arange(21) / 20).astype("f4")
     for keywords in ({}, {"weights": np.ones(size)})[: 1 + (method == "inverted_cdf")]:
         expected = np.quantile(x, q, method=method, **keywords)
         assert_matches(sd.quantile(x, q, method=method, **keywords), expected)
+
+
+def test_an_infinity_beside_the_picked_element_does_not_count():
+    assert sd.quantile([1, 2, 3, 4, sd.inf], 0.7, method="averaged_inverted_cdf") == 4

@@ -118,12 +118,14 @@ def median(
     return deliver("median", reshape(result, shape), out)
 
 
-def _between(rows: Tensor, positions: Tensor) -> Tensor:
+def _between(rows: Tensor, positions: Tensor, method: str) -> Tensor:
     below = floor(positions)
     index = convert("quantile", below, int64)
+    # Between its steps this method picks one element, which an infinite next one must not spoil.
+    step = positions > below if method == "averaged_inverted_cdf" else 1
     low, high = (
         convert("quantile", index_select(rows, 1, clip(i, 0, rows.shape[1] - 1)), float64)
-        for i in (index, index + 1)
+        for i in (index, index + step)
     )
     # Going from the nearer end keeps the result between the two.
     share, gap = positions - below, high - low
@@ -194,7 +196,7 @@ def _quantile(
     else:
         is_weak = type(q) in (int, float)
         dtype = averaged(x.dtype) if is_weak else promote(x.dtype, averaged(asked.dtype))
-        result = convert(name, spoiled(_between(rows, positions), verdict), dtype)
+        result = convert(name, spoiled(_between(rows, positions, method), verdict), dtype)
     result = moveaxis(_unless_nan(rows, result), 1, 0)
     return deliver(name, reshape(result, (*asked.shape, *shape)), out)
 
