@@ -17,6 +17,7 @@ from strida._ops.unravel import unraveled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from strida._types import Shape, TensorLike
@@ -29,6 +30,13 @@ def _coordinates(position: int, shape: Shape) -> tuple[int, ...]:
         position, rest = divmod(position, size or 1)
         found.append(rest)
     return (position, *found[::-1]) if shape else ()
+
+
+def _comparison(name: str) -> Callable[[FlatIterator, Any], Any]:
+    def compare(self: FlatIterator, other: Any) -> Any:
+        return getattr(self.copy(), name)(other.copy() if type(other) is FlatIterator else other)
+
+    return compare
 
 
 class FlatIterator:
@@ -64,6 +72,11 @@ class FlatIterator:
     def __array_interface__(self) -> dict[str, Any]:
         vector = self.copy()
         return {**vector.__array_interface__, "data": vector.storage}  # which keeps it alive
+
+    __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")
+    __lt__, __le__ = _comparison("__lt__"), _comparison("__le__")
+    __gt__, __ge__ = _comparison("__gt__"), _comparison("__ge__")
+    __hash__ = object.__hash__
 
     def __len__(self) -> int:
         return self._base.size
