@@ -17,7 +17,8 @@ def spread(scale, shape, axis):
 
 def quantize(x, scale, dtype, axis):
     work = np.promote_types(x.dtype, "f4")
-    ratio = x.astype(work) / spread(scale, x.shape, axis).astype(work)
+    with np.errstate(over="ignore"):
+        ratio = x.astype(work) / spread(scale, x.shape, axis).astype(work)
     if "int" in dtype.name:
         limits = ml_dtypes.iinfo(dtype)
         return np.clip(np.rint(ratio), limits.min, limits.max).astype("i4").astype(dtype)
@@ -38,12 +39,19 @@ def quantize_cases(rng):
                 yield Case(x, sample(rng, shape, source, 0.05, 4), target, axis)
 
 
+def saturating_cases(rng):
+    yield from quantize_cases(rng)
+    for source, target in (("f4", "f2"), ("f8", "f2"), ("f8", "f4"), ("f8", "f8")):
+        x = np.array([1, 1e6, -1e6, 3e38, np.inf, np.nan], source)
+        yield Case(x, np.array(0.5, source), np.dtype(target), None)
+
+
 def dequantize_cases(rng):
     for case in quantize_cases(rng):
         yield Case(quantize(*case.args), case.args[1], case.args[3])
 
 
 ROWS = [
-    Row("quantize", quantize, quantize_cases),
+    Row("quantize", quantize, saturating_cases),
     Row("dequantize", dequantize, dequantize_cases),
 ]

@@ -8,7 +8,9 @@ from strida._core.promotion import common_dtype, default_for
 from strida._core.shapes import normalize_axis
 from strida._core.tensor import Tensor
 from strida._ops.arithmetic import divide, multiply, rint
+from strida._ops.choice import clip
 from strida._ops.copying import astype
+from strida._ops.dtypes import finfo
 from strida._ops.reshape import reshape
 
 TYPE_CHECKING = False
@@ -58,6 +60,8 @@ def quantize(x: TensorLike, scale: TensorLike, dtype: DTypeLike, axis: int | Non
     ratio = divide(convert("quantize", blocks, work), factor)
     if target.kind in "iu" and target not in FOR_STORAGE:  # a cast to these truncates
         ratio = rint(ratio, ratio)
+    elif target not in FOR_STORAGE:  # and one to these overflows
+        ratio = clip(ratio, finfo(target).min, finfo(target).max)
     return reshape(astype(ratio, target), x.shape)
 
 
