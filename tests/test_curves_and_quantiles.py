@@ -6,6 +6,8 @@ import pytest
 import strida as sd
 from support.arrays import assert_matches
 
+STEPPED = "inverted_cdf averaged_inverted_cdf closest_observation lower higher nearest midpoint"
+
 
 @pytest.mark.parametrize("run", [lambda f: f, sd.jit], ids=["eager", "jit"])
 @pytest.mark.parametrize("values", [[0, 2**24 + 1], [2**30 + 1, 2**30 + 9], [2**24 + 1] * 2])
@@ -51,18 +53,7 @@ def test_evenly_spaced_coordinates_act_as_their_step(gap, points):
 
 
 @pytest.mark.parametrize("size", [10, 11])
-@pytest.mark.parametrize(
-    "method",
-    [
-        "inverted_cdf",
-        "averaged_inverted_cdf",
-        "closest_observation",
-        "lower",
-        "higher",
-        "nearest",
-        "midpoint",
-    ],
-)
+@pytest.mark.parametrize("method", STEPPED.split())
 def test_float32_fractions_meet_the_steps_of_a_quantile(method, size):
     x, q = np.arange(float(size)), (np.arange(21) / 20).astype("f4")
     for keywords in ({}, {"weights": np.ones(size)})[: 1 + (method == "inverted_cdf")]:
