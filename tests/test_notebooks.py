@@ -69,6 +69,8 @@ def test_the_elements_are_escaped():
         ([-1.7e308, 1.7e308], [BLUE, RED]),
         ([0, 5e-324], [PALE, RED]),
         ([2**63 - 2, 2**63 - 1], [PALE, RED]),
+        ([2**60 + 100, 2**60 + 257], [PALE, RED]),
+        ([-(2**60) - 100, -(2**60) - 257], [PALE, BLUE]),
     ],
 )
 def test_colours(values, colours):

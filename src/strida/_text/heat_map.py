@@ -69,7 +69,8 @@ def _palette(low: float, high: float) -> Callable[[float], bytes]:
     def colour(value: float) -> bytes:
         if not isfinite(value):
             return bytes(_NOT_FINITE[str(value)])
-        share, full = abs(value - origin) / reach, _RED if value > origin else _BLUE
+        share = min(abs(value - origin) / reach, 1)  # a float minus a large integer rounds
+        full = _RED if value > origin else _BLUE
         return bytes(round(a + share * (b - a)) for a, b in zip(_PALE, full, strict=True))
 
     return colour
