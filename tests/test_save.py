@@ -367,6 +367,13 @@ def test_open_files_go_by_their_names(suffix, opener, mode):
     assert_saved("copy" + suffix, X)
 
 
+def test_a_descriptor_that_appends_whatever_its_mode_says():
+    """As standard output does after a shell's `>>`."""
+    with open(os.open("a.npz", os.O_WRONLY | os.O_CREAT | os.O_APPEND), "wb") as file:
+        sd.savez(file, x=X)
+    assert_saved("a.npz", X)
+
+
 def test_files_that_take_a_little_at_a_time_or_keep_what_they_get(monkeypatch):
     class Trickle(io.RawIOBase):
         def write(self, data):

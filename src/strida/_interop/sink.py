@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import errno
+import fcntl
 import io
 import os
 import stat
 from contextlib import contextmanager, suppress
 
-from strida._interop.streams import seeks_freely
+from strida._interop.streams import is_on_disk, seeks_freely
 from strida._ops.values import readable
 
 TYPE_CHECKING = False
@@ -26,7 +27,9 @@ class Sink:
 
     def __init__(self, file: Any):
         self._file = file
-        self._seeks = seeks_freely(file) and "a" not in getattr(file, "mode", "")
+        # The file's `mode` would not show a shell's `>>`.
+        appends = is_on_disk(file) and fcntl.fcntl(file.fileno(), fcntl.F_GETFL) & os.O_APPEND
+        self._seeks = seeks_freely(file) and not appends
 
     def write(self, data: bytes | memoryview) -> int:
         """Writes all of `data`, which an unbuffered file may take in parts."""
