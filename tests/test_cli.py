@@ -183,6 +183,13 @@ def test_table_shows_losses_and_targets():
     assert "2.50x" in Table(replace(suite, rivals=("numpy",)), PEERS, None).row(results[1])
 
 
+def test_a_case_that_a_peer_cannot_run_has_not_failed():
+    cases = [Case("s/both", ""), Case("s/torch", "", peers=("torch",))]
+    results = [result_with(cases[0], strida=1, numpy=2), result_with(cases[1], strida=1)]
+    table = Table(Suite("s", cases, Target(1, 1)), ["numpy"], None)
+    assert next(table.summary(results)) == "against numpy: slower in 0 of 1"
+
+
 def test_budgets():
     cached = Case("s/cached", "", budget=Budget(1 / 3, "numpy", "s/cached"))
     new = Case("s/new", "", budget=Budget(15, OURS, "s/cached"))

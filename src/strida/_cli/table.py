@@ -123,7 +123,7 @@ class Table:
         mean, worst = _overview(ratios)
         losses = sum(ratio < 1 for ratio in ratios.values())
         against = f"the faster of {' and '.join(peers)}" if len(peers) > 1 else peers[0]
-        unrated = len(results) - len(ratios)
+        unrated = sum(any(peer in r.case.peers for peer in peers) for r in results) - len(ratios)
         left_out = f", and {unrated} more failed" if unrated else ""
         yield f"against {against}: slower in {losses} of {len(ratios)}{left_out}"
         mean_note = worst_note = ""
