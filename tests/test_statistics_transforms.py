@@ -21,6 +21,16 @@ def test_a_running_product_with_zeros():
     assert gradient(sd.cumprod, sd.arange(400.0)) == [INF] + [0] * 399
 
 
+def test_the_slopes_of_a_product_do_not_overflow_on_the_way():
+    assert gradient(sd.prod, [2.0, 0.5] * 2048) == [0.5, 2] * 2048
+    assert gradient(sd.prod, [512, 1 / 512] * 2, sd.float16) == [1 / 512, 512] * 2
+    assert gradient(sd.prod, sd.arange(400.0)) == [INF] + [0] * 399
+    assert gradient(sd.prod, [1, 0, 1e200, 1e200]) == [0, INF, 0, 0]
+    x = sd.full(3, 512, sd.float16)
+    assert gradient(lambda x: x.prod(dtype=sd.float32) / 512, x) == [512] * 3
+    assert sd.jvp(lambda x: x.prod(dtype=sd.float32), (x,), (x / 512,))[1] == 3 * 512**2
+
+
 def test_long_scans(rng):
     x = sd.asarray(1 + 1e-3 * rng.normal(size=(3000, 40)))
     for axis in (0, 1):

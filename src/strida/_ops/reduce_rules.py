@@ -86,11 +86,14 @@ def product_of_others(x: Tensor) -> Tensor:
 
 
 def _times_others(call: Call, t: Tensor) -> Tensor:
+    """Factors keep their order, as in the product itself, since regrouped ones can overflow."""
+    from strida._ops.scan_rules import others_in_order  # which loads on first use
+
     axes = axes_of(call)
     last = range(-len(axes), 0)
     x = moveaxis(call.operands[0], axes, last)
     rows = x.reshape((*x.shape[: x.ndim - len(axes)], count_of(call)))
-    return t * moveaxis(product_of_others(rows).reshape(x.shape), last, axes)
+    return t * moveaxis(others_in_order(rows).reshape(x.shape), last, axes)
 
 
 INDEX = Rule(batch_reduction)

@@ -112,6 +112,13 @@ def _product_pushforward(call: Call, tangents: Tangents) -> Tensor:
     return _forwards(call.operands[0], _times(_previous(call.result, axis, 1), tangent), axis)
 
 
+def others_in_order(x: Tensor) -> Tensor:
+    """Along the last axis, the product of what comes before each element and of what follows it."""
+    axis, x = x.ndim - 1, convert("prod", x, promote_all((x.dtype, float64)))
+    only_last = flip(_previous(_filled(x, 0), axis, 1), axis)
+    return _times(_conj(_backwards(x, only_last, axis)), _previous(x.cumprod(axis), axis, 1))
+
+
 RUNNING_SUM = Linear(_batch, _sum_from_the_end)
 RUNNING_PRODUCT = Rule(_batch, _product_pullback, _product_pushforward, (0, RESULT))
 
