@@ -57,6 +57,11 @@ def test_the_deviation_of_equal_elements_has_slope_zero(function):
     assert gradient(function, [2.0, 2, 2]) == [0, 0, 0]
 
 
+def test_a_scaled_float16_mean_has_accurate_slopes():
+    slopes = sd.grad(lambda x: 1024 * x.mean())(sd.ones(3_000_000, sd.float16))
+    assert slopes[0].item() == np.float16(1024 / 3_000_000)
+
+
 def test_the_slopes_of_a_variance_do_not_cancel():
     found = gradient(sd.var, [1e7, 1e7 + 1, 1e7 + 1, 1e7 + 1], sd.float32)
     assert found == [-0.375, 0.125, 0.125, 0.125]

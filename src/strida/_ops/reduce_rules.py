@@ -48,7 +48,10 @@ def _spread(call: Call, number: int, g: Tensor) -> Tensor:
 
 
 def _spread_evenly(call: Call, number: int, g: Tensor) -> Tensor:
-    return _spread(call, number, g * (1 / max(count_of(call), 1)))  # 16 bits may not hold the count
+    share = 1 / max(count_of(call), 1)
+    if g.itemsize == 2:  # 16 bits may hold neither the count nor its inverse
+        return _spread(call, number, (g.astype("float32") * share).astype(call.operands[0].dtype))
+    return _spread(call, number, g * share)
 
 
 def weighted(scaled: Callable[[Call, Tensor], Tensor], reads: Sequence[int]) -> Rule:
