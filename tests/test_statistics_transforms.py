@@ -74,6 +74,8 @@ def test_skipped_elements_get_zero():
     assert gradient(lambda x: sd.nanvar(x, 1), rows) == [[-1, 0, 1], [0, 0, 0]]
     assert gradient(lambda x: sd.nanstd(x, 1), rows) == [[-0.5, 0, 0.5], [0, 0, 0]]
     assert gradient(sd.nanmax, rows) == [[0, 0, 1], [0, 0, 0]]
+    assert gradient(lambda x: sd.nanmax(x, 1), rows) == [[0, 0, 1], [0, 0, 0]]
+    assert gradient(lambda x: sd.nanmin(x, 1), rows) == [[1, 0, 0], [0, 0, 0]]
 
 
 def test_logsumexp_at_ties_infinities_and_zero_factors():

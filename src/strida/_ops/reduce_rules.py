@@ -71,8 +71,11 @@ def weighted(scaled: Callable[[Call, Tensor], Tensor], reads: Sequence[int]) -> 
 
 def _shared_by_ties(call: Call, t: Tensor) -> Tensor:
     x, extreme = call.operands[0], kept(call, call.result)
-    wins = (x == extreme) | ((x != x) & (extreme != extreme))
+    wins = x == extreme
+    if call.primitive.name not in ("nanmax", "nanmin"):
+        wins = wins | ((x != x) & (extreme != extreme))
     ties = wins.sum(axes_of(call), keepdims=True)
+    ties = choose((ties, ties, 1))
     return choose((wins, t / ties.astype("float32" if t.itemsize == 2 else t.real.dtype), 0))
 
 
