@@ -88,6 +88,13 @@ def test_logsumexp_at_ties_infinities_and_zero_factors():
     assert sd.logsumexp([0.0, 900], b=[1, 0]) == 0
 
 
+def test_logsumexp_of_no_terms_has_slope_zero():
+    rows, mask = [[7.0, 7], [1, 2], [-INF, -INF]], sd.asarray([[True], [False], [True]])
+    assert sd.logsumexp(rows, 1, mask)[1:].tolist() == [-INF, -INF]
+    assert gradient(lambda x: sd.logsumexp(x, 1, mask), rows) == [[0.5, 0.5], [0, 0], [0, 0]]
+    assert gradient(lambda x: sd.logsumexp(x, return_sign=True)[0], rows[2]) == [0, 0]
+
+
 def test_interp_at_its_points_and_beyond():
     xp, fp, x = [0.0, 1, 3], [0.0, 2, 3], [-INF, 0, 1, 3, 4]
     assert gradient(lambda x: sd.interp(x, xp, fp), x) == [0, 2, 0.5, 0.5, 0]

@@ -144,7 +144,9 @@ def logsumexp(
         if b is not None:
             terms = factors * exp(where((factors == 0) & ~isfinite(terms), -_INFINITY, shifted))
         total = reduce.sum(terms, axes, keepdims=True)
-        parts = [peak + log(arithmetic.abs(total) if return_sign else total)]
+        is_void = total == 0
+        size = where(is_void, 1, arithmetic.abs(total) if return_sign else total)
+        parts = [where(is_void, -_INFINITY, peak + log(size))]
         parts += [arithmetic.sign(total)] if return_sign else []
     shape = reduced_shape(x.shape, axes, bool(keepdims))
     parts = [reshape(p if dtype.kind == "c" else convert(name, p, dtype), shape) for p in parts]
