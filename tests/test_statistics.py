@@ -14,6 +14,13 @@ def test_logsumexp_neither_overflows_nor_loses_a_small_rest():
     assert_matches(sd.logsumexp([0.0, -50.0]), np.exp(-50), ulp=2)
 
 
+def test_a_whole_logsumexp_is_a_scalar():
+    for first in (sd.logsumexp([3.0]), sd.logsumexp([3.0], return_sign=True)[0]):
+        total = first
+        total += sd.ones(2)
+        assert (first.item(), total.tolist()) == (3, [4, 4])
+
+
 def test_narrow_integers_do_not_wrap_on_the_way():
     assert sd.quantile(sd.asarray([-128, 127], sd.int8), 0.5) == -0.5
     assert sd.trapezoid(sd.asarray([200, 200], sd.uint8)) == 200

@@ -150,6 +150,7 @@ def logsumexp(
         parts += [arithmetic.sign(total)] if return_sign else []
     shape = reduced_shape(x.shape, axes, bool(keepdims))
     parts = [reshape(p if dtype.kind == "c" else convert(name, p, dtype), shape) for p in parts]
+    parts = [p[()] for p in parts]  # a 0-d view is no scalar: `+=` would write through it
     parts[0] = deliver(name, parts[0], out)
     return tuple(parts) if return_sign else parts[0]
 
