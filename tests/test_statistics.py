@@ -26,6 +26,11 @@ def test_narrow_integers_do_not_wrap_on_the_way():
     assert sd.trapezoid(sd.asarray([200, 200], sd.uint8)) == 200
 
 
+def test_ptp_subtracts_in_a_wider_out():
+    x = sd.asarray([-100, 100], sd.int8)
+    assert (sd.ptp(x).item(), sd.ptp(x, out=sd.zeros((), sd.int64)).item()) == (-56, 200)
+
+
 def test_the_input_is_never_overwritten():
     x = sd.asarray([3.0, 1.0, 2.0])
     assert sd.median(x, overwrite_input=True) == sd.quantile(x, 0.5, overwrite_input=True) == 2

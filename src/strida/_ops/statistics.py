@@ -102,7 +102,8 @@ def ptp(
     if 0 in [x.shape[number] for number in axis]:
         raise ValueError(f"ptp: an axis of shape {x.shape} is empty, and there is no identity")
     largest, smallest = (end(x, axis, keepdims=keepdims) for end in (reduce.max, reduce.min))
-    return deliver("ptp", largest - smallest, out)
+    wider = reduce.in_dtype("ptp", x, None, out)[1]
+    return deliver("ptp", convert("ptp", largest, wider) - smallest, out)
 
 
 def logsumexp(
