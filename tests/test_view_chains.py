@@ -113,6 +113,13 @@ def test_padding_wider_than_the_data():
     assert sd.pad([1, 2, 3], (1, 7), "reflect").tolist() == [2, 1, 2, 3, 2, 1, 2, 3, 2, 1, 2]
 
 
+def test_as_strided_keeps_the_strides_of_what_is_not_contiguous():
+    x = sd.arange((3, 4))
+    assert sd.as_strided(x, (2, 2)).tolist() == [[0, 1], [2, 3]]
+    assert sd.as_strided(x.T, (2, 2)).tolist() == [[0, 4], [1, 5]]
+    assert sd.as_strided(x[:, 1], (2,)).tolist() == [1, 5]
+
+
 def test_reshape_copies_only_when_it_must():
     x = sd.arange((2, 3))
     assert x.T.try_reshape((6,)) is None

@@ -54,9 +54,9 @@ def _relayout_windows(name: str, spec: Spec, arguments: Any) -> tuple[Spec, int]
 
 def _relayout_strided(name: str, spec: Spec, arguments: Any) -> tuple[Spec, int]:
     shape, strides, offset, flags = arguments
-    if strides is None and shape is None:
-        strides = spec.strides
     wanted = strided_spec(name, spec.dtype, spec.shape if shape is None else shape, strides)
+    if strides is None and (shape is None or (not spec.is_c and wanted.ndim == spec.ndim)):
+        wanted = strided_spec(name, spec.dtype, wanted.shape, spec.strides)  # as in NumPy
     view = view_spec(name, spec, spec.dtype, wanted.shape, wanted.strides, flags)
     return view, as_int(name, offset, "offset")
 
