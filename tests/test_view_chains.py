@@ -126,5 +126,6 @@ def test_reshape_copies_only_when_it_must():
     assert sd.may_share_memory(x.T.try_reshape((3, 1, 2)), x)
     assert not sd.may_share_memory(x.reshape(6, copy=True), x)
     assert not sd.may_share_memory(x.flatten(), x)
-    with pytest.raises(ValueError, match="copy=False"):
-        x.T.reshape(6, copy=False)
+    for never in (False, np.False_):
+        with pytest.raises(ValueError, match="copy=False"):
+            x.T.reshape(6, copy=never)

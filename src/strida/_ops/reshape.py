@@ -100,7 +100,7 @@ def reshape(
     try:
         view = _reshaped(x, shape)
     except _NeedsCopy:
-        if copy is False:
+        if copy is not None and not copy:
             raise ValueError(
                 f"reshape: no view of this {x.shape} tensor has shape {shape}, and copy=False"
             ) from None
