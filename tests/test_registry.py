@@ -77,3 +77,20 @@ def test_bad_registrations():
         sd.registry.register("add", "cuda", print)
     with pytest.raises(TypeError, match="callable"):
         sd.registry.register("add", "cpu", 3)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        lambda x: (-x + 0j).real,
+        lambda x: (-x[::-1].copy())[::-1],
+        lambda x: (-x[1:]).pad((1, 0)),
+    ],
+    ids=["strided", "flipped", "padded"],
+)
+def test_a_kernel_may_return_any_view_under_a_derivative(kernel):
+    x = sd.arange(1000.0)
+    with registered("negative", kernel):
+        gradient = sd.grad(lambda x: (sd.negative(x)[1:] * x[1:]).sum())(x)
+        tangent = sd.jvp(lambda x: sd.negative(x)[1:], (x,), (x,))[1]
+    assert gradient.tolist() == (-2 * x).tolist() and tangent.tolist() == (-x[1:]).tolist()

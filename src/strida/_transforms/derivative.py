@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from strida._core.dtype import ALL, FOR_STORAGE, real_dtype
+from strida._core.primitive import duplicate
 from strida._core.shapes import span
 from strida._core.tensor import tensor_at
 from strida._core.trace import Trace, alias_over, flat_base, promote
@@ -10,6 +11,7 @@ from strida._native import track
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from strida._core.primitive import Primitive
     from strida._core.spec import Spec
     from strida._core.tensor import Tensor
     from strida._native import Storage
@@ -33,6 +35,11 @@ def is_sparse(spec: Spec) -> bool:
     """Whether the elements fill less than half of the bytes that they span."""
     low, high = span(spec.shape, spec.strides, spec.dtype.itemsize)
     return high - low > 2 * spec.nbytes
+
+
+def as_base(primitive: Primitive, result: Tensor) -> Tensor:
+    """A result that is compact and has its own memory, as a registered kernel's need not."""
+    return duplicate(result) if primitive.replacements else result
 
 
 class DerivativeTrace(Trace):

@@ -6,7 +6,7 @@ from strida._core.primitive import assign
 from strida._core.rule import Call
 from strida._core.trace import detached_tensor, filled, lies_like, window
 from strida._native import alias_storage
-from strida._transforms.derivative import INEXACT, DerivativeTrace
+from strida._transforms.derivative import INEXACT, DerivativeTrace, as_base
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class ForwardTrace(DerivativeTrace):
     def compute(self, primitive: Primitive, operands: Sequence[Any], params: Params) -> Tensor:
         """The result, with its tangent."""
         inner = self.unwrapped(operands)
-        result = primitive(inner, params)
+        result = as_base(primitive, primitive(inner, params))
         if result._spec.dtype not in INEXACT:
             return result
         tangents = [self.tangent_of(primitive.name, x) for x in operands]

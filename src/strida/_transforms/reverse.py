@@ -8,7 +8,7 @@ from strida._core.tensor import Tensor, tensor_at
 from strida._core.thread import thread
 from strida._core.trace import fills_storage
 from strida._native import Saved, run_cached, track
-from strida._transforms.derivative import INEXACT, DerivativeTrace
+from strida._transforms.derivative import INEXACT, DerivativeTrace, as_base
 from strida._transforms.graph import Node, WriteNode
 from strida._transforms.recompute import Recipe, overwritten, recalled
 
@@ -77,7 +77,7 @@ class ReverseTrace(DerivativeTrace):
             number += 1
         result = run_cached(primitive.plans, inner, params, None)
         if result is None:
-            result = primitive(inner, params)
+            result = as_base(primitive, primitive(inner, params))
         spec = result._spec
         if not edges or spec.dtype not in INEXACT:
             return result
