@@ -214,3 +214,15 @@ def test_a_loop_over_elements_stays_linear(index, derivative, monkeypatch):
     sd.grad(f)(x) if derivative == "grad" else sd.jvp(f, (x,), (x,))
     assert 0 < sum(sizes) < 10 * len(x)
     assert sd.memory_stats()["peak"] - before < 20 * x.nbytes
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_complex_view_that_leaves_out_one_real_number(start):
+    def f(parts):
+        line = sd.full(5, 7.0)
+        line[start : start + 4].view(sd.complex128)[:] = parts.view(sd.complex128)
+        return line
+
+    x, slopes = sd.arange(4.0), np.eye(5, 4, -start).tolist()
+    assert sd.jacfwd(f)(x).tolist() == sd.jacrev(f)(x).tolist() == slopes
+    assert sd.vmap(f)(sd.stack([x, 2 * x])).tolist() == [f(x).tolist(), f(2 * x).tolist()]

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from _thread import allocate_lock
 
+from strida._core.dtype import real_dtype
 from strida._core.primitive import assign, duplicate
 from strida._core.recording import refuse_to_freeze
 from strida._core.rule import Write
@@ -228,6 +229,8 @@ def alias_over(x: Tensor, trace: Trace, base: Tensor | None, state: object) -> S
 def flat_base(storage: Storage, x: Tensor, within: Storage | None = None) -> Tensor:
     """All of `within` (by default `storage`) as a line of elements in step with those of `x`."""
     bounds, dtype = within or storage, x._spec.dtype
+    if (x._address - bounds._address) % dtype.itemsize or bounds.nbytes % dtype.itemsize:
+        dtype = real_dtype(dtype)  # whole complex numbers would leave a real one out at an end
     skipped = (x._address - bounds._address) % dtype.itemsize
     shape = (max(bounds.nbytes - skipped, 0) // dtype.itemsize,)
     spec = make_spec("", dtype, shape, None, x._spec.flags & META)
