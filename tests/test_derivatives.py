@@ -517,3 +517,14 @@ def test_a_strided_leaf_needs_no_cotangent_for_its_gaps(uses_a_part):
     total.backward()
     assert leaf.grad.tolist() == expected.tolist()
     assert uses_a_part or sd.memory_stats()["peak"] - before < 10 * leaf.nbytes
+
+
+def test_a_tracked_cotangent_is_left_alone_under_no_grad():
+    def twice(x):
+        return sd.concat([x, x])
+
+    w, x = leaf([1, 2, 3, 4]), leaf([0, 0])
+    with sd.no_grad():
+        assert sd.vjp(twice, x)[1](w)[0].tolist() == [4, 6]
+    sd.custom_vjp(sd.sum, lambda y: (y.sum(), None), lambda *_: (w,))(twice(x)).backward()
+    assert x.grad.tolist() == [4, 6] and w.tolist() == [1, 2, 3, 4]

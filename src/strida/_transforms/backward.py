@@ -6,8 +6,9 @@ from _heapq import heappop, heappush
 
 from strida._core.dtype import real_dtype
 from strida._core.spec import META, READONLY, make_spec, spec_like
-from strida._core.tensor import Tensor
-from strida._core.trace import filled, lies_like, window
+from strida._core.tensor import Tensor, tensor_at
+from strida._core.thread import thread
+from strida._core.trace import filled, for_a_view, lies_like, window
 from strida._ops import arithmetic
 from strida._ops.indexing import apply_at
 from strida._ops.ranges import arange
@@ -127,6 +128,13 @@ class Sweep:
         else:
             cotangent, is_owned = earlier[0] + cotangent, True
         self.pending[node] = (cotangent, is_owned)
+
+    def add_given(self, edge: Edge, cotangent: Tensor) -> None:
+        """Adds a tensor of the user's, which must not be written to."""
+        if thread.paused >= 0:  # or else its views would get storages of their own, and seem new
+            storage = for_a_view(cotangent._storage)
+            cotangent = tensor_at(cotangent._spec, storage, cotangent._address)
+        self.add(edge, cotangent, False)
 
     def _add_to_strided_leaf(self, leaf: Any, spec: Spec, offset: int, cotangent: Tensor) -> bool:
         """A window that is all of a leaf such as `big[:, :3]` needs no cotangent for its gaps."""

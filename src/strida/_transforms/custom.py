@@ -199,7 +199,7 @@ class _Joint(Node):
         for edge in self.edges:
             if (cotangent := found[edge[0]]) is not None:
                 what = f"{_NAME}: the gradient of argument {edge[0]}"
-                sweep.add(edge, as_direction(what, cotangent, edge[2]), False)
+                sweep.add_given(edge, as_direction(what, cotangent, edge[2]))
 
 
 class _Output(Node):

@@ -151,7 +151,7 @@ class Pullback:
             if value is not None and output.dtype in INEXACT:
                 g = as_direction(what, value, output._spec)
                 if edge:
-                    sweep.add(edge, g, False)
+                    sweep.add_given(edge, g)
         sweep.run(retain=retain)
         found = [sweep.take(*place) for place in self._inputs]
         pairs = zip(found, leaves(self._primals), strict=True)
