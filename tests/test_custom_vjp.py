@@ -89,3 +89,10 @@ def test_a_tracked_closure_is_refused():
 
     with pytest.raises(RuntimeError, match="closes over"):
         sd.grad(f)(2.0)
+
+
+@pytest.mark.parametrize("slope", [2.0, np.float64(2), np.array(2.0)])
+def test_a_gradient_that_is_no_tensor_counts_under_vmap(slope):
+    f = sd.custom_vjp(sd.add, lambda x, w: (x + w, None), lambda *_: (slope, slope))
+    by_xs, by_w = sd.grad(lambda xs, w: sd.vmap(f, (0, None))(xs, w).sum(), (0, 1))(XS, 1.0)
+    assert by_xs.tolist() == [2, 2, 2] and by_w == 6

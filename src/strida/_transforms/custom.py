@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from strida._core.conversion import as_tensor
+from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import bool_
 from strida._core.spec import META, Spec, scalar_spec
 from strida._core.tensor import Tensor, dense
@@ -45,6 +45,13 @@ def _as_result(leaf: Any) -> Any:
     """Floats and arrays of other libraries have derivatives too, and so become tensors."""
     is_numeric = isinstance(leaf, (float, complex)) or hasattr(type(leaf), "__array__")
     return as_tensor(_NAME, leaf) if is_numeric else leaf
+
+
+def _as_gradient(given: Any, spec: Any) -> Tensor | None:
+    """What `backward` gave for an argument, which may be a number or an array."""
+    if given is None or type(spec) is not Spec or spec.dtype not in INEXACT:
+        return None
+    return given if isinstance(given, Tensor) else convert(_NAME, given, spec.dtype)
 
 
 def _zeros(spec: Spec) -> Tensor:
@@ -171,7 +178,10 @@ class _Custom:
                 found = self.cotangents(
                     layout["args"], hide(later, saved, layout["saved"]), examples
                 )
-                batches = [later.batch_of(x) if isinstance(x, Tensor) else None for x in found]
+                found = [
+                    _as_gradient(*pair) for pair in zip(found, leaves(layout["args"]), strict=True)
+                ]
+                batches = [None if x is None else later.batch_of(x) for x in found]
             pairs = zip(batches, batched, strict=True)
             sums = [x if x is None or flag else x.sum(0) for x, flag in pairs]
             return with_leaves(layout["args"], sums)
