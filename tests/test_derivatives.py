@@ -528,3 +528,9 @@ def test_a_tracked_cotangent_is_left_alone_under_no_grad():
         assert sd.vjp(twice, x)[1](w)[0].tolist() == [4, 6]
     sd.custom_vjp(sd.sum, lambda y: (y.sum(), None), lambda *_: (w,))(twice(x)).backward()
     assert x.grad.tolist() == [4, 6] and w.tolist() == [1, 2, 3, 4]
+
+
+def test_an_argument_that_is_a_field_of_packed_records():
+    x = np.array([(1, 0), (2, 0), (3, 0)], [("x", "f8"), ("label", "i4")])["x"]
+    assert sd.grad(lambda x: (x * x).sum())(x).tolist() == [2, 4, 6]
+    assert sd.jvp(sd.square, (x,), (x,))[1].tolist() == [2, 8, 18]

@@ -31,10 +31,14 @@ def may_overlap_itself(spec: Spec) -> bool:
     return False
 
 
-def is_sparse(spec: Spec) -> bool:
-    """Whether the elements fill less than half of the bytes that they span."""
+def suits_a_window(spec: Spec) -> bool:
+    """Whether the elements are apart, in step, and fill at least half of the bytes they span."""
+    if spec.is_c:
+        return True
     low, high = span(spec.shape, spec.strides, spec.dtype.itemsize)
-    return high - low > 2 * spec.nbytes
+    part = real_dtype(spec.dtype).itemsize
+    is_in_step = not any(step % part for step in spec.strides)
+    return is_in_step and high - low <= 2 * spec.nbytes and not may_overlap_itself(spec)
 
 
 def as_base(primitive: Primitive, result: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from strida._ops.copying import copy
 from strida._ops.creation import ones_like, zeros_like
 from strida._ops.settings import check_callable
 from strida._transforms.backward import Sweep
-from strida._transforms.derivative import INEXACT, is_sparse, may_overlap_itself
+from strida._transforms.derivative import INEXACT, suits_a_window
 from strida._transforms.forward import ForwardTrace
 from strida._transforms.graph import Input
 from strida._transforms.reverse import ReverseTrace
@@ -74,7 +74,7 @@ class _Arguments:
         shared = _overlapping(primals)
         for number, x in enumerate(primals):
             trace.input_storages.append(x._storage)
-            if number in shared or is_sparse(x._spec) or may_overlap_itself(x._spec):
+            if number in shared or not suits_a_window(x._spec):
                 original, x = x, copy(x)
                 if original._spec.flags & READONLY:
                     x._spec = x._spec.with_flags(x._spec.flags | READONLY)
