@@ -534,3 +534,9 @@ def test_an_argument_that_is_a_field_of_packed_records():
     x = np.array([(1, 0), (2, 0), (3, 0)], [("x", "f8"), ("label", "i4")])["x"]
     assert sd.grad(lambda x: (x * x).sum())(x).tolist() == [2, 4, 6]
     assert sd.jvp(sd.square, (x,), (x,))[1].tolist() == [2, 8, 18]
+
+
+def test_the_tangent_of_a_broadcast_result_has_elements_of_its_own():
+    jacobian = sd.jacfwd(lambda x: sd.broadcast_to(x, (2,)))(1.0)
+    jacobian[0] = 5
+    assert jacobian.tolist() == [5, 1]

@@ -13,7 +13,7 @@ from strida._ops.copying import copy
 from strida._ops.creation import ones_like, zeros_like
 from strida._ops.settings import check_callable
 from strida._transforms.backward import Sweep
-from strida._transforms.derivative import INEXACT, suits_a_window
+from strida._transforms.derivative import INEXACT, may_overlap_itself, suits_a_window
 from strida._transforms.forward import ForwardTrace
 from strida._transforms.graph import Input
 from strida._transforms.reverse import ReverseTrace
@@ -205,7 +205,10 @@ def push_forward(
         found = [trace.tangent_of(name, x) for x in outputs]
         outputs = trace.unwrapped(outputs)
     arguments.finish()
-    found = [zeros_like(x) if t is None else t for t, x in zip(found, outputs, strict=True)]
+    found = [
+        zeros_like(x) if t is None else copy(t) if may_overlap_itself(t._spec) else t
+        for t, x in zip(found, outputs, strict=True)
+    ]
     return with_leaves(tree, outputs), with_leaves(tree, found), aux
 
 
