@@ -540,3 +540,27 @@ def test_the_tangent_of_a_broadcast_result_has_elements_of_its_own():
     jacobian = sd.jacfwd(lambda x: sd.broadcast_to(x, (2,)))(1.0)
     jacobian[0] = 5
     assert jacobian.tolist() == [5, 1]
+
+
+def test_no_grad_on_a_generator_lasts_for_each_step():
+    w, seen = leaf([1]), []
+
+    @sd.no_grad()
+    def steps():
+        try:
+            scale = yield w * 2
+            yield w * scale
+        except KeyError:
+            return w * 4
+        finally:
+            seen.append((w * 1).requires_grad)
+
+    running = steps()
+    assert not next(running).requires_grad and (w * 1).requires_grad
+    assert (item := running.send(3)) == 3 and not item.requires_grad
+    with pytest.raises(StopIteration) as end:
+        running.throw(KeyError())
+    assert not end.value.value.requires_grad
+    next(running := steps())
+    running.close()
+    assert seen == [False, False] and (w * 1).requires_grad

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 __all__ = ["no_grad"]
 
+_CO_GENERATOR = 0x20  # as in `inspect`, which is slow to import
+
 
 class no_grad:
     """Within `with no_grad():`, or a function decorated with it, this thread records no gradients.
@@ -34,10 +36,25 @@ class no_grad:
         thread.outer_pauses = tuple(earlier)
 
     def __call__(self, f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        """Decorates `f`."""
+        """Decorates `f`. A generator records nothing while it runs, and its caller is free to."""
 
         def unrecorded(*args: Any, **kwargs: Any) -> Any:
             with self:
                 return f(*args, **kwargs)
 
-        return wrapping("no_grad", f, unrecorded)
+        def in_steps(*args: Any, **kwargs: Any) -> Any:
+            steps: Any = f(*args, **kwargs)
+            resume, sent = steps.send, None
+            while True:
+                try:
+                    with self:
+                        item = resume(sent)
+                except StopIteration as end:
+                    return end.value
+                try:
+                    resume, sent = steps.send, (yield item)
+                except BaseException as error:
+                    resume, sent = steps.throw, error
+
+        flags = getattr(getattr(f, "__code__", None), "co_flags", 0)
+        return wrapping("no_grad", f, in_steps if flags & _CO_GENERATOR else unrecorded)
