@@ -445,3 +445,10 @@ def test_garbage_of_the_call_takes_no_full_collection():
     finally:
         gc.enable()
     assert counts(f) == (0, 1, 0)
+
+
+def test_a_numpy_scalar_type_is_an_argument_like_any_other():
+    f = sd.jit(lambda x, dtype: x.astype(dtype))
+    for dtype in (np.float32, np.int8) * 2:
+        assert f(sd.ones(2), dtype).dtype == dtype
+    assert counts(f) == (2, 2, 0)

@@ -23,7 +23,9 @@ _PLAIN = frozenset((int, bool, str, bytes, type(None)))
 def is_array(value: Any) -> bool:
     """Whether a value that is no tensor is passed as one, as a NumPy array is."""
     is_foreign = hasattr(value, "__array_interface__") or hasattr(value, "__dlpack__")
-    return is_foreign and (type(value).__hash__ is None or getattr(value, "ndim", 0) > 0)
+    if not is_foreign or isinstance(value, type):  # `np.float32` has its instances' attributes
+        return False
+    return type(value).__hash__ is None or getattr(value, "ndim", 0) > 0
 
 
 class Signature:
