@@ -452,3 +452,23 @@ def test_a_numpy_scalar_type_is_an_argument_like_any_other():
     for dtype in (np.float32, np.int8) * 2:
         assert f(sd.ones(2), dtype).dtype == dtype
     assert counts(f) == (2, 2, 0)
+
+
+def test_a_swap_in_a_default_or_an_attribute_of_the_function_is_noticed():
+    pairs = [[sd.zeros(1), sd.ones(1)] for _ in range(3)]
+
+    def by_position(pair=pairs[0]):
+        pair.reverse()
+        return pair[0] * 1
+
+    def by_keyword(*, pair=pairs[1]):
+        pair.reverse()
+        return pair[0] * 1
+
+    def by_attribute():
+        by_attribute.pair.reverse()
+        return by_attribute.pair[0] * 1
+
+    by_attribute.pair = pairs[2]
+    for f in map(sd.jit, (by_position, by_keyword, by_attribute)):
+        assert [f().item() for _ in range(4)] == [1, 0, 1, 0]

@@ -38,7 +38,8 @@ def _held_by(holder: Any) -> list[Any]:
         names = holder.__globals__
         if _is_ours(names.get("__name__")):
             return [holder.__dict__.get("__wrapped__")]
-        return [*(holder.__closure__ or ()), *map(names.get, _names_in(holder.__code__))]
+        own = *(holder.__closure__ or ()), holder.__defaults__, holder.__kwdefaults__
+        return [*own, holder.__dict__, *map(names.get, _names_in(holder.__code__))]
     if _is_ours(type(holder).__module__):  # a module reports its own changes
         return []
     if type(holder) in (list, tuple, dict, set, deque) and len(holder) > _MOST_ITEMS:
