@@ -564,3 +564,31 @@ def test_no_grad_on_a_generator_lasts_for_each_step():
     next(running := steps())
     running.close()
     assert seen == [False, False] and (w * 1).requires_grad
+
+
+class ByGetattr(dict):
+    __slots__ = ()
+    __getattr__ = dict.__getitem__
+
+
+class OwnNamespace(dict):
+    def __init__(self, **items):
+        super().__init__(**items)
+        self.__dict__ = self
+
+
+@pytest.mark.parametrize("kind", [ByGetattr, OwnNamespace])
+def test_a_dict_whose_items_are_attributes_keeps_its_class(kind):
+    def f(p):
+        return (p.w * p.w).sum()
+
+    jitted = sd.jit(sd.grad(f))
+    for value in (1.0, 2.0):
+        p = kind(w=sd.full(2, value))
+        assert sd.grad(f)(p).w.tolist() == jitted(p).w.tolist() == [2 * value] * 2
+        assert sd.vmap(f)(p).tolist() == [value**2] * 2
+    assert jitted.cache_info() == (1, 1, 0)
+
+
+def test_a_counter_is_a_tree_like_any_dict():
+    assert sd.grad(lambda p: 3 * p["a"])(collections.Counter(a=1.0)) == {"a": 3}

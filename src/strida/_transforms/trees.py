@@ -8,12 +8,29 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+def _in_class_of(model: Any, items: dict[Any, Any]) -> Any:
+    """The items in a subclass of dict, such as one that shows them as attributes.
+
+    They stay as they are if `model` has further state, which transforms would not follow.
+    """
+    kind = type(model)
+    state = vars(model) if kind.__dictoffset__ else {}
+    if type(items) is not dict or (state and state is not model):
+        return items
+    result = dict.__new__(kind)
+    dict.update(result, items)
+    if state is model:
+        result.__dict__ = result
+    return result
+
+
 def rebuilt(model: Any, items: Iterable[Any]) -> Any:
     """A container like `model`, with these items."""
     if isinstance(model, dict):
-        result = model.copy()  # which keeps a subclass and its settings
-        result.update(zip(model, items, strict=True))
-        return result
+        result = model.copy()  # which keeps the settings of a class such as `defaultdict`
+        for key, item in zip(model, items, strict=True):
+            result[key] = item
+        return result if type(result) is type(model) else _in_class_of(model, result)
     return type(model)(*items) if hasattr(model, "_fields") else type(model)(items)
 
 
