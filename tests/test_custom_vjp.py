@@ -96,3 +96,8 @@ def test_a_gradient_that_is_no_tensor_counts_under_vmap(slope):
     f = sd.custom_vjp(sd.add, lambda x, w: (x + w, None), lambda *_: (slope, slope))
     by_xs, by_w = sd.grad(lambda xs, w: sd.vmap(f, (0, None))(xs, w).sum(), (0, 1))(XS, 1.0)
     assert by_xs.tolist() == [2, 2, 2] and by_w == 6
+
+
+def test_a_plain_zero_is_a_gradient_of_any_shape_under_vmap():
+    f = sd.custom_vjp(sd.positive, lambda x: (x, None), lambda *_: (0,))
+    assert not sd.grad(lambda xs: sd.vmap(f)(xs).sum())(sd.ones((2, 3))).any()

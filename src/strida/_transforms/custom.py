@@ -51,6 +51,8 @@ def _as_gradient(given: Any, spec: Any) -> Tensor | None:
     """What `backward` gave for an argument, which may be a number or an array."""
     if given is None or type(spec) is not Spec or spec.dtype not in INEXACT:
         return None
+    if type(given) in (int, float) and not given:  # which suits any shape
+        return None
     return given if isinstance(given, Tensor) else convert(_NAME, given, spec.dtype)
 
 
