@@ -226,3 +226,18 @@ def test_a_complex_view_that_leaves_out_one_real_number(start):
     x, slopes = sd.arange(4.0), np.eye(5, 4, -start).tolist()
     assert sd.jacfwd(f)(x).tolist() == sd.jacrev(f)(x).tolist() == slopes
     assert sd.vmap(f)(sd.stack([x, 2 * x])).tolist() == [f(x).tolist(), f(2 * x).tolist()]
+
+
+@pytest.mark.parametrize("start", [0, 1, 3])
+def test_vmap_keeps_the_bytes_around_a_wider_view(start):
+    def packed(x):
+        record = sd.arange(11, dtype=sd.uint8)
+        number = record[start : start + 8].view(sd.float64)
+        number[:] = x
+        return record, number
+
+    xs = sd.arange(4.0)
+    expected = [packed(x)[0].tolist() for x in xs]
+    assert sd.vmap(packed)(xs)[0].tolist() == expected
+    assert sd.vmap(sd.vmap(packed))(xs.reshape(2, 2))[0].reshape(4, 11).tolist() == expected
+    assert sd.grad(lambda xs: sd.vmap(packed)(xs)[1].sum())(xs).tolist() == [1] * 4

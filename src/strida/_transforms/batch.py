@@ -6,7 +6,8 @@ that of the same element in the base.
 
 from __future__ import annotations
 
-from strida._core.primitive import copyto
+from strida._core.dtype import uint8
+from strida._core.primitive import assign, copyto
 from strida._core.rule import BatchedCall
 from strida._core.spec import ELEMENT_VIEW, WEAK_SPECS, make_spec
 from strida._core.tensor import Tensor, dense, tensor_at
@@ -100,6 +101,11 @@ class BatchTrace(Trace):
             line = flat_base(storage, out)
             if primitive is copyto and fills_storage(out):
                 batch = empty((self.size, *line.shape), line.dtype, device=line.device)
+            elif line.nbytes < storage.nbytes and storage._trace is None:
+                # Narrower views reach bytes beyond the line. Rows are padded to stay in step.
+                line = flat_base(storage, line.view(uint8))
+                batch = empty((self.size, -(-line.size // 16) * 16), uint8, device=line.device)
+                assign(batch[:, : line.size], line)
             else:
                 batch = copied(line.expand((self.size, *line.shape)))
             promote(primitive.name, out)
