@@ -101,3 +101,13 @@ def test_a_gradient_that_is_no_tensor_counts_under_vmap(slope):
 def test_a_plain_zero_is_a_gradient_of_any_shape_under_vmap():
     f = sd.custom_vjp(sd.positive, lambda x: (x, None), lambda *_: (0,))
     assert not sd.grad(lambda xs: sd.vmap(f)(xs).sum())(sd.ones((2, 3))).any()
+
+
+def test_backward_may_fill_one_buffer_in_each_call():
+    work = np.zeros(3)
+    f = sd.custom_vjp(
+        sd.multiply,
+        lambda x, k: (x * k, k),
+        lambda k, g: (np.multiply(g.numpy(), k, out=work), None),
+    )
+    assert sd.grad(lambda x: (f(x, 2.0) + f(x, 3.0)).sum())(XS).tolist() == [5] * 3

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import bool_
+from strida._core.primitive import duplicate
 from strida._core.spec import META, Spec, scalar_spec
 from strida._core.tensor import Tensor, dense
 from strida._core.trace import filled, highest_trace
@@ -211,7 +212,8 @@ class _Joint(Node):
         for edge in self.edges:
             if (cotangent := found[edge[0]]) is not None:
                 what = f"{_NAME}: the gradient of argument {edge[0]}"
-                sweep.add_given(edge, as_direction(what, cotangent, edge[2]))
+                # A copy, since `backward` may give a buffer that its next call fills again.
+                sweep.add(edge, duplicate(as_direction(what, cotangent, edge[2])), True)
 
 
 class _Output(Node):
