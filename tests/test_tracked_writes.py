@@ -241,3 +241,13 @@ def test_vmap_keeps_the_bytes_around_a_wider_view(start):
     assert sd.vmap(packed)(xs)[0].tolist() == expected
     assert sd.vmap(sd.vmap(packed))(xs.reshape(2, 2))[0].reshape(4, 11).tolist() == expected
     assert sd.grad(lambda xs: sd.vmap(packed)(xs)[1].sum())(xs).tolist() == [1] * 4
+
+
+def test_a_write_that_fails_leaves_a_plain_tensor_plain():
+    x, w = sd.zeros(3), sd.ones(1, requires_grad=True)
+    with pytest.raises(IndexError):
+        x[sd.array([5])] = w
+    assert not x.requires_grad and x.numpy().tolist() == [0] * 3
+    x[sd.array([1])] = 2 * w
+    x.sum().backward()
+    assert w.grad == 2

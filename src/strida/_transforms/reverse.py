@@ -7,7 +7,7 @@ from strida._core.rule import Call, Write
 from strida._core.tensor import Tensor, tensor_at
 from strida._core.thread import thread
 from strida._core.trace import fills_storage
-from strida._native import Saved, run_cached, track
+from strida._native import Saved, raise_storage, run_cached, track
 from strida._transforms.derivative import INEXACT, DerivativeTrace, as_base
 from strida._transforms.graph import Node, WriteNode
 from strida._transforms.recompute import Recipe, overwritten, recalled
@@ -150,7 +150,12 @@ class ReverseTrace(DerivativeTrace):
             whole = tensor_at(base, storage, storage._base._address)
             sources.append(None if is_total else self._source(whole, storage._base))
             sources += map(self._source, operands[rule.values :], inner[rule.values :])
-        primitive(inner, params, target)
+        try:
+            primitive(inner, params, target)
+        except BaseException:
+            if before is None and storage._former is not None:  # it was promoted for this write
+                raise_storage(storage)
+            raise
         node = WriteNode(base, [edge] if edge else [], primitive, params, values)
         node.before, node.offset = None if is_total else before, offset
         if sources:
