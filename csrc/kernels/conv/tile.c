@@ -3,8 +3,8 @@
  * Built once for each of: float32 float64 */
 #include "kernels/conv/tile.h"
 
-#include "kernels/conv/turn.h"
 #include "simd/accumulate.h"
+#include "simd/turn.h"
 
 typedef vec tile_sums[MAX_HEIGHT][MAX_WIDTH];
 

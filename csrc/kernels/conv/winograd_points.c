@@ -2,8 +2,8 @@
  * The Lagrange denominators are all on the side of the features, so the others' factors are exact.
  *
  * Built once for each of: float32 float64 */
-#include "kernels/conv/turn.h"
 #include "kernels/conv/winograd.h"
+#include "simd/turn.h"
 
 #define A 0.625
 #define B 1.5

@@ -29,13 +29,16 @@ FFT_ONCE void load_reals(vec *to, const sd_block *block, int dtype, int64_t coun
         return;
     }
     const sd_block from = *block;
-    for (int64_t at = 0; at < count; at += LANES) { /* which may write beyond `count` */
+    int64_t at = 0;
+    fft_ahead local = *ahead; /* which stores to the panel cannot change */
+    for (; lines == LANES && at + LANES <= count; at += LANES) {
+        fetch_for_square(&local, at);
+        transpose_inline(to + at, VEC_BYTES, from.data + at * ITEM, from.col_stride);
+    }
+    *ahead = local;
+    for (; at < count; at += LANES) { /* which may write beyond `count` */
         const char *source = from.data + at * ITEM;
-        EACH (i, (LANES + 7) / 8) fetch_ahead(ahead);
-        if (lines == LANES && at + LANES <= count) {
-            transpose_vectors(to + at, VEC_BYTES, source, from.col_stride);
-            continue;
-        }
+        fetch_for_square(ahead, at);
 #pragma GCC unroll 1
         for (int64_t i = 0; i < LANES; i++, source += from.col_stride)
             to[at + i] = i < lines ? load_some(source, sd_min(LANES, count - at)) : (vec){0};
@@ -53,7 +56,7 @@ FFT_ONCE void store_reals(const sd_block *block, vec *from, int64_t count, int64
     const sd_block to = *block;
     for (int64_t at = 0; at < count; at += LANES) {
         char *target = to.data + at * ITEM;
-        EACH (i, (LANES + 7) / 8) fetch_ahead(ahead);
+        fetch_for_square(ahead, at);
         if (lines == LANES && at + LANES <= count) {
             transpose_vectors(target, to.col_stride, from + at, VEC_BYTES);
             continue;
@@ -115,16 +118,20 @@ FFT_ONCE void store_parts(const sd_block *block, int64_t part_step, const reader
         }
         return;
     }
-    if (part_step == ITEM && to.row_stride == POINT && lines == LANES)
+    if (part_step == ITEM && to.row_stride == POINT && lines == LANES) {
+        fft_ahead local = *ahead;
         for (; count >= LANES / 2; count -= LANES / 2, to.data += VEC_BYTES) {
-            vbits rows[LANES];
-            EACH (i, (LANES + 7) / 8) fetch_ahead(ahead);
+            vec rows[LANES];
+            fetch_for_square(&local, 2 * count);
             EACH (i, LANES / 2) {
                 const points z = read_next(&from);
-                rows[2 * i] = (vbits)z.re, rows[2 * i + 1] = (vbits)z.im;
+                rows[2 * i] = z.re, rows[2 * i + 1] = z.im;
             }
-            store_transposed(to.data, to.col_stride, rows);
+            exchange_from(rows, LANES / 2);
+            store_vectors(to.data, to.col_stride, rows);
         }
+        *ahead = local;
+    }
     for (; count > 0; count -= TILE_POINTS, to.data += TILE_POINTS * to.row_stride) {
         const int64_t some = sd_min(TILE_POINTS, count), parts = part_step ? 2 : 1;
         vec tile[2 * TILE_POINTS];

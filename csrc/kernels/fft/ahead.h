@@ -41,3 +41,9 @@ SD_INLINE void fetch_ahead(fft_ahead *ahead) {
     fetch_piece(&ahead->in);
     fetch_piece(&ahead->out);
 }
+
+/* The same for a loop that handles LANES vectors at a time, and has come to number `at`. */
+SD_INLINE void fetch_for_square(fft_ahead *ahead, int64_t at) {
+    if (LANES >= 8 || at % 8 < LANES)
+        for (int i = 0; i < LANES; i += 8) fetch_ahead(ahead);
+}

@@ -5,13 +5,18 @@
 #include "kernels/fft/ahead.h"
 #include "kernels/fft/tables.h"
 #include "runtime/buffers.h"
+#include "simd/turn.h"
 #include "simd/unroll.h"
 
-SD_INLINE void store_transposed(char *to, int64_t step, vbits rows[LANES]) {
-    EACH (round, __builtin_ctz(LANES))
-        EACH (i, LANES)
-            if (!(i >> round & 1)) exchange_lanes(&rows[i], &rows[i | 1 << round], ITEM << round);
-    EACH (i, LANES) store_bits(to + i * step, rows[i]);
+SD_INLINE void store_vectors(char *to, int64_t step, const vec rows[LANES]) {
+    EACH (i, LANES) store(to + i * step, rows[i]);
+}
+
+/* Transposes a square of LANES vectors. Steps are in bytes. */
+SD_INLINE void transpose_inline(void *to, int64_t to_step, const void *from, int64_t from_step) {
+    vec rows[LANES];
+    load_turned(rows, from, from_step);
+    store_vectors(to, to_step, rows);
 }
 
 enum { KEPT_PANEL_POINTS = (512 << 10) / sizeof(points) };
@@ -165,9 +170,6 @@ FFT_ONCE void transform_panel(points *panel, const fft_passes *passes, fft_ahead
     run_passes(panel, passes->n, passes->pass, passes->pass + passes->count, ahead);
 }
 
-/* Transposes a square of LANES vectors. Steps are in bytes. */
 FFT_ONCE void transpose_vectors(void *to, int64_t to_step, const void *from, int64_t from_step) {
-    vbits rows[LANES];
-    EACH (i, LANES) rows[i] = load_bits((const char *)from + i * from_step);
-    store_transposed(to, to_step, rows);
+    transpose_inline(to, to_step, from, from_step);
 }
