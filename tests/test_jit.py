@@ -472,3 +472,20 @@ def test_a_swap_in_a_default_or_an_attribute_of_the_function_is_noticed():
     by_attribute.pair = pairs[2]
     for f in map(sd.jit, (by_position, by_keyword, by_attribute)):
         assert [f().item() for _ in range(4)] == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x + sd.arange(np.prod(x.shape)),
+        lambda x: sd.pad(x, (0, np.int64(1))),
+        lambda x: x.pad(1, np.float32(2.5)) * np.float16(0.1),
+        lambda x: sd.repeat(x, np.int64(2)),
+    ],
+)
+def test_numpy_scalars_are_constants(f):
+    jitted = sd.jit(f)
+    for x in (sd.ones(2, sd.float16), sd.zeros(2, sd.float16)):
+        found, expected = jitted(x), f(x)
+        assert (found.tolist(), found.dtype) == (expected.tolist(), expected.dtype)
+    assert jitted.cache_info().hits == 1

@@ -80,6 +80,13 @@ def _from_parts(name: str, items: Sequence[Any], dtype: DType | None, depth: int
     return result
 
 
+def is_numpy_scalar(data: object) -> bool:
+    """Whether `data` is an instance of `numpy.generic`, which is not imported."""
+    return any(
+        (base.__module__, base.__name__) == ("numpy", "generic") for base in type(data).__mro__
+    )
+
+
 def _wrap(name: str, data: Any, dtype: DType | None, depth: int = 0) -> tuple[Tensor, bool]:
     """A tensor for `data`, and whether it is new. Only new ones are sure to have `dtype`."""
     if isinstance(data, Tensor):
@@ -88,7 +95,10 @@ def _wrap(name: str, data: Any, dtype: DType | None, depth: int = 0) -> tuple[Te
         data = list(data)
     if type(data) not in WEAK_SPECS and not isinstance(data, (list, tuple)):
         if (interface := getattr(data, "__array_interface__", None)) is not None:
-            return from_array_interface(name, data, interface)
+            found = from_array_interface(name, data, interface)
+            if recorders and is_numpy_scalar(data):  # which no replay can find changed
+                return _from_numbers(name, data.item(), (), found[0].dtype), True
+            return found
         if hasattr(type(data), "__dlpack__"):
             return import_dlpack(name, data)
         if hasattr(data, "__array__") and hasattr(array := data.__array__(), "__array_interface__"):

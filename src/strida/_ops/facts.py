@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from strida._core.conversion import as_tensor
+from strida._core.conversion import as_tensor, is_numpy_scalar
 from strida._core.shapes import as_shape, broadcast, normalize_axes
 from strida._core.tensor import Tensor
 
@@ -25,9 +25,7 @@ def isscalar(element: object) -> bool:
         return True
     from numbers import Number  # too slow to import with the package
 
-    return isinstance(element, Number) or any(
-        (base.__module__, base.__name__) == ("numpy", "generic") for base in type(element).__mro__
-    )
+    return isinstance(element, Number) or is_numpy_scalar(element)
 
 
 def _shape(name: str, x: TensorLike) -> Shape:
