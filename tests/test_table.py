@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import strida as sd
+from strida._ops.operators import is_scalar
 from support.arrays import assert_matches, bits
 from support.machine import ISAS, using_isa, using_threads
 from support.views import KINDS, WRITABLE, Guarded
@@ -126,3 +127,16 @@ def test_meta_tensors_give_the_same_layouts(row):
         for ghost, result in zip(ghosts, real, strict=True):
             assert ghost.device == "meta", case
             assert (ghost.shape, ghost.dtype) == (result.shape, result.dtype), case
+
+
+# These give views, or 0-d arrays in NumPy too.
+NOT_SCALARS = "roll tile apply_along_axis unique unique_inverse unique_all cov as_strided".split()  # noqa: SIM905
+
+
+@over([row for row in ROWS if row.name not in NOT_SCALARS])
+def test_new_0d_results_are_rebound_by_augmented_assignment(row):
+    for case in row.cases(row.rng()):
+        inputs = [sd.array(array) for array in case.arrays()]
+        for result in row.run(case, lambda _, left=iter(inputs): next(left)):  # noqa: B008
+            if not result.ndim and not any(sd.may_share_memory(result, x) for x in inputs):
+                assert is_scalar(result), case

@@ -11,7 +11,16 @@ from strida._core.plan import Plan, check_writable, copy_launch, result_spec
 from strida._core.recording import give_up_recording, recorders
 from strida._core.rule import Rule, Write, broadcasting
 from strida._core.shapes import broadcasts_to
-from strida._core.spec import META, PADDED, WEAK, WEAK_SPECS, make_spec, scalar_spec, spec_like
+from strida._core.spec import (
+    ELEMENT_VIEW,
+    META,
+    PADDED,
+    WEAK,
+    WEAK_SPECS,
+    make_spec,
+    scalar_spec,
+    spec_like,
+)
 from strida._core.tensor import Tensor, dense, new_tensor, tensor_at
 from strida._core.thread import thread
 from strida._native import lib, record_launches, run_cached, set_up_dispatch, store_scalar
@@ -276,10 +285,18 @@ def _check_out(name: str, result: Tensor, out: Tensor) -> None:
         raise ValueError(f"{name}: a meta tensor has no values to write to the cpu")
 
 
+def as_result(x: Tensor) -> Tensor:
+    """A view of a temporary as a result. If 0-d, it becomes a scalar, which `+=` rebinds."""
+    flags = x._spec.flags
+    if not flags & ELEMENT_VIEW or flags & PADDED:
+        return x
+    return tensor_at(x._spec.with_flags(flags & ~ELEMENT_VIEW), x._storage, x._address)
+
+
 def deliver(name: str, result: Tensor, out: Tensor | None) -> Tensor:
     """Ends a composed function: gives `result`, or `out` with the result written to it."""
     if out is None:
-        return result
+        return as_result(result)
     _check_out(name, result, out)
     return assign(out, result)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from strida._core.conversion import as_tensors, convert
 from strida._core.dtype import DType, float64, work_dtype
+from strida._core.primitive import as_result
 from strida._core.promotion import check_computable, promote_all
 from strida._ops import reduce
 from strida._ops.arithmetic import conj, maximum, rint, sqrt
@@ -119,4 +120,4 @@ def corrcoef(
         clipped = clipped + 1j * clip(imag(values), -1, 1)
     is_diagonal = eye(len(sizes), dtype=bool, device=result.device)
     result = where(is_diagonal, clipped, result + (clipped - values))
-    return squeeze(convert("corrcoef", result, target))
+    return as_result(squeeze(convert("corrcoef", result, target)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from strida._core.conversion import as_tensors
 from strida._core.dtype import work_dtype
-from strida._core.primitive import deliver
+from strida._core.primitive import as_result, deliver
 from strida._core.promotion import check_computable, promote
 from strida._core.shapes import as_int, as_ints, broadcast, normalize_axes, normalize_axis
 from strida._ops.arithmetic import conj, multiply, negative, subtract
@@ -53,13 +53,7 @@ def _contract(
     rows, cols = [a.shape[axis] for axis in a_kept], [b.shape[axis] for axis in b_kept]
     left = reshape(permuted(a, (*a_kept, *a_axes)), (size_of(rows), size_of(summed)))
     right = reshape(permuted(b, (*b_axes, *b_kept)), (size_of(summed), size_of(cols)))
-    product = matmul(left, right)
-    return reshape(product, (*rows, *cols)) if rows or cols else _scalar(product)
-
-
-def _scalar(x: Tensor) -> Tensor:
-    """The one element of `x` as a scalar, which unlike a 0-d view is rebound by `+=`."""
-    return astype(reshape(x, ()), x.dtype)
+    return as_result(reshape(matmul(left, right), (*rows, *cols)))
 
 
 def tensordot(x1: TensorLike, x2: TensorLike, /, axes: int | Sequence[AxisLike] = 2) -> Tensor:

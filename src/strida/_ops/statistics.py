@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from strida._core.conversion import UnconvertibleError, as_operands, as_tensor, as_tensors, convert
 from strida._core.dtype import work_dtype
-from strida._core.primitive import deliver
+from strida._core.primitive import as_result, deliver
 from strida._core.promotion import check_computable, promote
 from strida._core.shapes import reduced_shape
 from strida._ops import arithmetic, reduce
@@ -151,7 +151,7 @@ def logsumexp(
         parts += [arithmetic.sign(total)] if return_sign else []
     shape = reduced_shape(x.shape, axes, bool(keepdims))
     parts = [reshape(p if dtype.kind == "c" else convert(name, p, dtype), shape) for p in parts]
-    parts = [p[()] for p in parts]  # a 0-d view is no scalar: `+=` would write through it
+    parts = [as_result(p) for p in parts]
     parts[0] = deliver(name, parts[0], out)
     return tuple(parts) if return_sign else parts[0]
 
