@@ -1,4 +1,6 @@
-"""Elements that `where=` leaves out of an elementwise call have no effect, whatever they hold."""
+"""Elements that `where=` leaves out have no effect, whatever they hold."""
+
+from operator import attrgetter
 
 import pytest
 
@@ -44,3 +46,14 @@ def test_negative_integer_exponents(dtype):
     exponents = sd.asarray([-1, 2, 3], dtype)
     found = sd.pow(2, exponents, out=sd.full(3, 7, dtype), where=exponents >= 0)
     assert found.tolist() == [7, 4, 8]
+
+
+@pytest.mark.parametrize(
+    "name", ["max", "nanmax", "min", "nanmin", "maximum.reduce", "fmin.reduce"]
+)
+def test_they_take_no_share_of_a_tie_with_initial(name):
+    reduce, where = attrgetter(name)(sd), sd.asarray([True, False, False])
+    by_x, by_initial = sd.grad(lambda x, first: reduce(x, where=where, initial=first), (0, 1))(
+        sd.asarray([0.0, 5, -5]), sd.asarray(0.0)
+    )
+    assert (by_x.tolist(), by_initial.item()) == ([0.5, 0, 0], 0.5)

@@ -181,8 +181,8 @@ def reduce_in_any_order(
     if start is not None and not x.size:
         return full(shape, start, device=x.device)
     if start is not None and where is not True:
-        # The functions without an identity are those that a repeated element does not change.
-        x = choose((as_mask(name, where, x), x, start if identity is None else identity))
+        other = reduce.loser(function, start) if identity is None else identity
+        x = choose((as_mask(name, where, x), x, other))
     if reduction:
         result = reduction(x, axes, keepdims=True)
     else:

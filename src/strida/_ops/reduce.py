@@ -340,6 +340,16 @@ def mean(
     return deliver("mean", joined(of_whole_axes, (x, counted), axes, keepdims), out)
 
 
+def loser(combine: BinaryFunction, start: Tensor) -> Tensor | float:
+    """What stands in for an element that an extreme leaves out.
+
+    `start` would do for the value, but it would take a share of the derivative at a tie.
+    """
+    if start.dtype.kind != "f":
+        return start
+    return float({"maximum": "-inf", "minimum": "inf"}.get(combine.__name__, "nan"))
+
+
 def extreme(
     primitive: Primitive,
     combine: BinaryFunction,
@@ -364,7 +374,8 @@ def extreme(
         if result is None:
             result = full(reduced_shape(x.shape, axes, keepdims), start, device=x.device)
         return deliver(name, result, out)
-    return _reduce_where(primitive, combine, x, axis, keepdims, out, start, where, start)
+    other = loser(combine, start)
+    return _reduce_where(primitive, combine, x, axis, keepdims, out, start, where, other)
 
 
 def max(

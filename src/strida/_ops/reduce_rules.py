@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from strida._core.rule import RESULT, Linear, Rule
 from strida._core.shapes import reduced_axes, reduced_shape
-from strida._ops.creation import ones_like
 from strida._ops.elementwise import choose
-from strida._ops.join import concat
 from strida._ops.views import moveaxis
 
 TYPE_CHECKING = False
@@ -77,18 +75,6 @@ def _shared_by_ties(call: Call, t: Tensor) -> Tensor:
     ties = wins.sum(axes_of(call), keepdims=True)
     ties = choose((ties, ties, 1))
     return choose((wins, t / ties.astype("float32" if t.itemsize == 2 else t.real.dtype), 0))
-
-
-def product_of_others(x: Tensor) -> Tensor:
-    """Along the last axis. It halves the axis and never divides, so zeros need no special care."""
-    length = x.shape[-1]
-    if length <= 1:
-        return ones_like(x)
-    if length % 2:
-        return product_of_others(concat([x, ones_like(x[..., :1])], -1))[..., :-1]
-    first, second = x[..., : length // 2], x[..., length // 2 :]
-    outer = product_of_others(first * second)
-    return concat([outer * second, outer * first], -1)
 
 
 def _times_others(call: Call, t: Tensor) -> Tensor:

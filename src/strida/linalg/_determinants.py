@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from strida._core.rule import RESULT
 from strida._ops.choice import where
-from strida._ops.creation import zeros_like
+from strida._ops.creation import ones_like, zeros_like
 from strida._ops.dtypes import finfo
+from strida._ops.join import concat
 from strida._ops.logic import isfinite
 from strida._ops.matmul import adjoint
-from strida._ops.reduce_rules import product_of_others
 from strida.linalg._lapack import DET, NONE, SLOGDET, Factorization, as_inexact, pack, rounded
 from strida.linalg._results import SlogdetResult
 from strida.linalg._rules import constant, diagonal_of, identity_for, matrix_rule, with_derivative
@@ -22,6 +22,18 @@ if TYPE_CHECKING:
     from strida._types import TensorLike
 
 
+def _product_of_others(x: Tensor) -> Tensor:
+    """Along the last axis. It halves the axis and never divides, so zeros need no special care."""
+    length = x.shape[-1]
+    if length <= 1:
+        return ones_like(x)
+    if length % 2:
+        return _product_of_others(concat([x, ones_like(x[..., :1])], -1))[..., :-1]
+    first, second = x[..., : length // 2], x[..., length // 2 :]
+    outer = _product_of_others(first * second)
+    return concat([outer * second, outer * first], -1)
+
+
 def _rotations(a: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The SVD of `a`, and the determinant of its rotations, which is NaN unless `a` is finite."""
     finite = isfinite(a).all((-2, -1), keepdims=True)
@@ -33,7 +45,7 @@ def _change_of_cofactors(call: Call, da: Tensor) -> Tensor:
     """Worked out for the diagonal matrix of singular values, where minors are plain products."""
     u, s, vh, phase = _rotations(call.operands[0])
     one = identity_for(s)
-    minors = product_of_others(where(one != 0, 1, s[..., None, :])) * (1 - one)
+    minors = _product_of_others(where(one != 0, 1, s[..., None, :])) * (1 - one)
     turned = adjoint(u) @ da @ adjoint(vh)
     change = one * (minors @ diagonal_of(turned)[..., None]) - minors * turned.mT
     return phase * (u.conj() @ change @ vh.conj())
@@ -56,7 +68,7 @@ def _cofactors(a: Tensor) -> Tensor:
     is_normal = abs(value) >= finfo(a.dtype).smallest_normal
     is_direct = is_normal & isfinite(direct).all((-2, -1), keepdims=True)
     u, s, vh, phase = _rotations(where(is_direct, 0, fixed))  # zeros take the least time
-    by_svd = phase * ((u * product_of_others(s)[..., None, :]) @ vh).conj()
+    by_svd = phase * ((u * _product_of_others(s)[..., None, :]) @ vh).conj()
     return _as_cofactors(a, where(is_direct, direct, by_svd))
 
 
