@@ -63,3 +63,15 @@ def test_float32_fractions_meet_the_steps_of_a_quantile(method, size):
 
 def test_an_infinity_beside_the_picked_element_does_not_count():
     assert sd.quantile([1, 2, 3, 4, sd.inf], 0.7, method="averaged_inverted_cdf") == 4
+
+
+@pytest.mark.parametrize(("weight", "dtype"), [(1, "int8"), (300, "float16"), (1, "uint8")])
+def test_a_density_neither_wraps_nor_overflows(weight, dtype):
+    x, edges = [-1] * 300 + [100] * 100, sd.asarray([-100, 50, 100], sd.int8)
+    density, _ = sd.histogram(x, edges, density=True, weights=sd.full(400, weight, dtype))
+    assert density.tolist() == pytest.approx([0.75 / 150, 0.25 / 50])
+
+
+def test_polyval_carries_16_bit_floats_in_float32():
+    p, x = sd.asarray([256, -60000], sd.float16), sd.asarray([256], sd.float16)
+    assert_matches(sd.polyval(p, x), np.array([5536], np.float16))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_operands, as_tensor, as_tensors, convert
-from strida._core.dtype import float64, int64, work_dtype
-from strida._core.promotion import check_computable
+from strida._core.dtype import float64, work_dtype
+from strida._core.promotion import check_computable, promote
 from strida._core.shapes import normalize_axes, normalize_axis
 from strida._ops import reduce
 from strida._ops.choice import where
@@ -16,7 +16,7 @@ from strida._ops.interp import interp
 from strida._ops.join import concat
 from strida._ops.reduce import averaged
 from strida._ops.reshape import reshape
-from strida._ops.scan import diff
+from strida._ops.scan import diff, wide_diff
 from strida._ops.settings import is_real
 from strida._ops.views import window
 
@@ -35,12 +35,6 @@ def _along(values: Tensor, axis: int, ndim: int) -> Tensor:
     return reshape(values, (values.size, *[1] * (ndim - 1 - axis)))
 
 
-def _steps(name: str, points: Tensor, axis: int) -> Tensor:
-    """Differences that do not wrap for unsigned integers, nor overflow for narrow dtypes."""
-    wide = int64 if points.dtype.kind in "iu" else work_dtype(points.dtype)
-    return diff(convert(name, points, wide), 1, axis)
-
-
 def _derivative(f: Tensor, axis: int, spacing: Tensor, edge_order: int) -> Tensor:
     size = f.shape[axis]
     if size <= edge_order:
@@ -54,7 +48,7 @@ def _derivative(f: Tensor, axis: int, spacing: Tensor, edge_order: int) -> Tenso
         return x[(..., slice(start, stop), *[slice(None)] * (f.ndim - 1 - axis))]
 
     if spacing.ndim:
-        steps = _steps("gradient", convert("gradient", spacing, averaged(spacing.dtype)), 0)
+        steps = wide_diff("gradient", convert("gradient", spacing, averaged(spacing.dtype)), 0)
         steps = _along(steps, axis, f.ndim)
         slopes = diff(f, axis=axis) / steps
         before, after = cut(steps, None, -1), cut(steps, 1, None)
@@ -116,7 +110,7 @@ def trapezoid(
     size, dtype = y.shape[number], averaged(result_type(y, steps))
     if x is not None:
         points = as_tensor("trapezoid", steps)
-        steps = _steps("trapezoid", points, -1 if points.ndim == 1 else axis)
+        steps = wide_diff("trapezoid", points, -1 if points.ndim == 1 else axis)
         steps = _along(steps, number, y.ndim) if points.ndim == 1 else steps
         steps = convert("trapezoid", steps, work_dtype(dtype))
     y = convert("trapezoid", y, work_dtype(y.dtype if y.dtype.kind in "fc" else dtype))
@@ -129,6 +123,9 @@ def polyval(p: TensorLike, x: TensorLike) -> Tensor:
     p, x = as_tensors("polyval", p, x)
     if not p.ndim:
         raise TypeError("polyval: the coefficients must be a sequence, not a scalar")
+    dtype = promote(p.dtype, x.dtype) if len(p) else x.dtype
+    if dtype.kind == "f" and dtype.itemsize == 2:  # a partial sum may not fit where the value does
+        return convert("polyval", polyval(p, convert("polyval", x, work_dtype(dtype))), dtype)
     result = zeros_like(x)
     for coefficient in p:
         result = result * x + coefficient

@@ -24,7 +24,7 @@ from strida._ops.quantiles import percentile
 from strida._ops.ranges import arange
 from strida._ops.reduce import averaged
 from strida._ops.reshape import reshape
-from strida._ops.scan import diff
+from strida._ops.scan import wide_diff
 from strida._ops.search import searchsorted
 from strida._ops.selection import as_index_tensor
 from strida._ops.settings import as_iterator
@@ -260,7 +260,8 @@ def histogram(
     if edges.size > 1:
         places = where(x == edges[-1], edges.size - 1, places)
     places = spoiled(places, verdict, edges.size + 1)
-    counts = convert("histogram", _tally(places, summed, edges.size + 1)[1:-1], dtype)
-    if density:
-        return counts / convert("histogram", diff(edges), float64) / reduce.sum(counts), edges
-    return counts, edges
+    counts = _tally(places, summed, edges.size + 1)[1:-1]
+    if not density:
+        return convert("histogram", counts, dtype), edges
+    widths = convert("histogram", wide_diff("histogram", edges, 0), float64)
+    return counts / widths / reduce.sum(counts), edges

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from strida._core.conversion import as_tensor, as_tensors
-from strida._core.dtype import bool_, complex128, work_dtype
+from strida._core.conversion import as_tensor, as_tensors, convert
+from strida._core.dtype import bool_, complex128, int64, work_dtype
 from strida._core.plan import Kernel, Launch, Plan, result_spec
 from strida._core.primitive import Primitive, deliver
 from strida._core.promotion import check_computable
@@ -175,3 +175,9 @@ def diff(
     for length in range(x.shape[axis], 0, -1)[:order]:
         x = difference(window(x, axis, 1, length), window(x, axis, 0, length - 1))
     return x
+
+
+def wide_diff(name: str, points: Tensor, axis: int) -> Tensor:
+    """Differences that do not wrap for unsigned integers, nor overflow for narrow dtypes."""
+    wide = int64 if points.dtype.kind in "iu" else work_dtype(points.dtype)
+    return diff(convert(name, points, wide), 1, axis)
