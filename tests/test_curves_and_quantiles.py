@@ -75,3 +75,9 @@ def test_a_density_neither_wraps_nor_overflows(weight, dtype):
 def test_polyval_carries_16_bit_floats_in_float32():
     p, x = sd.asarray([256, -60000], sd.float16), sd.asarray([256], sd.float16)
     assert_matches(sd.polyval(p, x), np.array([5536], np.float16))
+
+
+def test_the_degree_of_polyfit_may_be_a_whole_float():
+    assert sd.polyfit([0, 1, 2], [1, 3, 5], 1.0).tolist() == pytest.approx([2, 1])
+    with pytest.raises(TypeError, match="deg"):
+        sd.polyfit([0, 1, 2], [1, 3, 5], 1.5)

@@ -36,7 +36,7 @@ def _check_samples(x: Tensor, y: Tensor, *weights: Tensor) -> None:
 def polyfit(
     x: TensorLike,
     y: TensorLike,
-    deg: int,
+    deg: float,
     rcond: float | None = None,
     full: bool = False,
     w: TensorLike | None = None,
@@ -54,6 +54,8 @@ def polyfit(
     from strida.linalg._norms import vector_norm
     from strida.linalg._systems import inverse
 
+    if isinstance(deg, float) and deg.is_integer():
+        deg = int(deg)
     name, count = "polyfit", as_int("polyfit", deg, "deg") + 1
     if count < 1:
         raise ValueError(f"polyfit: deg cannot be negative: {deg}")
