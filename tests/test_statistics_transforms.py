@@ -163,3 +163,12 @@ def test_histogram_keeps_the_dtype_of_its_edges_under_jit(ends):
         for found in (jitted(x), jitted(x)):
             assert found[1].dtype == edges.dtype == sd.float32
             assert (found[0].tolist(), found[1].tolist()) == (counts.tolist(), edges.tolist())
+
+
+@pytest.mark.parametrize("mode", [sd.jacrev, sd.jacfwd])
+def test_a_nan_or_an_endless_segment_does_not_spoil_the_table_of_interp(mode):
+    table = sd.asarray([[0.0, 1, 2], [1, 2, 4]])
+    found = mode(lambda t: sd.nansum(sd.interp([0.5, NAN], t[0], t[1])))(table)
+    assert found.tolist() == [[-0.5, -0.5, 0], [0.5, 0.5, 0]]
+    found = mode(lambda fp: sd.interp([-1, 0.5, 3], [-INF, 0, 1, INF], fp).sum())(sd.ones(4))
+    assert found.tolist() == [0, 1.5, 1.5, 0]

@@ -64,11 +64,11 @@ class _Segments:
         self.tables, points = left.size, xp.shape[-1]
         place = self.rows(_interp((x, xp, xp, left, left), (True,)))
         self.beyond = {_LEFT: place < 0, _RIGHT: place == points}
-        self.inside = (place >= 0) & (place < points)
+        self.inside = (place >= 0) & (place < points) & self.rows(x == x)  # NaN is on no segment
         self.start = clip(place, 0, max(points - 2, 0))
         self.end = self.start + int(points > 1)
         (x0, x1), (f0, f1) = self.ends(xp), self.ends(fp)
-        is_flat = ~self.inside | (x1 == x0)
+        is_flat = ~self.inside | (x1 == x0) | (x0 == float("-inf"))
         width = where(is_flat, 1, x1 - x0)
         self.slope = where(is_flat, 0, f1 - f0) / width
         self.share = where(is_flat, 1, self.rows(x) - x0) / width
