@@ -172,3 +172,10 @@ def test_a_nan_or_an_endless_segment_does_not_spoil_the_table_of_interp(mode):
     assert found.tolist() == [[-0.5, -0.5, 0], [0.5, 0.5, 0]]
     found = mode(lambda fp: sd.interp([-1, 0.5, 3], [-INF, 0, 1, INF], fp).sum())(sd.ones(4))
     assert found.tolist() == [0, 1.5, 1.5, 0]
+
+
+def test_a_constant_variable_does_not_spoil_the_other_correlations():
+    x = [[1.0, 2, 4], [1, 3, 2], [5, 5, 5]]
+    expected = [*gradient(lambda x: sd.corrcoef(x)[0, 1], x[:2]), [0, 0, 0]]
+    np.testing.assert_allclose(gradient(lambda x: sd.corrcoef(x)[0, 1], x), expected, 1e-14)
+    assert sd.isnan(sd.corrcoef(x)).tolist() == [[0, 0, 1], [0, 0, 1], [1, 1, 1]]

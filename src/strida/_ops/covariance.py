@@ -111,8 +111,11 @@ def corrcoef(
     """Pearson's correlation of each pair of variables, which are given as in `cov`."""
     rows, target = _variables("corrcoef", x, y, rowvar, dtype)
     products = _scatter_matrix(rows) / max(rows.shape[1] - 1, 0)
-    sizes = sqrt(real(diagonal(products)))
-    result = products / sizes[:, None] / sizes
+    variances = real(diagonal(products))
+    is_constant = variances == 0  # its NaNs must not reach the derivatives of the other pairs
+    sizes = sqrt(where(is_constant, 1, variances))
+    nan = complex("nan+nanj") if target.kind == "c" else float("nan")
+    result = where(is_constant[:, None] | is_constant, nan, products / sizes[:, None] / sizes)
     # Only rounding goes beyond 1, so taking it off is no part of the derivative.
     values = result.detach()
     clipped = clip(real(values), -1, 1)
