@@ -179,3 +179,11 @@ def test_a_constant_variable_does_not_spoil_the_other_correlations():
     expected = [*gradient(lambda x: sd.corrcoef(x)[0, 1], x[:2]), [0, 0, 0]]
     np.testing.assert_allclose(gradient(lambda x: sd.corrcoef(x)[0, 1], x), expected, 1e-14)
     assert sd.isnan(sd.corrcoef(x)).tolist() == [[0, 0, 1], [0, 0, 1], [1, 1, 1]]
+
+
+@pytest.mark.parametrize("run", [lambda f: f, sd.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("padding", [NAN, INF, 1e308])
+def test_factors_after_the_last_used_product_do_not_count(padding, run):
+    slopes = run(sd.grad(lambda x: sd.cumprod(x)[1]))
+    for last in (1.0, padding):
+        assert slopes(sd.asarray([2.0, 3, last, 4])).tolist() == [3, 2, 0, 0]

@@ -15,9 +15,10 @@ from strida._core.promotion import promote_all
 from strida._core.rule import RESULT, Call, Linear, Rule, total, zero_like
 from strida._core.shapes import reduced_shape
 from strida._core.spec import make_spec
+from strida._ops.editing import is_opaque
 from strida._ops.elementwise import choose
 from strida._ops.join import concat
-from strida._ops.logic import isinf
+from strida._ops.logic import isfinite, isinf
 from strida._ops.views import broadcast_arrays, flip, window
 
 TYPE_CHECKING = False
@@ -101,9 +102,19 @@ def _sum_from_the_end(call: Call, number: int, g: Tensor) -> Tensor:
     return flip(call.primitive((flip(g, axis),), (axis, None)), axis)
 
 
+def _may_be_infinite(x: Tensor) -> bool:
+    is_finite = isfinite(x).all()
+    return is_opaque("cumprod", is_finite) or not is_finite
+
+
 def _product_pullback(call: Call, number: int, g: Tensor) -> Tensor:
-    axis = call.params[0]
-    return _times(_backwards(call.operands[0], g, axis), _conj(_previous(call.result, axis, 1)))
+    axis, x = call.params[0], call.operands[0]
+    before = _previous(call.result, axis, 1)
+    if x.size and _may_be_infinite(window(call.result, axis, x.shape[axis] - 1, x.shape[axis])):
+        # What follows the last product that is used, such as padding of NaN, plays no part.
+        is_used = flip(flip(g != 0, axis).cumsum(axis), axis) > 0
+        x, before = (choose((is_used | isfinite(part), part, 0)) for part in (x, before))
+    return _times(_backwards(x, g, axis), _conj(before))
 
 
 def _product_pushforward(call: Call, tangents: Tangents) -> Tensor:
