@@ -184,3 +184,14 @@ def test_complex_gradients_are_pytorchs():
     theirs = torch.tensor(a, requires_grad=True)
     loss(torch, theirs).backward()
     assert_close(sd.grad(lambda a: loss(sd, a))(sd.asarray(a)), theirs.grad.numpy())
+
+
+@pytest.mark.parametrize("mode", [sd.jacrev, sd.jacfwd])
+@pytest.mark.parametrize("scale", [1e-20, 1e25])
+@pytest.mark.parametrize("wide", [False, True])
+def test_least_squares_far_from_unit_scale(wide, scale, mode):
+    a, b = sd.asarray([[1, 0], [1, 1], [1, 2]], sd.float32), sd.asarray([1, 2, 4], sd.float32)
+    a, b = (a.T, b[1:]) if wide else (a, b)
+    expected = mode(lambda a: la.lstsq(a, b)[0])(a)
+    found = mode(lambda a: la.lstsq(a * scale, b * scale)[0])(a)
+    np.testing.assert_allclose(found.numpy(), expected.numpy(), atol=1e-5)

@@ -65,8 +65,11 @@ def _out_of_range(a: Tensor, p: Tensor, x: Tensor) -> Tensor:
     if a.shape[-2] < a.shape[-1]:
         y = x @ p
         return (y - a @ p @ y) @ adjoint(p)
-    y = x @ (p @ adjoint(p))
-    return y - a @ (p @ y)
+    # Two factors of `p` could leave the dtype's range, so `x` and `a` take the scale of one.
+    size = abs(constant(p)).max((-2, -1), keepdims=True, initial=finfo(p.dtype).tiny)
+    unit = p / size
+    y = (x * size) @ (unit @ adjoint(p))
+    return y - (a * size) @ (unit @ y)
 
 
 def _between(p: Tensor, x: Tensor) -> Tensor:
