@@ -179,3 +179,18 @@ def test_a_draw_can_be_a_leaf(draw):
     w = draw((2, 3), seed=1, requires_grad=True)
     (w * w).sum().backward()
     assert_matches(w.grad, 2 * to_numpy(draw((2, 3), seed=1)))
+
+
+@pytest.mark.parametrize("run", [lambda f: f, sd.jit, sd.vmap], ids=["eager", "jit", "vmap"])
+@pytest.mark.parametrize("wrong", [sd.nan, sd.inf])
+def test_integer_parameters_must_be_finite(wrong, run):
+    rng = sd.random.default_rng(0)
+    for draw in (
+        lambda x: rng.integers(x, 9),
+        lambda x: rng.integers(-3, x),
+        lambda x: rng.binomial(x, 0.5),
+    ):
+        draw = run(draw)
+        assert draw(sd.asarray([2.0, 3.5])).shape == (2,)
+        with pytest.raises(ValueError, match=r"integers|binomial"):
+            draw(sd.asarray([2.0, wrong]))

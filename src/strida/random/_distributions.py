@@ -13,6 +13,7 @@ from strida._core.rule import RESULT
 from strida._core.shapes import as_shape
 from strida._core.tensor import Tensor
 from strida._ops.creation import dtype_or
+from strida._ops.value_checks import refuse, spoiled
 from strida.random._rules import reparameterised
 from strida.random._sampler import Sampler, as_parameters
 from strida.random._stream import Redraw
@@ -224,10 +225,18 @@ def lognormal(
     return _lognormal.draw("lognormal", stream, parameters, size, get_default_dtype())
 
 
-def _truncated(name: str, value: Any) -> Any:
-    """A Python number as an integer, which NumPy allows. Kernels do the same to tensors."""
-    if type(value) is int or isinstance(value, Tensor):
+def _truncated(name: str, value: Any, refused: float) -> Any:
+    """A Python number as an integer, which NumPy allows. Kernels do the same to tensors.
+
+    Where a check cannot raise, a tensor that is not finite becomes `refused`, so the kernel does.
+    """
+    if type(value) is int:
         return value
+    if isinstance(value, Tensor):
+        if value.dtype.kind != "f":
+            return value
+        message = f"{name}: NaN and infinity are not integers: {{}}"
+        return spoiled(value, refuse(~(abs(value) < inf), ValueError, message, value), refused)
     if not isfinite(value):
         raise ValueError(f"{name}: {value} is not an integer")
     return int(value)
@@ -258,7 +267,7 @@ def integers(
     if item is uint64:
         given = [_unrounded(name, x) for x in given]
     bounds = as_parameters(name, *given)
-    first, end = _truncated(name, bounds[0]), _truncated(name, bounds[1])
+    first, end = _truncated(name, bounds[0], inf), _truncated(name, bounds[1], -inf)
     # One past the last value of a dtype may fit no dtype, so a number is passed as the last value.
     last, includes_last = (end, closed) if isinstance(end, Tensor) else (end - 1 + closed, 1)
     numbers = [x for x in (first, last) if type(x) is int]
@@ -272,7 +281,8 @@ def integers(
 def binomial(stream: Stream, n: TensorLike, p: TensorLike, size: ShapeLike | None) -> Tensor:
     """Successes in `n` trials of probability `p`."""
     trials, chance = as_parameters("binomial", n, p)
-    return _binomial.draw("binomial", stream, (_truncated("binomial", trials), chance), size, int64)
+    trials = _truncated("binomial", trials, -1)
+    return _binomial.draw("binomial", stream, (trials, chance), size, int64)
 
 
 def poisson(stream: Stream, lam: TensorLike, size: ShapeLike | None) -> Tensor:
