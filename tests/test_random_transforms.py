@@ -194,3 +194,11 @@ def test_integer_parameters_must_be_finite(wrong, run):
         assert draw(sd.asarray([2.0, 3.5])).shape == (2,)
         with pytest.raises(ValueError, match=r"integers|binomial"):
             draw(sd.asarray([2.0, wrong]))
+
+
+def test_choice_follows_a_count_in_a_tensor_under_jit():
+    rng, twin = sd.random.default_rng(3), sd.random.default_rng(3)
+    draw = sd.jit(lambda count: rng.choice(count, 20))
+    for count in (3, 1000, 7):
+        assert draw(sd.asarray(count)).tolist() == twin.choice(count, 20).tolist()
+    assert draw.cache_info().hits == 2

@@ -9,6 +9,7 @@ from strida._core.conversion import as_tensor, convert
 from strida._core.dtype import float64, int64
 from strida._core.plan import Kernel, Launch, Plan, check_writable, float_bits
 from strida._core.primitive import Primitive, assign
+from strida._core.recording import varies
 from strida._core.rule import Rule
 from strida._core.shapes import as_shape, normalize_axis
 from strida._core.spec import META, make_spec
@@ -140,9 +141,10 @@ def _population(a: TensorLike, axis: int) -> tuple[Tensor | None, int]:
     return None, max(a, 0)
 
 
-def _is_batched_count(a: TensorLike) -> bool:
-    is_count = isinstance(a, Tensor) and not a.ndim and a.dtype.kind in "iu"
-    return is_count and trace_of("choice", as_tensor("choice", a)) is not None
+def _is_opaque_count(a: TensorLike) -> bool:
+    if not isinstance(a, Tensor) or a.ndim or a.dtype.kind not in "iu":
+        return False
+    return trace_of("choice", a) is not None or varies(a)
 
 
 def choice(
@@ -155,7 +157,7 @@ def choice(
 ) -> Tensor:
     """Elements of `a` along `axis`, or of `arange(a)` for an integer."""
     shape = () if size is None else as_shape("choice", size)
-    if replace and p is None and _is_batched_count(a):
+    if replace and p is None and _is_opaque_count(a):
         return integers("choice", stream, 0, a, shape)
     source, count = _population(a, axis)
     wanted = make_spec("choice", int64, shape).size
