@@ -139,3 +139,10 @@ def test_storage_dtypes_refuse_arithmetic(dtype):
 def test_a_scale_must_suit_the_shape(scale, axis):
     with pytest.raises(ValueError, match=r"quantize: a scale of shape .* \(3, 4\)"):
         sd.quantize(sd.ones((3, 4)), scale, sd.int8, axis)
+
+
+@pytest.mark.parametrize("dtype", [sd.float8, sd.float8_e5m2, sd.float16, sd.int8, sd.int4])
+def test_a_block_of_zeros_survives_its_scale_of_zero(dtype):
+    x = sd.asarray([[0, 0], [2, -4]], sd.float16)
+    scale = abs(x).max(1) / 4
+    assert sd.dequantize(sd.quantize(x, scale, dtype, 0), scale, 0).tolist() == x.tolist()

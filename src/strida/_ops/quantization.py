@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_operands, as_tensor, convert
-from strida._core.dtype import FOR_STORAGE, DType, work_dtype
+from strida._core.dtype import FOR_STORAGE, DType, float64, work_dtype
 from strida._core.promotion import common_dtype, default_for
 from strida._core.shapes import normalize_axis
 from strida._core.tensor import Tensor
 from strida._ops.arithmetic import divide, multiply, rint
-from strida._ops.choice import clip
+from strida._ops.choice import clip, where
 from strida._ops.copying import astype
 from strida._ops.dtypes import finfo
 from strida._ops.reshape import reshape
@@ -44,7 +44,7 @@ def quantize(x: TensorLike, scale: TensorLike, dtype: DTypeLike, axis: int | Non
     """`x / scale` in `dtype`, rounded to nearest even and saturated.
 
     There is one scale, one per index of `axis`, or one per block: then `scale` has the rank of `x`,
-    and sizes that divide those of `x`.
+    and sizes that divide those of `x`. Zeros stay zeros even with a scale of 0.
     """
     x, target = as_tensor("quantize", x), DType(dtype)
     if x.dtype.kind == "c" or target.kind in "bc":
@@ -53,10 +53,12 @@ def quantize(x: TensorLike, scale: TensorLike, dtype: DTypeLike, axis: int | Non
     if x.dtype in FOR_STORAGE:
         x = astype(x, "float32")
     work = common_dtype([t._spec for t in (x, factor) if isinstance(t, Tensor)])
-    work = work_dtype(work if work.kind == "f" else default_for("f"))
+    work = work_dtype(work if work.kind == "f" else float64)
     if not isinstance(factor, Tensor):
         factor = convert("quantize", factor, work)
     blocks, factor = _aligned("quantize", x, factor, axis)
+    if target.kind == "f":  # a block of zeros has a scale of 0, and must not become NaN
+        factor = where(factor == 0, finfo(work).tiny, convert("quantize", factor, work))
     ratio = divide(convert("quantize", blocks, work), factor)
     if target.kind in "iu" and target not in FOR_STORAGE:  # a cast to these truncates
         ratio = rint(ratio, ratio)
