@@ -172,7 +172,8 @@ def linspace(
     work = promote(natural, float64)
     if device is None and any(isinstance(end, Tensor) and end.device == "meta" for end in ends):
         device = "meta"
-    first, last = (convert("linspace", end, work, device) for end in ends)
+    # From the arguments themselves, or lists would be rounded to the default dtype.
+    first, last = (convert("linspace", end, work, device) for end in (start, stop))
     gaps, width = count - bool(endpoint), last - first
     positions = _count("linspace", count, float64, width.device, 0.0, 1.0)
     positions = expand_dims(positions, range(1, 1 + width.ndim))
@@ -185,7 +186,10 @@ def linspace(
     result = convert("linspace", floor(result) if item.kind in "iu" else result, item)
     result = moveaxis(result, 0, axis)
     result = as_leaf(result, requires_grad)
-    return (result, step.astype(natural)) if retstep else result
+    if not retstep:
+        return result
+    is_weak = item is float64 and not any(isinstance(end, Tensor) for end in ends)
+    return result, step.astype(work if is_weak else natural)
 
 
 def logspace(

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
+    from strida._core.dtype import DType
     from strida._core.rule import BatchedCall
     from strida._core.spec import Spec
     from strida._types import TensorLike
@@ -35,6 +36,12 @@ def _bad_bins(operands: Sequence[Tensor]) -> Exception:
     return ValueError(f"digitize: bins must increase or decrease monotonically: {operands[0]}")
 
 
+def _compared_in(vector: Spec, values: Spec) -> DType:
+    """A Python float must not round a vector of integers to a narrow default dtype."""
+    dtype = common_dtype((vector, values))
+    return promote(dtype, vector.dtype) if values.flags & WEAK else dtype
+
+
 def _plan_search(
     name: str, specs: Sequence[Spec], out: Spec | None, flag: bool, batch_axes: int = 0
 ) -> Plan:
@@ -45,7 +52,7 @@ def _plan_search(
         raise ValueError(f"{name}: can only search one axis, not shape {vector.shape}")
     if sorter and sorter[0].shape != vector.shape:
         raise ValueError(f"{name}: sorter has shape {sorter[0].shape}, not {vector.shape}")
-    dtype = common_dtype((vector, values))
+    dtype = _compared_in(vector, values)
     if name == "digitize" and dtype.kind == "c":
         raise TypeError(f"{name}: not defined for {values.dtype}, {vector.dtype}")
     if values.flags & WEAK:
@@ -64,7 +71,7 @@ def _search(name: str, spell: Callable[..., Any]) -> Primitive:
         if call.primitive is not of_each and not any(call.batched[::2]):
             return call.primitive(call.operands, call.params)
         if not isinstance(values, Tensor):
-            values = convert(name, values, common_dtype(call.examples[:2]))
+            values = convert(name, values, _compared_in(*call.examples[:2]))
         if not call.batched[1]:
             call.operands = [vector, values.to_device(vector.device), *call.operands[2:]]
         operands = [call.operand(number, repeat=True) for number in range(len(call.operands))]

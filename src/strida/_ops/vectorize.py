@@ -109,9 +109,11 @@ def _on_elements(
         # Python numbers would hide a narrower dtype, which NumPy's result keeps.
         is_plain = all(x.dtype in _PYTHON_DTYPES for x in operands)
         first = function(*[x.item(0) if is_plain else x[(0,) * x.ndim] for x in operands])
-        dtypes = [as_tensor(name, part).dtype for part in _several(first)]
+        # Beside the operands, so that double precision survives a narrow default dtype.
+        firsts = [as_tensors(name, part, *operands)[0] for part in _several(first)]
+        dtypes = [part.dtype for part in firsts]
         if is_plain or cache:
-            parts = [_as_number(name, part) for part in _several(first)]
+            parts = [_as_number(name, part) for part in firsts]
             results.append(tuple(parts) if isinstance(first, tuple) else parts[0])
             for column in columns:
                 del column[0]
@@ -119,9 +121,8 @@ def _on_elements(
     return _collected(name, results, shape, dtypes)
 
 
-def _as_number(name: str, value: Any) -> Any:
+def _as_number(name: str, tensor: Tensor) -> Any:
     """One tensor among the results would make the conversion of them all slow."""
-    tensor = as_tensor(name, value)
     return tensor if trace_of(name, tensor) else tensor.tolist()
 
 
