@@ -89,6 +89,38 @@ def test_a_product_keeps_its_order(isa):
     assert sd.asarray([[2.0] * 3, [0.5] * 3] * 5000).prod(0).tolist() == [1, 1, 1]
 
 
+@pytest.mark.parametrize("shape", [(), (2,), (2, 3)])
+def test_initial_is_the_first_factor(shape):
+    x = sd.full(shape, 2.0**600)
+    for axis in (None, 0) if shape else (None,):
+        assert not sd.prod(x, axis, initial=0).any()
+    axis = 0 if shape else None
+    expected = np.prod(x.numpy(), axis, initial=2.0**-900).tolist()
+
+    def f(x, first):
+        return sd.prod(x, axis, initial=first)
+
+    first = sd.asarray(2.0**-900)
+    by_first = sd.vmap(f, (None, 0))(x, sd.stack([first, first]))
+    for found in (f(x, first), sd.jit(f)(x, first), sd.vjp(f, x, first)[0], by_first[1]):
+        assert found.tolist() == expected
+    assert (x == 2.0**600).all()
+
+
+def test_the_derivatives_of_a_product_with_initial():
+    by_x, by_first = sd.grad(lambda x, first: sd.prod(x, initial=first), (0, 1))(
+        sd.asarray([3.0, 5]), sd.asarray(2.0)
+    )
+    assert (by_x.tolist(), by_first.item()) == ([10, 6], 15)
+
+
+def test_initial_joins_narrow_floats_before_they_are_rounded():
+    total = sd.sum(sd.full(2, 40000, sd.float16), initial=-60000)
+    product = sd.prod(sd.full(2, 512, sd.float16), initial=1 / 64)
+    assert (total.item(), product.item()) == (20000, 4096)
+    assert total.dtype == product.dtype == sd.float16
+
+
 @pytest.mark.parametrize("function", [sd.max, sd.min, sd.argmax, sd.argmin, sd.nanmax, sd.nanmin])
 def test_nothing_has_no_extreme(function):
     with pytest.raises(ValueError, match=f"{function.__name__}: axis 1 of shape .2, 0. is empty"):

@@ -108,6 +108,14 @@ def test_products_keep_their_order(order, dtype, rng, monkeypatch):
     assert sd.prod(sd.asarray([0.0] + [1e200] * 99), where=sd.arange(100) != 5).item() == 0
 
 
+@for_functions
+def test_a_padded_operand(name, rng, tiny_slabs):
+    x = sd.asarray(values_for(name, rng)).pad(1, 1)
+    keywords = {"where": sd.asarray(rng.random(x.shape) < 0.8), **FUNCTIONS[name]}
+    found, expected = (getattr(sd, name)(y, **keywords) for y in (x, x.contiguous()))
+    assert bits(found) == bits(expected)
+
+
 WRITES = {
     "apart": lambda x: (x[0], x[1], x[2]),
     "in place": lambda x: (x[0], x[0], x[1, :1]),

@@ -158,11 +158,14 @@ def _reduce_where(
 ) -> Tensor:
     """`_reduce` from `initial`, with `other` for the elements that `where` leaves out."""
     name = primitive.name
+    targets = [target or accumulated(x.dtype) for target in dtype]
+    wide = [work_dtype(target) for target in targets]
 
-    def with_initial(result: Tensor) -> Tensor:
-        if initial is None:
-            return result
-        return combine(result, as_initial(name, initial, result.dtype))
+    def finished(result: Tensor) -> Tensor:
+        target = targets[0] if targets else result.dtype
+        if initial is not None:
+            result = combine(result, as_initial(name, initial, target))
+        return convert(name, result, target)
 
     counted = as_counted(name, where, x)
     if (
@@ -174,30 +177,45 @@ def _reduce_where(
         x = masked(x, counted, other)
         if initial is None:
             return _reduce(primitive, x, axis, keepdims, out, *dtype)
-        return deliver(name, with_initial(_reduce(primitive, x, axis, keepdims, None, *dtype)), out)
+        return deliver(name, finished(_reduce(primitive, x, axis, keepdims, None, *wide)), out)
     axes = axes_of(name, x, axis)
-    targets = [target or accumulated(x.dtype) for target in dtype]
 
     def of_slab(x: Tensor, counted: Counted) -> Tensor:
-        wide = map(work_dtype, targets)
         return _reduce(primitive, masked(x, counted, other), axes, True, None, *wide)
 
-    def times_slab(so_far: Tensor | None, x: Tensor, counted: Counted) -> Tensor:
-        work = work_dtype(targets[0])
-        factors = convert(name, masked(x, counted, other), work)
-        if so_far is not None:
-            first = factors[tuple([slice(1 if n in axes else None) for n in range(x.ndim)])]
-            combine(so_far, first, out=first)
-        return _reduce(primitive, factors, axes, True, None, work)
-
     def of_whole_axes(*operands: Any) -> Tensor:
-        if primitive is _prod:  # which keeps its order
-            result = carried(times_slab, operands, axes)
-        else:
-            result = merged(of_slab, combine, operands, axes)
-        return with_initial(convert(name, result, targets[0]) if targets else result)
+        return finished(merged(of_slab, combine, operands, axes))
 
     return deliver(name, joined(of_whole_axes, (x, counted), axes, keepdims), out)
+
+
+def _product_from(
+    initial: TensorLike | None,
+    x: Tensor,
+    axes: tuple[int, ...],
+    keepdims: bool,
+    counted: Counted,
+    dtype: DType,
+) -> Tensor:
+    """Factors keep their order, with `initial` first, since regrouped ones can overflow."""
+    start = None if initial is None else as_initial("prod", initial, dtype)
+    work = work_dtype(dtype)
+
+    def times_slab(so_far: Tensor | None, x: Tensor, counted: Counted) -> Tensor:
+        chosen = masked(x, counted, True)
+        factors = convert("prod", chosen, work, copy=chosen is x or None)
+        if so_far is not None:
+            first = factors[(*[slice(1 if n in axes else None) for n in range(x.ndim)], ...)]
+            arithmetic.multiply(so_far, first, out=first)
+        return _reduce(_prod, factors, axes, True, None, work)
+
+    def of_whole_axes(*operands: Any) -> Tensor:
+        return convert("prod", carried(times_slab, start, operands, axes), dtype)
+
+    if highest_trace("prod", (x, start)):  # a derivative needs to see all the zeros at once
+        whole = convert("prod", times_slab(start, x, counted), dtype)
+        return whole.reshape(reduced_shape(x.shape, axes, keepdims))
+    return joined(of_whole_axes, (x, counted), axes, keepdims)
 
 
 def as_initial(name: str, initial: TensorLike, dtype: DType) -> Tensor:
@@ -237,22 +255,6 @@ def in_dtype(
     return x, target
 
 
-def _accumulate(
-    primitive: Primitive,
-    combine: BinaryFunction,
-    x: TensorLike,
-    axis: AxisLike | None,
-    dtype: DTypeLike | None,
-    out: Tensor | None,
-    keepdims: bool,
-    initial: TensorLike | None,
-    where: TensorLike,
-) -> Tensor:
-    x, target = in_dtype(primitive.name, x, dtype, out)
-    other = primitive is _prod
-    return _reduce_where(primitive, combine, x, axis, keepdims, out, initial, where, other, target)
-
-
 def sum(
     x: TensorLike,
     /,
@@ -266,7 +268,10 @@ def sum(
     """The sum over `axis` (all by default), added pairwise. Narrow integers give 64 bits."""
     if dtype is None and out is None and initial is None and where is True:
         return _reduce(_sum, x, axis, keepdims, None, None)
-    return _accumulate(_sum, arithmetic.add, x, axis, dtype, out, keepdims, initial, where)
+    x, target = in_dtype("sum", x, dtype, out)
+    return _reduce_where(
+        _sum, arithmetic.add, x, axis, keepdims, out, initial, where, False, target
+    )
 
 
 def prod(
@@ -280,7 +285,16 @@ def prod(
     where: TensorLike = True,
 ) -> Tensor:
     """The product over `axis` (all by default), taken in order. Narrow integers give 64 bits."""
-    return _accumulate(_prod, arithmetic.multiply, x, axis, dtype, out, keepdims, initial, where)
+    x, target = in_dtype("prod", x, dtype, out)
+    if initial is None and where is True:
+        return _reduce(_prod, x, axis, keepdims, out, target)
+    if _prod.replacements or not x.size:
+        return _reduce_where(
+            _prod, arithmetic.multiply, x, axis, keepdims, out, initial, where, True, target
+        )
+    axes, counted = axes_of("prod", x, axis), as_counted("prod", where, x)
+    result = _product_from(initial, x, axes, keepdims, counted, target or accumulated(x.dtype))
+    return deliver("prod", result, out)
 
 
 def per_count(total: Tensor, count: Tensor, none: float = 0) -> Tensor:

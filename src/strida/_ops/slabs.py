@@ -109,15 +109,20 @@ def merged(
 
 
 def carried(
-    reduce: Callable[..., Tensor], operands: Sequence[Any], axes: tuple[int, ...]
+    reduce: Callable[..., Tensor],
+    start: Tensor | None,
+    operands: Sequence[Any],
+    axes: tuple[int, ...],
 ) -> Tensor:
-    """`reduce(None, *operands)`, by slabs in the order of memory. Each gets the result so far."""
+    """`reduce(start, *operands)`, by slabs in the order of memory. Each gets the result so far."""
     x = operands[0]
-    slowest_first = sorted(axes, key=lambda axis: -abs(x.strides[axis]))
+    if not is_large(x):
+        return reduce(start, *operands)
+    slowest_first = sorted(axes, key=lambda axis: -abs(x._spec.strides[axis]))
     first, *rest = sorted(
         _cuts(x, axes, of_reduced=True), key=lambda cut: [cut[a].start for a in slowest_first]
     )
-    result = reduce(None, *[_slab(operand, first) for operand in operands])
+    result = reduce(start, *[_slab(operand, first) for operand in operands])
     for index in rest:
         result = reduce(result, *[_slab(operand, index) for operand in operands])
     return result
