@@ -57,3 +57,11 @@ def test_they_take_no_share_of_a_tie_with_initial(name):
         sd.asarray([0.0, 5, -5]), sd.asarray(0.0)
     )
     assert (by_x.tolist(), by_initial.item()) == ([0.5, 0, 0], 0.5)
+
+
+def test_copyto_drops_leading_axes_of_size_one():
+    x = sd.zeros(3)
+    sd.copyto(x, [[[1, 2, 3]]], where=[True, False, True])
+    assert x.tolist() == [1, 0, 3]
+    with pytest.raises(ValueError, match="could not broadcast"):
+        sd.copyto(x, sd.ones((2, 3)), where=[True, False, True])

@@ -156,6 +156,9 @@ def copyto(
         assign(dst, value)
     else:
         operand = value if isinstance(value, Tensor) else convert("copyto", value, dtype)
+        extra = operand.ndim - dst.ndim
+        if extra > 0 and operand.shape[:extra] == (1,) * extra:  # as in any assignment
+            operand = operand.reshape(operand.shape[extra:])
         assign_where("copyto", dst, (operand,), where)
 
 
