@@ -19,7 +19,8 @@ from strida._ops.elementwise import (
     to_quotient,
     unary,
 )
-from strida._ops.partials import unchanged
+from strida._ops.logic import isfinite
+from strida._ops.partials import ranged, unchanged
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -87,15 +88,18 @@ class _Power(Elementwise):
 
 
 def _by_modulus(g: Tensor, x: Any, y: Any, out: Tensor) -> Tensor:
-    return -g * rint((x - out) / y)
+    return -g * rint((x - ranged(out)) / y)
 
 
 def _by_base(g: Tensor, x: Tensor, y: Any) -> Any:
     """`y * x ** (y - 1)`, which is 0 for `y = 0` also where the power is infinite."""
     if not isinstance(y, Tensor):
-        return None if y == 0 else g if y == 1 else g * (y * (x if y == 2 else x ** (y - 1)))
-    y = convert("pow", y, promote(x.dtype, y.dtype))
-    return g * (y * x ** choose(((y == 0) & (x == 0), 1, y - 1)))
+        if y in (0, 1):
+            return g if y else None
+        return g * (y * (x if y == 2 else ranged(x) ** (y - 1)))
+    y = ranged(convert("pow", y, promote(x.dtype, y.dtype)))
+    is_steep = ~isfinite(divide(1, x, dtype=y.dtype))
+    return g * (y * x ** choose(((y == 0) & is_steep, 1, y - 1)))
 
 
 def _by_exponent(g: Tensor, x: Any, out: Tensor) -> Tensor:
@@ -137,7 +141,7 @@ divide = binary(
     to_quotient,
     "The quotient of each pair; integers give float64.",
     lambda g, y: g / y,
-    lambda g, y, out: -g * (out / y),
+    lambda g, y, out: -g * (ranged(out) / y),
 )
 floor_divide = binary(
     "floor_divide", to_number, "The quotient, rounded down; 0 for an integer over 0.", None, None

@@ -6,6 +6,7 @@ from strida._core.conversion import as_tensor
 from strida._core.primitive import deliver
 from strida._ops.arithmetic import rad2deg, sqrt
 from strida._ops.elementwise import binary, choose, to_float, unary
+from strida._ops.partials import ranged
 from strida._ops.reinterpret import imag, real
 
 TYPE_CHECKING = False
@@ -57,8 +58,9 @@ def _unless_zero(length: Tensor) -> Tensor:
     return choose((length == 0, float("inf"), length))
 
 
-def _by_square(x: Any, length: Tensor) -> Any:
-    divisor = _unless_zero(length)
+def _by_square(x: Any, y: Any) -> Any:
+    """`x / (x**2 + y**2)`."""
+    divisor = _unless_zero(hypot(ranged(x), ranged(y)))
     return x / divisor / divisor
 
 
@@ -120,14 +122,14 @@ atan = unary(
     "atan",
     to_float,
     "The inverse tangent of each element, in radians.",
-    lambda g, x: g / (1 + x * x),
+    lambda g, x: g / (1 + ranged(x) * x),
 )
 atan2 = binary(
     "atan2",
     to_float,
     "The angle of the point (x2, x1), from -pi to pi.",
-    lambda g, x, y: g * _by_square(y, hypot(x, y)),
-    lambda g, x, y: -g * _by_square(x, hypot(x, y)),
+    lambda g, x, y: g * _by_square(y, x),
+    lambda g, x, y: -g * _by_square(x, y),
 )
 
 sinh = unary("sinh", to_float, "The hyperbolic sine of each element.", lambda g, x: g * cosh(x))

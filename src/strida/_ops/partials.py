@@ -9,6 +9,8 @@ such functions: the pushforward and the pullback.
 
 from __future__ import annotations
 
+from strida._core.conversion import convert
+from strida._core.dtype import float16, float32
 from strida._core.rule import RESULT, Rule, broadcasting, total
 
 TYPE_CHECKING = False
@@ -28,6 +30,11 @@ _NUMBERS = {"x": 0, "y": 1, "z": 2, "out": RESULT}
 def unchanged(g: Tensor) -> Tensor:
     """The partial of a function with slope 1."""
     return g
+
+
+def ranged(x: Any) -> Any:
+    """An operand in float32 if it is float16, for a slope whose steps could overflow that."""
+    return convert("", x, float32) if getattr(x, "dtype", None) is float16 else x
 
 
 def _read_by(derivative: Derivative) -> tuple[int, ...]:
