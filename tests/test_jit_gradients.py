@@ -288,3 +288,20 @@ def test_a_gradient_that_another_thread_replaces_while_recording():
     f(sd.ones(1))
     others.clear(), w.zero_grad(), f(sd.ones(1))
     assert w.grad == 1
+
+
+@pytest.mark.parametrize("starts_frozen", [False, True])
+def test_a_parameter_that_is_unfrozen_reaches_functions_that_never_read_it(starts_frozen):
+    w = sd.ones(2, requires_grad=not starts_frozen)
+    optimizer = sd.optim.SGD([w], lr=1)
+    clear, step = sd.jit(optimizer.zero_grad), sd.jit(optimizer.step)
+    clip = sd.jit(lambda: sd.optim.clip_grad_norm([w], 100))
+    is_trained = sd.jit(lambda: w.requires_grad)
+    clear(), clip(), step(), is_trained()
+    w.requires_grad_(False).requires_grad_()
+    for _ in range(3):
+        clear()
+        (w * sd.array([3.0, 4.0])).sum().backward()
+        assert clip().item() == 5 and is_trained()
+        step()
+    assert w.tolist() == [-8, -11] and step.cache_info() == (2, 2, 0)

@@ -39,6 +39,12 @@ def give_up_recording(*, for_good: bool = False) -> None:
         own.tape.is_spoiled, own.may_settle = True, not for_good
 
 
+def watch(x: Tensor) -> None:
+    """Says that what this thread does depends on whether `x` requires a gradient."""
+    if own := recorder():
+        own.watches(x)
+
+
 def void_recordings_of(x: Tensor) -> None:
     """Has the functions that closed over `x` record anew, since its part in them has changed."""
     x._storage._root._changes += 1

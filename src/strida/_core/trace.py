@@ -200,7 +200,8 @@ def detached_tensor(x: Tensor, keeps_tangents: bool = False) -> Tensor:
     return tensor_at(x._spec, detached(x._storage, keeps_tangents), x._address)
 
 
-def _lowest(storage: Storage) -> Storage:
+def lowest(storage: Storage) -> Storage:
+    """The storage below all traces."""
     while storage._trace is not None:
         storage = storage._base._storage
     return storage
@@ -216,7 +217,7 @@ def for_a_view(storage: Storage) -> Storage:
     if not is_paused:
         return storage
     constant = detached(storage, keeps_tangents=True)
-    _lowest(constant)._state = _MADE_UNDER_NO_GRAD
+    lowest(constant)._state = _MADE_UNDER_NO_GRAD
     return constant
 
 
@@ -240,7 +241,7 @@ def flat_base(storage: Storage, x: Tensor, within: Storage | None = None) -> Ten
 def promote(name: str, x: Tensor) -> Tensor:
     """Sinks what the storage of `x` is, and gives that as a base. The caller sets the rest."""
     storage = x._storage
-    if _lowest(storage)._state is _MADE_UNDER_NO_GRAD:
+    if lowest(storage)._state is _MADE_UNDER_NO_GRAD:
         raise RuntimeError(
             f"{name}: a view that was made under no_grad cannot take tracked values, since its "
             "source would not know of them; make the view outside no_grad"

@@ -7,7 +7,7 @@ from _weakref import ref
 
 from strida._core.dtype import uint8
 from strida._core.primitive import assign
-from strida._core.recording import give_up_recording, recorder, recorders, void_recordings_of
+from strida._core.recording import give_up_recording, recorder, recorders, void_recordings_of, watch
 from strida._core.shapes import span
 from strida._core.spec import META, PADDED, READONLY, spec_like
 from strida._core.tensor import Tensor, dense, tensor_at
@@ -108,8 +108,10 @@ def _store(leaf: Leaf, gradient: Tensor | None, through: Tensor | None) -> None:
 def own_gradient(x: Tensor) -> Tensor | None:
     """The very tensor that the gradient of `x` is kept in, which no tracked value may be put in."""
     leaf = leaf_of(x)
-    if recorders and leaf:
-        _before_reading(leaf, x)
+    if recorders:
+        watch(x)
+        if leaf:
+            _before_reading(leaf, x)
     return None if leaf is None else leaf.grad
 
 
@@ -146,6 +148,8 @@ def _constant_to_keep(x: Tensor) -> Tensor:
 def set_grad(self: Tensor, value: TensorLike | None, /) -> None:
     """Replaces the gradient."""
     leaf = leaf_of(self)
+    if recorders:
+        watch(self)
     if value is None:
         if leaf:
             _store(leaf, None, self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from strida._core.recording import recorders, watch
 from strida._core.spec import PADDED
 from strida._core.tensor import Tensor, dense
 from strida._core.trace import trace_of
@@ -28,6 +29,8 @@ def layers(name: str, x: Tensor) -> Iterator[tuple[Trace, Tensor]]:
 
 def requires_grad(self: Tensor, /) -> bool:
     """Whether reverse mode tracks the tensor."""
+    if recorders:
+        watch(self)
     traces = (trace for trace, _ in layers("requires_grad", self))
     return self.dtype in INEXACT and any(isinstance(trace, ReverseTrace) for trace in traces)
 

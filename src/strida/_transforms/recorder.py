@@ -6,14 +6,16 @@ tell from any that the function closes over.
 
 from __future__ import annotations
 
+from strida._core.dtype import bool_
+from strida._core.plan import Plan
 from strida._core.primitive import assign
 from strida._core.recording import recorders
 from strida._core.shapes import span
-from strida._core.spec import META, PADDED
-from strida._core.tensor import Tensor, tensor_at
+from strida._core.spec import META, PADDED, make_spec
+from strida._core.tensor import Tensor, new_tensor, tensor_at
 from strida._core.thread import thread
-from strida._core.trace import trace_of
-from strida._native import Tape, alias_storage
+from strida._core.trace import lowest, trace_of
+from strida._native import Tape, alias_storage, record_launches
 from strida._transforms.imperative import leaf_of
 from strida._transforms.replay import Cell, Outcome, Replay, likeness, with_gradients_locked
 from strida._transforms.reverse import PERMANENT
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
     from strida._native import Storage
     from strida._transforms.graph import Leaf
     from strida._transforms.signature import Signature
+
+_NO_LAUNCH = Plan(make_spec("jit", bool_, ()), ())
 
 
 def _has_graph(x: Tensor) -> bool:
@@ -112,6 +116,16 @@ class Recorder:
         self._last_seen[cell] = id(value)
         # Only its last tensor is kept, by `_conclude`; an earlier one is a temporary.
         cell.stores.append((self.tape.fallible_calls, None if isinstance(value, Tensor) else value))
+
+    def watches(self, x: Tensor) -> None:
+        """The function depends on whether `x` is a leaf, and which, though no launch may read it.
+
+        A call with no launches has the tape capture `x`, so that `requires_grad_` voids it.
+        """
+        if not x._spec.flags & (META | PADDED):
+            below = tensor_at(x._spec, lowest(x._storage), x._address)
+            unused = new_tensor("jit", _NO_LAUNCH.result)
+            record_launches(_NO_LAUNCH, _NO_LAUNCH.program, (unused, below))
 
     def follows(self, leaf: Leaf, through: Tensor | None) -> bool:
         """Whether the gradient of a leaf, perhaps reached `through` a tensor, is a cell."""
