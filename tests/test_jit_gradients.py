@@ -305,3 +305,24 @@ def test_a_parameter_that_is_unfrozen_reaches_functions_that_never_read_it(start
         assert clip().item() == 5 and is_trained()
         step()
     assert w.tolist() == [-8, -11] and step.cache_info() == (2, 2, 0)
+
+
+def test_requires_grad_is_set_on_the_callers_own_tensor():
+    loss = sd.jit(lambda x: (x.requires_grad_() ** 2).sum())(x := sd.full(1, 3.0))
+    loss.backward()
+    assert x.grad.item() == 6
+
+    @sd.jit
+    def slope(x, w):
+        w.requires_grad_(False), x.requires_grad_()
+        (x * w).sum().backward()
+        found = x.grad
+        w.requires_grad_(), x.requires_grad_(False)
+        return found
+
+    x, w = sd.ones(1), nn.Parameter([2.0])
+    for _ in range(5):
+        assert slope(x, w).item() == 2
+        assert w.requires_grad and w.grad is None and not x.requires_grad
+    with pytest.raises(RuntimeError, match="only a leaf"):
+        sd.jit(lambda x: x.__iadd__(w).requires_grad_(False))(x)

@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
     from strida._types import TensorLike
 
+_NOT_A_LEAF = "requires_grad_: only a leaf can be set to False; use detach()"
+
 
 def leaf_of(x: Tensor) -> Leaf | None:
     """The node of `x`, if it is a leaf that requires a gradient and not merely a view of one."""
@@ -58,14 +60,31 @@ def _spread_out(x: Tensor) -> Tensor:
     return tensor_at(spec.with_flags(spec.flags | READONLY), held, address)
 
 
+def _set_on_argument(stand_in: Tensor, given: Tensor, flag: bool) -> Tensor:
+    """Under `jit`, changes the caller's own tensor, whose twin the stand-in then becomes."""
+    if stand_in.requires_grad != bool(flag):
+        give_up_recording()
+        storage = stand_in._storage
+        if storage._former is not None:  # it has taken tracked values, which `given` has yet to get
+            raise RuntimeError(_NOT_A_LEAF)
+        set_requires_grad(given, flag)
+        if not flag:
+            storage._trace = storage._base = storage._state = None
+        stand_in._spec, stand_in._storage = given._spec, given._storage
+        stand_in._address = given._address
+    return stand_in
+
+
 def set_requires_grad(self: Tensor, /, flag: bool = True) -> Tensor:
     """Makes the tensor a leaf that `backward` gives a `grad`, or no longer; returns the tensor."""
     trace = trace_of("requires_grad_", self)
     if trace is not None and trace is not PERMANENT:
         raise RuntimeError(f"requires_grad_: cannot be set inside {trace.name}; use grad or vjp")
+    if recorders and thread.recorder and (given := thread.recorder.original(self)) is not self:
+        return _set_on_argument(self, given, flag)
     if trace is not None:
         if not flag and not ((own := leaf_of(self)) and own.tensor() is self):
-            raise RuntimeError("requires_grad_: only a leaf can be set to False; use detach()")
+            raise RuntimeError(_NOT_A_LEAF)
         if not flag:
             storage = self._storage
             storage._trace = storage._base = storage._state = None

@@ -168,7 +168,8 @@ class Recorder:
         self._check_row_copies()
         return with_gradients_locked(self._cells.values(), self.leaves, self._conclude, held)
 
-    def _original(self, value: Any) -> Any:
+    def original(self, value: Any) -> Any:
+        """The caller's tensor or container, if `value` stands for one, or else `value`."""
         pairs = zip(self._stand_ins, self._inputs, strict=True)
         originals = [x for (stand_in, _), x in pairs if stand_in is value]
         originals += [given for given, copy, _ in self._containers if copy is value]
@@ -181,13 +182,12 @@ class Recorder:
                 self.tape.is_spoiled = True
                 given.clear()
                 if isinstance(given, dict):
-                    given.update({key: self._original(value) for key, value in copy.items()})
+                    given.update({key: self.original(value) for key, value in copy.items()})
                 else:
-                    given.extend(map(self._original, copy))
+                    given.extend(map(self.original, copy))
         for x, (stand_in, storage) in zip(self._inputs, self._stand_ins, strict=True):
             if stand_in._storage is not storage:
                 self.tape.is_spoiled = True
-                x.requires_grad_().grad = stand_in.grad
             elif storage._former is not None and _has_graph(stand_in):
                 self.tape.is_spoiled = True
                 assign(x, stand_in)
@@ -259,7 +259,7 @@ class Recorder:
         In between nothing of ours holds them, so any that is still alive is held by the function.
         """
         if not self._can_replay(held[0]):
-            return mapped(self._original, held[0])
+            return mapped(self.original, held[0])
         result = self._outcomes(held.pop())
         self._stand_ins, self._twins, self._containers = [], {}, []
         self.tape.is_spoiled |= not self._is_self_contained()
