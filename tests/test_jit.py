@@ -1,5 +1,6 @@
 """`jit`: signatures, what it follows, what it refuses, and when it runs eagerly."""
 
+import dataclasses
 import gc
 import threading
 import weakref
@@ -489,3 +490,37 @@ def test_numpy_scalars_are_constants(f):
         found, expected = jitted(x), f(x)
         assert (found.tolist(), found.dtype) == (expected.tolist(), expected.dtype)
     assert jitted.cache_info().hits == 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    value: object
+    notes: list = dataclasses.field(default_factory=list, hash=False)
+
+
+@pytest.mark.parametrize(
+    ("wrap", "unwrap"),
+    [
+        (Setting, lambda s: s.value),
+        (lambda v: Setting((Setting(v),)), lambda s: s.value[0].value),
+        (lambda v: {v: None}, min),
+        (lambda v: frozenset([v]), min),
+    ],
+)
+def test_values_that_are_equal_but_not_the_same_have_recordings_of_their_own(wrap, unwrap):
+    f, x = sd.jit(lambda x, held: x * unwrap(held)), sd.array([True])
+    for value in (1, 1.0, True, 0.0, -0.0) * 2:
+        assert repr(f(x, wrap(value))) == repr(x * value)
+    assert counts(f) == (5, 5, 0)
+
+
+def test_equal_leaves_in_a_dataclass_get_their_own_gradients():
+    f = sd.jit(lambda s: (s.value * 2).backward())
+    for w in [sd.ones((), requires_grad=True) for _ in range(2)]:
+        f(Setting(w))
+        assert w.grad.item() == 2
+
+
+def test_keywords_are_told_from_a_dict():
+    f = sd.jit(lambda *args, **kwargs: len(args))
+    assert (f(a=1), f({"a": 1})) == (0, 1)

@@ -43,6 +43,7 @@ class Signature:
         self.leaves: list[Leaf] = []
         self._add(args)
         if kwargs:
+            self.key.append("**")  # or else they would pass for a dict that is given by position
             self._add((kwargs,))
 
     def _add(self, values: Iterable[Any]) -> None:
@@ -61,7 +62,7 @@ class Signature:
                 key += (kind, len(x))
                 self._add(x)
             elif isinstance(x, dict):
-                key += (kind, tuple(x))
+                key += (kind, tuple([name if type(name) is str else _exact(name) for name in x]))
                 self._add(x.values())
             elif is_array(x):
                 self._add((as_tensor("jit", x),))
@@ -91,4 +92,32 @@ def _by_value(x: Any) -> Any:
             f"jit: an argument must be a tensor, hashable, or a tuple, list or dict of those, not "
             f"a {type(x).__name__}; let the function close over it instead"
         )
-    return x
+    return _exact(x) or x  # whose hash then raises its own error
+
+
+def _exact(x: Any, depth: int = 8) -> Any:
+    """A key for a value, in which 1, 1.0 and True differ, as do 0.0 and -0.0.
+
+    What has no hash, or lies too deep, as in a cycle, is left to the `==` of what holds it.
+    """
+    kind: Any = type(x)
+    if kind in _PLAIN:
+        return kind, x
+    if isinstance(x, (float, complex)):
+        return kind, repr(x)
+    try:
+        hash(x)
+    except TypeError:
+        return None
+    if isinstance(x, Tensor):  # which a recording reads by reference
+        return id(x), x
+    if depth and isinstance(x, frozenset):
+        return kind, x, frozenset([_exact(item, depth - 1) for item in x])
+    if depth and isinstance(x, tuple):
+        return kind, x, *[_exact(item, depth - 1) for item in x]
+    if depth and hasattr(kind, "__dataclass_fields__") and kind.__eq__ is not object.__eq__:
+        from dataclasses import fields
+
+        values = [getattr(x, field.name, None) for field in fields(x) if field.compare]
+        return kind, x, *[_exact(value, depth - 1) for value in values]
+    return kind, x
