@@ -250,3 +250,25 @@ def test_pytorchs_options_for_listing_and_clearing():
     (model.scale * 2).backward()
     model.zero_grad(set_to_none=False)
     assert model.scale.grad == 0 and model.head.weight.grad is None
+
+
+@pytest.mark.parametrize("make", [nn.Tanh, lambda: nn.Linear(2, 2)])
+@pytest.mark.parametrize("count", [0, 1])
+def test_jit_follows_a_module_that_grows(make, count):
+    layers = nn.ModuleList(make() for _ in range(count))
+    f, x = sd.jit(lambda x: nn.Sequential(*layers[:])(x) * 2), sd.ones(2, sd.float32)
+    with sd.no_grad():
+        for _ in range(2):
+            f(x)
+            layers.append(make())
+            assert bits(f(x)) == bits(f(x)) == bits(nn.Sequential(*layers)(x) * 2)
+    assert f.cache_info() == (3, 3, 0)
+
+
+def test_jit_follows_a_tensor_that_a_module_gains():
+    layer, x = nn.Linear(2, 2, bias=False), sd.zeros(2, sd.float32)
+    f = sd.jit(layer)
+    with sd.no_grad():
+        f(x)
+        layer.bias = sd.ones(2, sd.float32)
+        assert f(x).tolist() == [1, 1]

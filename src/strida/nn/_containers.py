@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from strida._core.recording import recorders
 from strida._ops.settings import as_iterator
 from strida.nn._module import Module
 
@@ -42,6 +43,8 @@ class _Ordered(Module):
         return len(self._children())
 
     def __iter__(self) -> Iterator[Module]:
+        if recorders:
+            self._note_recording()
         return iter([x for x in vars(self).values() if isinstance(x, Module)])
 
     def __setitem__(self, index: int, module: Module) -> None:

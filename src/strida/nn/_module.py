@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from weakref import WeakValueDictionary
+
 from strida._core.conversion import as_tensor
 from strida._core.dtype import DType
 from strida._core.recording import recorder, recorders
@@ -29,6 +31,9 @@ if TYPE_CHECKING:
     from strida.nn._state import Mismatch
 
 __all__ = ["Module", "functional_call"]
+
+# The modules that `jit` has seen since they last got a member. By identity, as some have no hash.
+_recorded: WeakValueDictionary[int, Module] = WeakValueDictionary()
 
 
 class Module:
@@ -65,7 +70,13 @@ class Module:
         self: HasForward[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         """Runs `forward`."""
+        if recorders:
+            self._note_recording()  # type: ignore[attr-defined]
         return self.forward(*args, **kwargs)
+
+    def _note_recording(self) -> None:
+        if recorder():
+            _recorded[id(self)] = self
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, Parameter):
@@ -85,6 +96,12 @@ class Module:
         fills_gap = old is None and (name in self._roles or isinstance(value, Module))
         if old is not value and (fills_gap or isinstance(old, (Module, Tensor))):
             void_member(self, old)
+        elif isinstance(value, (Module, Tensor)) and vars(self).get(name) is not value:
+            # A property adds no member, and one that is added while recording is recorded.
+            is_property = hasattr(getattr(type(self), name, None), "__set__")
+            if id(self) in _recorded and not (is_property or thread.recorder):
+                _recorded.pop(id(self), None)
+                void_member(self, None)
 
     def __delattr__(self, name: str) -> None:
         self._before_setting(name, None)
@@ -109,6 +126,8 @@ class Module:
         vars(self).update({"_roles": roles, name: value})
 
     def _children(self) -> list[tuple[str, Module]]:
+        if recorders:
+            self._note_recording()
         return [(name, x) for name, x in vars(self).items() if isinstance(x, Module)]
 
     def named_modules(
