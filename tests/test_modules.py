@@ -272,3 +272,11 @@ def test_jit_follows_a_tensor_that_a_module_gains():
         f(x)
         layer.bias = sd.ones(2, sd.float32)
         assert f(x).tolist() == [1, 1]
+
+
+def test_a_child_may_hold_its_parent():
+    model = nn.Sequential(nn.Linear(2, 2))
+    model[0].owner = model
+    assert (
+        list(dict(model.named_parameters())) == list(model.state_dict()) == ["0.weight", "0.bias"]
+    )

@@ -41,14 +41,19 @@ class Place:
         self.tensor: Tensor = vars(module)[name]
 
 
-def places(module: Module, prefix: str = "") -> Iterator[Place]:
-    """Every name of every tensor, in PyTorch's order: parameters, buffers, and then children."""
+def places(module: Module, prefix: str = "", above: tuple[int, ...] = ()) -> Iterator[Place]:
+    """Every name of every tensor, in PyTorch's order: parameters, buffers, and then children.
+
+    A child may refer back to the modules `above` it, whose identities those are.
+    """
+    above += (id(module),)
     members, roles = vars(module), module._roles
     for name in sorted(roles, key=lambda name: roles[name] != PARAMETER):
         if members.get(name) is not None:
             yield Place(prefix, module, name)
     for name, child in module._children():
-        yield from places(child, f"{prefix}{name}.")
+        if id(child) not in above:
+            yield from places(child, f"{prefix}{name}.", above)
 
 
 def void_member(module: Module, old: Any) -> None:
