@@ -280,3 +280,16 @@ def test_a_child_may_hold_its_parent():
     assert (
         list(dict(model.named_parameters())) == list(model.state_dict()) == ["0.weight", "0.bias"]
     )
+
+
+def test_a_replaced_parameter_keeps_its_class_name_and_attributes():
+    class Marked(nn.Parameter):
+        pass
+
+    layer = nn.Linear(2, 2)
+    layer.bias = Marked(layer.bias)
+    layer.bias.name, layer.bias.decays = "shift", False
+    layer.astype(sd.float64).load_state_dict(layer.state_dict(), assign=True)
+    bias = layer.bias
+    assert (type(bias), bias.name, bias.decays, bias.dtype) == (Marked, "shift", False, sd.float64)
+    sd.optim.SGD([bias]).step()

@@ -26,16 +26,20 @@ class Parameter(Tensor):
         source = data.detach() if isinstance(data, Tensor) else data
         super().__init__(source, requires_grad=requires_grad)
 
-    def _twin(self, clone: Callable[[Any], Any]) -> Self:
-        """A copy of the same class, whose other attributes go through `clone`."""
+    def _over(self, data: Tensor, clone: Callable[[Any], Any] = lambda state: state) -> Self:
+        """One of the same class over `data`, whose other attributes go through `clone`."""
         twin = object.__new__(type(self))
-        Parameter.__init__(twin, self.detach().copy("K"), self.requires_grad)
-        twin.grad = None if self.grad is None else self.grad.copy()
+        Parameter.__init__(twin, data, self.requires_grad)
         state = clone(self.__getstate__())
         for part in state if isinstance(state, tuple) else (state,):  # the dict, and the slots
             for name, value in (part or {}).items():
                 if name != "_is_replaced":
                     setattr(twin, name, value)
+        return twin
+
+    def _twin(self, clone: Callable[[Any], Any]) -> Self:
+        twin = self._over(self.detach().copy("K"), clone)
+        twin.grad = None if self.grad is None else self.grad.copy()
         return twin
 
     def __copy__(self) -> Self:

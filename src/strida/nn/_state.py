@@ -77,7 +77,9 @@ def replace(found: Sequence[Place], values: Mapping[int, Tensor]) -> None:
         if id(old) in values and id(old) not in made:
             made[id(old)] = new = values[id(old)]
             if place.role == PARAMETER:
-                made[id(old)] = new = Parameter(new, old.requires_grad)
+                like = old if isinstance(old, Parameter) else Parameter(old, old.requires_grad)
+                made[id(old)] = new = like._over(new)
+                new.name = old.name
                 if old.grad is not None and old.device == new.device:
                     new.grad = old.grad
     for place in found:
