@@ -184,3 +184,8 @@ def test_the_array_api_finds_the_library():
     assert inspection.default_dtypes()["real floating"] is sd.float64
     with pytest.raises(ValueError, match=r"'2019\.1'"):
         sd.ones(1).__array_namespace__(api_version="2019.1")
+
+
+@pytest.mark.parametrize("nested", [[np.zeros(0, int), []], [[()], [np.zeros(0, "f4")]]])
+def test_an_empty_list_has_no_say_in_the_dtype(nested):
+    assert sd.array(nested).dtype == np.array(nested).dtype

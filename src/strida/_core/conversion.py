@@ -55,6 +55,10 @@ def _from_numbers(name: str, nested: object, shape: Shape, dtype: DType) -> Tens
     return result
 
 
+def _is_hollow(item: object) -> bool:
+    return isinstance(item, (list, tuple, range)) and all(map(_is_hollow, item))
+
+
 def _from_parts(name: str, items: Sequence[Any], dtype: DType | None, depth: int) -> Tensor:
     """Stacks a sequence that holds more than numbers, or finds out how it is ragged."""
     if depth > 32:
@@ -71,6 +75,9 @@ def _from_parts(name: str, items: Sequence[Any], dtype: DType | None, depth: int
     if not parts:
         return _from_numbers(name, (), (0,), dtype or default_for("f"))
     specs = {part._spec for part in parts}
+    if dtype is None and not parts[0].size:  # empty lists have no say in it
+        typed = [x.dtype for x, item in zip(parts, items, strict=True) if not _is_hollow(item)]
+        dtype = promote_all(typed) if typed else None
     dtype = dtype or promote_all({spec.dtype for spec in specs})
     flags = max(spec.flags & META for spec in specs)
     row = make_spec(name, dtype, parts[0].shape, None, flags)
