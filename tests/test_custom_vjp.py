@@ -111,3 +111,17 @@ def test_backward_may_fill_one_buffer_in_each_call():
         lambda k, g: (np.multiply(g.numpy(), k, out=work), None),
     )
     assert sd.grad(lambda x: (f(x, 2.0) + f(x, 3.0)).sum())(XS).tolist() == [5] * 3
+
+
+@pytest.mark.parametrize(
+    ("forward", "backward"),
+    [
+        (lambda x, scale: (x, scale), lambda scale, g: (g * scale, None)),
+        (lambda x, scale=3.0: (x, scale), lambda scale, g: (g * scale, None)),
+        (lambda x: (x, 3.0), lambda scale, g: (g * scale,)),
+    ],
+)
+def test_an_argument_with_a_default_may_be_left_out(forward, backward):
+    f = sd.custom_vjp(lambda x, scale=3.0: x, forward, backward)
+    assert sd.grad(f)(1.0) == sd.jvp(f, (1.0,), (1.0,))[1] == 3
+    assert sd.grad(lambda x: sd.vmap(f)(x).sum())(sd.ones(2)).tolist() == [3, 3]

@@ -68,6 +68,7 @@ class _Custom:
         self, f: Callable[..., Any], forward: Callable[..., Any], backward: Callable[..., Any]
     ):
         self.f, self.forward, self.backward = f, forward, backward
+        self.most = 0  # the number of the arguments of `forward`, if `f` has defaults
 
     def __call__(self, *args: Any) -> Any:
         args = mapped(lambda x: dense(x) if isinstance(x, Tensor) else x, args)
@@ -106,6 +107,8 @@ class _Custom:
         found = self.backward(saved, cotangent)
         if not isinstance(found, (tuple, list)):
             raise TypeError(f"{_NAME}: backward must return a tuple, with one item per argument")
+        if len(args) < len(found) == self.most:  # the rest are for defaults that were left out
+            found = found[: len(args)]
         return matching_leaves(f"{_NAME}: the result of backward", args, found)
 
     def _record(self, trace: ReverseTrace, args: Any, inner: Any) -> Any:
@@ -231,6 +234,17 @@ class _Output(Node):
         sweep.add_zero(self.values[0])
 
 
+def _counts_of_arguments(f: Callable[..., Any]) -> tuple[int, int]:
+    """How many positional arguments `f` needs, and how many it has names for."""
+    from inspect import signature
+
+    try:
+        named = [p for p in signature(f).parameters.values() if p.kind < p.VAR_POSITIONAL]
+    except ValueError:  # as for some functions that are written in C
+        return 0, 0
+    return sum(p.default is p.empty for p in named), len(named)
+
+
 def custom_vjp(
     f: Callable[..., Any], forward: Callable[..., Any], backward: Callable[..., Any]
 ) -> Callable[..., Any]:
@@ -242,10 +256,12 @@ def custom_vjp(
     """
     for function in (forward, backward):
         check_callable(_NAME, function)
-    custom = _Custom(f, forward, backward)
+    custom, least = _Custom(f, forward, backward), 0
+    if getattr(f, "__defaults__", None):
+        least, custom.most = _counts_of_arguments(forward)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if kwargs:
+        if kwargs or len(args) < least:
             from inspect import signature
 
             bound = signature(f).bind(*args, **kwargs)
