@@ -592,3 +592,16 @@ def test_a_dict_whose_items_are_attributes_keeps_its_class(kind):
 
 def test_a_counter_is_a_tree_like_any_dict():
     assert sd.grad(lambda p: 3 * p["a"])(collections.Counter(a=1.0)) == {"a": 3}
+
+
+def test_a_paused_generator_that_yields_inside_no_grad_leaves_its_caller_recording():
+    w = sd.ones(1, requires_grad=True)
+
+    @sd.no_grad()
+    def steps():
+        with sd.no_grad():
+            yield w * 2
+        yield w * 2
+
+    assert [(x.requires_grad, (w * 2).requires_grad) for x in steps()] == [(False, True)] * 2
+    assert (w * 2).requires_grad

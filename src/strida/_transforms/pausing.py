@@ -45,12 +45,17 @@ class no_grad:
         def in_steps(*args: Any, **kwargs: Any) -> Any:
             steps: Any = f(*args, **kwargs)
             resume, sent = steps.send, None
+            pauses: tuple[int, ...] = ()  # of `with no_grad():` blocks that are open at a `yield`
             while True:
+                callers = thread.paused, thread.outer_pauses
                 try:
-                    with self:
-                        item = resume(sent)
+                    thread.paused, thread.outer_pauses = highest_level(), pauses
+                    item = resume(sent)
                 except StopIteration as end:
                     return end.value
+                finally:
+                    pauses = thread.outer_pauses
+                    thread.paused, thread.outer_pauses = callers
                 try:
                     resume, sent = steps.send, (yield item)
                 except BaseException as error:
