@@ -176,3 +176,8 @@ def test_logical_functions_take_numbers_with_a_boolean_dtype(name):
     operands = [np.array([0.5, 0, 2, 0]), np.array([3, 3, 0, 0])][: getattr(np, name).nin]
     found = getattr(sd, name)(*map(sd.asarray, operands), dtype=bool)
     np.testing.assert_array_equal(found.numpy(), getattr(np, name)(*operands, dtype=bool))
+
+
+def test_abs_takes_complex_numbers_with_the_dtype_of_their_parts():
+    found = sd.abs(sd.asarray([3 + 4j], sd.complex64), dtype=sd.float32)
+    assert (found.tolist(), found.dtype) == ([5], sd.float32)

@@ -174,8 +174,10 @@ class Elementwise(Primitive):
         return x._storage._trace is not None and x.dtype.kind in "fc"
 
     def _in_dtype(self, operands: Sequence[Any], dtype: DType) -> list[Any]:
-        if dtype is bool_ and (self.result is boolean or self.typing is to_bool):
-            return list(operands)
+        if self.result or self.typing is to_bool:  # then `dtype` is not that of the operands
+            specs = [x._spec if isinstance(x, Tensor) else WEAK_SPECS[type(x)] for x in operands]
+            if self.signature(specs)[2] is dtype:
+                return list(operands)
         for x in operands:
             source = (
                 x.dtype
