@@ -77,3 +77,11 @@ def test_the_first_that_decides_in_every_position(length, kind, isa, rng):
 def test_the_first_that_decides_in_a_long_line(position, isa):
     line = sd.arange(600000) >= position
     assert (line.argmax().item(), (~line).argmin().item()) == (position, position)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_sums_and_products_that_stay_boolean(axis, rng):
+    for values in (rng.random((300, 70)) < 0.01, np.ones((256, 2), bool), np.ones((0, 0), bool)):
+        for name, x in (("sum", values), ("prod", ~values)):
+            found = getattr(sd, name)(sd.asarray(x), axis, bool).numpy()
+            np.testing.assert_array_equal(found, getattr(np, name)(x, axis, bool), strict=True)

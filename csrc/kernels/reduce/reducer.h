@@ -7,7 +7,7 @@
 #define SD_MAX_ACROSS_BYTES (128 << 10)
 #define SD_ROWS_AT_ONCE 4 /* `across` is quickest on a multiple of so many */
 
-/* More reductions, for integers or for real floats alone. _ops/reduce.py has the same numbers. */
+/* More reductions, for integers or for real floats alone. _ops/reducing.py numbers them too. */
 enum { SD_AND = SD_REDUCTION_COUNT, SD_OR, SD_XOR, SD_NANMAX, SD_NANMIN, SD_VAR, SD_STD };
 
 /* Results so far for a strip of outputs. Each array has a vector's worth of room at the end. */

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from strida._core.conversion import as_tensors, convert
-from strida._core.dtype import int64, work_dtype
+from strida._core.dtype import float32, int64, work_dtype
 from strida._core.plan import Kernel, Launch, Plan
 from strida._core.primitive import Primitive, assign
 from strida._core.promotion import check_computable, complex_dtype, promote
@@ -90,7 +90,8 @@ def convolve(a: TensorLike, v: TensorLike, mode: str = "full") -> Tensor:
     if a.ndim > 1 or v.ndim > 1 or not a.size or not v.size:
         raise ValueError(f"convolve: needs two nonempty sequences, not shapes {a.shape}, {v.shape}")
     dtype = promote(a.dtype, v.dtype)
-    work = work_dtype(dtype) if dtype.kind in "fc" else int64
+    # Booleans count in float32, which is quicker, and where a sum never wraps back to zero.
+    work = {"b": float32, "i": int64, "u": int64}.get(dtype.kind) or work_dtype(dtype)
     a, v = (reshape(convert("convolve", x, work), -1) for x in (a, v))
     place = _windows(max(a.size, v.size), min(a.size, v.size))[mode]
     if dtype.kind != "c":

@@ -14,7 +14,7 @@ from strida._ops.dtypes import result_type
 from strida._ops.editing import is_opaque
 from strida._ops.interp import interp
 from strida._ops.join import concat
-from strida._ops.reduce import averaged
+from strida._ops.reducing import averaged
 from strida._ops.reshape import reshape
 from strida._ops.scan import diff, wide_diff
 from strida._ops.settings import is_real

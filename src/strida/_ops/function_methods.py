@@ -13,8 +13,8 @@ from strida._ops import arithmetic, reduce, scan
 from strida._ops.creation import full
 from strida._ops.elementwise import as_mask, choose, primitive_of
 from strida._ops.join import concat
-from strida._ops.reduce import as_initial, axes_of
 from strida._ops.reduce_rules import EXTREME, INDEX
+from strida._ops.reducing import AND, NANMAX, NANMIN, OR, XOR, as_initial, axes_of, reduction
 from strida._ops.reshape import reshape
 from strida._ops.scan_rules import RECURRENCE
 from strida._ops.views import expand_dims, expanded, window
@@ -46,7 +46,7 @@ _LONG_AXIS = 64
 
 
 def _reduction(kind: str, code: int, rule: Rule) -> Callable[..., Tensor]:
-    primitive = reduce.reduction(f"{kind}.reduce", code, rule, lambda dtype: dtype, listed=False)
+    primitive = reduction(f"{kind}.reduce", code, rule, lambda dtype: dtype, listed=False)
     return lambda x, axes, keepdims: primitive.unary(x, (axes, bool(keepdims)))
 
 
@@ -60,11 +60,11 @@ _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
     "logical_or": reduce.max,
     "logical_and": reduce.min,
     "logical_xor": _parity,
-    "fmax": _reduction("fmax", reduce.NANMAX, EXTREME),
-    "fmin": _reduction("fmin", reduce.NANMIN, EXTREME),
-    "bitwise_and": _reduction("bitwise_and", reduce.AND, INDEX),
-    "bitwise_or": _reduction("bitwise_or", reduce.OR, INDEX),
-    "bitwise_xor": _reduction("bitwise_xor", reduce.XOR, INDEX),
+    "fmax": _reduction("fmax", NANMAX, EXTREME),
+    "fmin": _reduction("fmin", NANMIN, EXTREME),
+    "bitwise_and": _reduction("bitwise_and", AND, INDEX),
+    "bitwise_or": _reduction("bitwise_or", OR, INDEX),
+    "bitwise_xor": _reduction("bitwise_xor", XOR, INDEX),
 }
 _WITHOUT_NAN = {"fmax": "maximum", "fmin": "minimum"}
 _ON_BOOLEANS = _WITHOUT_NAN | {

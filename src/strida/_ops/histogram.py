@@ -22,7 +22,7 @@ from strida._ops.masks import count_nonzero
 from strida._ops.math import log2
 from strida._ops.quantiles import percentile
 from strida._ops.ranges import arange
-from strida._ops.reduce import averaged
+from strida._ops.reducing import averaged
 from strida._ops.reshape import reshape
 from strida._ops.scan import wide_diff
 from strida._ops.search import searchsorted

@@ -14,7 +14,8 @@ from strida._native import run_cached
 from strida._ops.creation import zeros
 from strida._ops.elementwise import choose
 from strida._ops.partials import Partials
-from strida._ops.reduce import as_axis, sum
+from strida._ops.reduce import sum
+from strida._ops.reducing import as_axis
 from strida._ops.replacing import replaced
 from strida._ops.reshape import reshape
 from strida._ops.selection import apart_from, as_values, on_device_of, scattered

@@ -9,7 +9,7 @@ from strida._core.shapes import as_int
 from strida._core.spec import make_spec
 from strida._ops.choice import where
 from strida._ops.dtypes import finfo
-from strida._ops.reduce import averaged
+from strida._ops.reducing import averaged
 from strida._ops.scan import cumulative_prod
 from strida._ops.settings import is_real
 

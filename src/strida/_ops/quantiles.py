@@ -12,7 +12,7 @@ from strida._ops.arithmetic import ceil, floor, rint, subtract
 from strida._ops.choice import clip, where
 from strida._ops.gather import index_select, take_along_axis
 from strida._ops.logic import isnan
-from strida._ops.reduce import averaged, axes_of
+from strida._ops.reducing import averaged, axes_of
 from strida._ops.reshape import reshape
 from strida._ops.scan import cumsum
 from strida._ops.sort import argsort, sort

@@ -13,7 +13,7 @@ from strida._ops.arithmetic import subtract
 from strida._ops.creation import full
 from strida._ops.join import concat
 from strida._ops.logic import not_equal
-from strida._ops.reduce import accumulated, in_dtype
+from strida._ops.reducing import accumulated, in_dtype
 from strida._ops.reshape import reshape
 from strida._ops.scan_rules import RUNNING_PRODUCT, RUNNING_SUM
 from strida._ops.views import expanded, window

@@ -8,8 +8,8 @@ from strida._core.primitive import deliver
 from strida._ops import arithmetic, reduce
 from strida._ops.counted import without_nan
 from strida._ops.function_methods import reduce_in_any_order
-from strida._ops.reduce import axes_of
 from strida._ops.reduce_rules import EXTREME
+from strida._ops.reducing import NANMAX, NANMIN, axes_of, reduction
 from strida._ops.replacing import replaced
 from strida._ops.variance import as_correction, spread
 
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from strida._core.tensor import Tensor
     from strida._types import AxisLike, DTypeLike, TensorLike
 
-_nanmax = reduce.reduction("nanmax", reduce.NANMAX, EXTREME, lambda dtype: dtype)
-_nanmin = reduce.reduction("nanmin", reduce.NANMIN, EXTREME, lambda dtype: dtype)
+_nanmax = reduction("nanmax", NANMAX, EXTREME, lambda dtype: dtype)
+_nanmin = reduction("nanmin", NANMIN, EXTREME, lambda dtype: dtype)
 
 
 def _check_inexact(name: str, x: Tensor, dtype: DTypeLike | None) -> None:

@@ -15,7 +15,7 @@ from strida._ops.dtypes import result_type
 from strida._ops.logic import equal, isfinite, not_equal
 from strida._ops.math import exp, log, log1p
 from strida._ops.quantiles import aligned_weights, median, percentile, quantile
-from strida._ops.reduce import averaged, axes_of
+from strida._ops.reducing import averaged, axes_of, in_dtype
 from strida._ops.reinterpret import real
 from strida._ops.reshape import reshape
 from strida._ops.skipping_nan import nanmax, nanmean, nanmin, nanstd, nansum, nanvar
@@ -102,7 +102,7 @@ def ptp(
     if 0 in [x.shape[number] for number in axis]:
         raise ValueError(f"ptp: an axis of shape {x.shape} is empty, and there is no identity")
     largest, smallest = (end(x, axis, keepdims=keepdims) for end in (reduce.max, reduce.min))
-    wider = reduce.in_dtype("ptp", x, None, out)[1]
+    wider = in_dtype("ptp", x, None, out)[1]
     return deliver("ptp", convert("ptp", largest, wider) - smallest, out)
 
 

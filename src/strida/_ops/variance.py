@@ -14,16 +14,8 @@ from strida._core.tensor import Tensor
 from strida._ops import arithmetic, reduce, reduce_rules
 from strida._ops.counted import Counted, as_counted
 from strida._ops.elementwise import choose
-from strida._ops.reduce import (
-    REDUCE,
-    as_axis,
-    averaged,
-    axes_of,
-    mask_of,
-    masked,
-    per_count,
-    sum_of,
-)
+from strida._ops.reduce import mask_of, masked, per_count, sum_of
+from strida._ops.reducing import REDUCE, STD, VAR, as_axis, averaged, axes_of
 from strida._ops.reinterpret import imag, real
 from strida._ops.replacing import replaced
 from strida._ops.settings import as_setting
@@ -36,7 +28,7 @@ if TYPE_CHECKING:
 
     from strida._core.rule import Call
     from strida._core.spec import Spec
-    from strida._ops.reduce import Axis
+    from strida._ops.reducing import Axis
     from strida._types import AxisLike, DTypeLike, TensorLike
 
 
@@ -54,7 +46,7 @@ def _plan(
     axes = reduced_axes(name, axis, source.ndim)
     result = result_spec(name, out, dtype, reduced_shape(source.shape, axes, keepdims))
     work = work_dtype(promote(dtype, averaged(source.dtype)))
-    code, bits = reduce.STD if name == "std" else reduce.VAR, sum([1 << number for number in axes])
+    code, bits = STD if name == "std" else VAR, sum([1 << number for number in axes])
     packed = float_bits(correction)
     return Plan(result, Launch(name, REDUCE, (result, source), code, work._code, bits, packed))
 

@@ -17,7 +17,7 @@ from strida._core.spec import META, make_spec, spec_in_order
 from strida._native import open_lapack, refused_matrix
 from strida._ops.join import concat
 from strida._ops.products import size_of
-from strida._ops.reduce import averaged
+from strida._ops.reducing import averaged
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

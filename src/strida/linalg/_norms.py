@@ -12,7 +12,7 @@ from strida._core.shapes import normalize_axes, reduced_shape
 from strida._core.spec import make_spec
 from strida._ops.choice import where
 from strida._ops.products import size_of
-from strida._ops.reduce import averaged
+from strida._ops.reducing import averaged
 from strida._ops.settings import is_real
 from strida._ops.views import moveaxis, permuted
 from strida.linalg._lapack import as_inexact, rounded

@@ -8,7 +8,7 @@ from strida._core.promotion import check_computable, promote
 from strida._core.rule import RESULT, Rule, total
 from strida._ops.matmul import adjoint
 from strida._ops.products import size_of
-from strida._ops.reduce import averaged
+from strida._ops.reducing import averaged
 from strida._ops.views import moveaxis
 from strida.linalg._lapack import (
     INVERSE,

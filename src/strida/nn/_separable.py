@@ -10,7 +10,7 @@ from strida._core.shapes import dense_strides
 from strida._core.spec import make_spec
 from strida._core.tensor import Tensor
 from strida._native import lib
-from strida._ops.reduce import REDUCE
+from strida._ops.reducing import REDUCE
 from strida.nn._operands import has_channels_last, real_result
 
 TYPE_CHECKING = False
