@@ -32,6 +32,7 @@ def test_two_processes_each_finish_calls():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.unsanitized(reason="a sanitizer's own memory counts in the peak")
 @pytest.mark.parametrize("name", scaling.JOBS)
 def test_a_scaling_job_runs(name, monkeypatch):
     monkeypatch.setattr(scaling, "LEAST_SECONDS", 1e-9)

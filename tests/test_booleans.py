@@ -85,3 +85,8 @@ def test_sums_and_products_that_stay_boolean(axis, rng):
         for name, x in (("sum", values), ("prod", ~values)):
             found = getattr(sd, name)(sd.asarray(x), axis, bool).numpy()
             np.testing.assert_array_equal(found, getattr(np, name)(x, axis, bool), strict=True)
+
+
+def test_all_of_nothing_is_the_byte_1(isa):
+    assert sd.all(sd.ones(0)).tobytes() == b"\1"
+    assert sd.ones((0, 3), sd.bool).prod(0, sd.bool).tobytes() == b"\1\1\1"

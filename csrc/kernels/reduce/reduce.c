@@ -190,6 +190,8 @@ static int reduce_tasks(void *context, int64_t begin, int64_t end) {
         sd_partial result = partial_at(plan, stack);
         if (plan->leaves == 0) { /* a block of no rows gives the identity */
             plan->reducer->down(&result, walk.in, 0, 0, walk.width);
+            if (plan->work_dtype == SD_boolean) /* whose true is 1, not uint8's highest */
+                memset(result.values, plan->reduction == SD_MIN, (size_t)walk.width);
         } else {
             sd_cursor_seek(&walk.leaf, &plan->reduced, first);
             reduce_leaves(&walk, first_leaf(plan, part + 1) - first, &result);
