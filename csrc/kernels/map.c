@@ -158,7 +158,9 @@ static int run_map(const sd_plan *base, char *const *data) {
     if (in_place && !plan->loop) return SD_OK;
     _Alignas(SD_CACHE_LINE) map_job job = {plan, plan->streams && !in_place, {0}};
     for (int i = 0; i < base->count; i++) job.data[i] = data[i] + plan->origin[i];
-    return sd_parallel_sweep(plan->tiles, plan->grain, map_tiles, &job);
+    const bool is_cheap = !plan->loop || plan->loop->cost == 1;
+    const int64_t grain = is_cheap ? sd_grain_for_moves(plan->tiles, plan->grain) : plan->grain;
+    return sd_parallel_sweep(plan->tiles, grain, map_tiles, &job);
 }
 
 static void walk_output_forwards(map_plan *plan) {

@@ -17,6 +17,7 @@ enum {
     SPIN_NANOSECONDS = 200 * 1000, /* covers the Python between two operations */
     SPINS_PER_YIELD = 512,
     CHUNKS_PER_SHARE = 8,
+    CACHED_GRAINS = 16, /* so many grains of memory traffic fit in L2 */
 };
 
 enum { IDLE, INVITED, WORKING };
@@ -219,4 +220,10 @@ int sd_parallel_for(int64_t count, int64_t grain, sd_task task, void *context) {
 
 int sd_parallel_sweep(int64_t count, int64_t grain, sd_task task, void *context) {
     return share_out(count, grain, task, context, true);
+}
+
+int64_t sd_grain_for_moves(int64_t count, int64_t grain) {
+    if (count / 2 < grain) return grain;
+    const int64_t share = count / sd_min(thread_count, count / grain);
+    return share / CACHED_GRAINS < grain ? share : grain;
 }

@@ -17,3 +17,7 @@ int sd_parallel_for(int64_t count, int64_t grain, sd_task task, void *context);
 /* The same, for items of like cost that lie in order in memory. Each thread goes through its share
  * in the other direction from the last sweep, and so starts with what is still in its cache. */
 int sd_parallel_sweep(int64_t count, int64_t grain, sd_task task, void *context);
+
+/* The grain for a sweep that does little but move memory. If a thread's share fits its cache, it is
+ * one piece: helping out with it would move more between cores than it saves. */
+int64_t sd_grain_for_moves(int64_t count, int64_t grain);

@@ -35,7 +35,10 @@ static int run_gather(const sd_plan *base, char *const *data) {
     const bool fills_lines = run_bytes % SD_CACHE_LINE == 0 || run_bytes >= STREAMED_RUN;
     gather_job job = {window, data,
                       fills_lines && !window->table_gap && base->high[0] > STREAMED_RESULT};
-    return sd_parallel_sweep(window->tiles, window->grain, gather_tiles, &job);
+    const int64_t grain = run_bytes < SD_CACHE_LINE
+                              ? window->grain
+                              : sd_grain_for_moves(window->tiles, window->grain);
+    return sd_parallel_sweep(window->tiles, grain, gather_tiles, &job);
 }
 
 static int prepare_gather(sd_plan *base, const sd_request *request) {

@@ -12,6 +12,7 @@ from strida._core.rule import Linear
 from strida._core.shapes import as_ints
 from strida._core.spec import META, PADDED, WEAK_SPECS, scalar_spec, spec_in_order
 from strida._core.tensor import Tensor, dense, new_tensor
+from strida._native import run_cached
 from strida._ops.elementwise import assign_where
 
 TYPE_CHECKING = False
@@ -76,9 +77,11 @@ def copy(x: TensorLike, /, order: Order = "K") -> Tensor:
 
 def copy_method(self: Tensor, /, order: Order = "C", *, device: str | None = None) -> Tensor:
     """A writable copy, in order "C", "F", "A", "K" or that of the axes given."""
-    if _moves(self, device):
+    if device is not None and _moves(self, device):
         return _moved("copy", self, self.dtype, order, device)
-    return _copy.unary(self, (_as_order("copy", order, "C"),))
+    params = (order if type(order) is str else _as_order("copy", order, "C"),)
+    result = run_cached(_copy.plans, (self,), params, None)
+    return _copy((self,), params) if result is None else result
 
 
 def to_device(self: Tensor, device: str, /, *, stream: None = None) -> Tensor:
