@@ -15,6 +15,7 @@ on_linux = pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="rea
 
 
 @on_linux
+@pytest.mark.unsanitized(by="thread", reason="it counts threads, and the sanitizer starts one too")
 def test_it_loads_privately_on_first_use_and_follows_the_thread_count():
     run_python(
         """
